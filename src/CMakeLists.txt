@@ -1,0 +1,28 @@
+# The core is linked statically into each shared library, so that none of them exports its internals.
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
+     base/*.cpp schedule/*.cpp algorithms/*.cpp reduce/*.cpp memory/*.cpp transport/*.cpp engine/*.cpp client/*.cpp)
+set(api_sources ${core_sources})
+list(FILTER api_sources INCLUDE REGEX "/api_[a-z]+\\.cpp$")
+list(REMOVE_ITEM core_sources ${api_sources})
+
+add_library(sidelane_core STATIC ${core_sources})
+target_include_directories(sidelane_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(sidelane_core SYSTEM PUBLIC ${fabric_INCLUDE_DIRS})
+target_compile_definitions(sidelane_core PUBLIC SIDELANE_VERSION="${PROJECT_VERSION}")
+# A fused multiply-add would round differently on hosts that have one.
+target_compile_options(sidelane_core PRIVATE -ffp-contract=off)
+target_link_libraries(sidelane_core PUBLIC fmt::fmt Threads::Threads PkgConfig::hwloc PkgConfig::hwy ${CMAKE_DL_LIBS})
+
+function(sidelane_shared_library name exports)
+  add_library(${name} SHARED ${ARGN})
+  target_link_options(${name} PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
+  set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
+  install(TARGETS ${name})
+endfunction()
+
+add_library(sidelane_api OBJECT ${api_sources})
+target_link_libraries(sidelane_api PUBLIC sidelane_core)
+sidelane_shared_library(sidelane ${CMAKE_CURRENT_SOURCE_DIR}/client/exports.map)
+target_link_libraries(sidelane PRIVATE sidelane_api)
+target_include_directories(sidelane INTERFACE ${PROJECT_SOURCE_DIR}/include)
+

@@ -1,0 +1,78 @@
+// Peer arithmetic: rings, trees and hypercubes over some of a team's ranks.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "algorithms/problem.hpp"
+
+namespace sidelane::core {
+
+constexpr int wrap(int index, int size) { return (index % size + size) % size; }
+
+// Some ranks of a team, numbered from 0 and seen from one of them.
+class Group {
+ public:
+  // The whole team, with `first` as number 0.
+  explicit Group(const Problem& problem, int first = 0)
+      : size_(problem.size), first_(first), me_(wrap(problem.rank - first, size_)) {}
+  // `members` must hold `rank` and `first`, and outlive the group.
+  Group(std::span<const int> members, int rank, int first);
+
+  [[nodiscard]] int size() const { return size_; }
+  [[nodiscard]] int me() const { return me_; }
+  // The team's rank for a number, which may have gone round the ring.
+  int operator[](int number) const {
+    const int position = wrap(number + first_, size_);
+    return members_.empty() ? position : members_[position];
+  }
+
+ private:
+  std::span<const int> members_;
+  int size_;
+  int first_;
+  int me_;
+};
+
+// One rank's place in a tree whose root is the group's number 0.
+struct Tree {
+  struct Child {
+    int rank;
+    int distance;  // its subtree holds the numbers from me + distance on
+    int subtree;
+  };
+  std::optional<int> parent;
+  std::vector<Child> children;  // smallest subtree first
+  int subtree = 1;
+};
+
+Tree knomial_tree(const Group& group, int radix);
+Tree chain(const Group& group);
+
+// Fits a group onto a hypercube. If the size is no power of two, the first ranks pair up: the even one of a pair
+// hands its data to the odd one, sits out, and gets its result at the end.
+class Hypercube {
+ public:
+  explicit Hypercube(const Group& group);
+
+  [[nodiscard]] int corners() const { return corners_; }
+  [[nodiscard]] int me() const { return paired() ? group_.me() / 2 : group_.me() - pairs_; }
+  [[nodiscard]] int rank_at(int corner) const { return group_[first_number(corner + 1) - 1]; }
+  // A corner stands for the group's numbers from this one up to the next corner's.
+  [[nodiscard]] int first_number(int corner) const { return corner + std::min(corner, pairs_); }
+
+  [[nodiscard]] bool paired() const { return group_.me() < 2 * pairs_; }
+  [[nodiscard]] bool sits_out() const { return paired() && group_.me() % 2 == 0; }
+  [[nodiscard]] int mate() const { return group_[group_.me() ^ 1]; }
+
+ private:
+  Group group_;
+  int corners_;
+  int pairs_;
+};
+
+// One rank of each host, in the order of the hosts: `root` on its own host and the lowest rank elsewhere.
+std::vector<int> host_leaders(const Hosts& hosts, int root);
+
+}  // namespace sidelane::core

@@ -1,0 +1,92 @@
+// Ring algorithms: blocks travel from each rank to the next, cut into segments that follow one another.
+// Allgather and reduce-scatter: P - 1 steps, (P - 1) n bytes.
+// Allreduce, which is one after the other on P parts of the vector: 2 (P - 1) steps, 2 n (P - 1) / P bytes.
+#include "algorithms/algorithms.hpp"
+#include "algorithms/phases.hpp"
+
+namespace sidelane::core {
+namespace {
+
+std::uint64_t largest_block(const Partition& parts) {
+  std::uint64_t largest = 0;
+  for (int block = 0; block < parts.count(); ++block) largest = std::max(largest, parts.bytes(block));
+  return largest;
+}
+
+// One segment of every block, on its way round.
+struct Lap {
+  [[nodiscard]] Range part(Range whole, int block) const {
+    return problem.segment_of(block_of(whole, parts, wrap(block, ring.size())), segment);
+  }
+
+  // Each rank passes on what it has just received, starting with `own`.
+  void allgather(Range own, Range output) const {
+    for (int step = 1; step < ring.size(); ++step) {
+      build.send(ring[ring.me() + 1], own);
+      own = part(output, ring.me() - step);
+      build.receive(ring[ring.me() - 1], own);
+    }
+  }
+
+  // A block's sum starts just after its owner and picks up one term at each rank. Returns where ours ends.
+  Range reduce_scatter(Range input, const auto& place_for_sum) const {
+    Range sum = part(input, ring.me() - 1);
+    for (int step = 1; step < ring.size(); ++step) {
+      const int block = ring.me() - 1 - step;
+      build.send(ring[ring.me() + 1], sum);
+      sum = place_for_sum(step, block);
+      build.receive_reduce(ring[ring.me() - 1], Side::left, part(input, block), sum);
+    }
+    return sum;
+  }
+
+  Builder& build;
+  const Problem& problem;
+  const Group& ring;
+  const Partition& parts;
+  std::uint64_t segment = 0;
+};
+
+void for_each_lap(Lap lap, const auto& go_round) {
+  const std::uint64_t laps = lap.problem.segments(largest_block(lap.parts));
+  for (; lap.segment < laps; ++lap.segment) go_round(lap);
+}
+
+}  // namespace
+
+void ring_allgather(Builder& build, const Problem& problem) {
+  for_each_lap({build, problem, Group(problem), problem.shape.receive}, [&](const Lap& lap) {
+    lap.allgather(problem.segment_of(problem.input(), lap.segment), problem.whole_output());
+  });
+  build.copy(problem.input(), problem.output(problem.rank));
+}
+
+void ring_reduce_scatter(Builder& build, const Problem& problem) {
+  const Range input = problem.whole_input();
+  // Two slots a lap: one is being sent while the other is being filled.
+  const Slots slots(build, problem, problem.size > 2 ? largest_block(problem.shape.send) : 0, 2);
+  // In place, the result overwrites input that later laps still need.
+  const Range result = problem.shape.in_place ? build.scratch(problem.output().bytes) : problem.output();
+  for_each_lap({build, problem, Group(problem), problem.shape.send}, [&](const Lap& lap) {
+    const Range target = problem.segment_of(result, lap.segment);
+    const Range sum = lap.reduce_scatter(input, [&](int step, int block) {
+      return step == problem.size - 1 ? target : slots.get(2 * lap.segment + step % 2, lap.part(input, block).bytes);
+    });
+    build.copy(sum, target);
+  });
+  build.copy(result, problem.output());
+}
+
+void allreduce_on_ring(Builder& build, const Problem& problem, const Group& group, Range input, Range output) {
+  for_each_lap({build, problem, group, problem.even_parts(group.size())}, [&](const Lap& lap) {
+    const Range sum = lap.reduce_scatter(input, [&](int /*step*/, int block) { return lap.part(output, block); });
+    build.copy(sum, lap.part(output, group.me()));
+    lap.allgather(sum, output);
+  });
+}
+
+void ring_allreduce(Builder& build, const Problem& problem) {
+  allreduce_on_ring(build, problem, Group(problem), problem.input(), problem.output());
+}
+
+}  // namespace sidelane::core

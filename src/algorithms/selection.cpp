@@ -1,0 +1,107 @@
+#include "algorithms/selection.hpp"
+
+#include <array>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace sidelane::core {
+namespace {
+
+constexpr std::uint64_t any = ~std::uint64_t{0};
+
+struct Rule {
+  Pattern pattern;
+  std::string_view algorithm;
+  std::uint64_t max_bytes = any;
+  std::uint64_t max_bytes_per_rank = any;  // rings and chains need data in proportion to their length
+  int min_ranks = 1;
+  bool needs_shared_hosts = false;  // several hosts, some with several ranks
+};
+
+// The first rule that fits wins; each pattern's last one fits everything.
+// clang-format off
+constexpr auto rules = std::to_array<Rule>({
+  {Pattern::barrier,            "dissemination"},
+  {Pattern::bcast,              "host_aware",         any,       any,      1, true},
+  {Pattern::bcast,              "knomial",            any,       128 * KiB},
+  {Pattern::bcast,              "pipelined"},
+  {Pattern::gather,             "binomial",           1 * KiB,   any,      16},
+  {Pattern::gather,             "linear"},
+  {Pattern::scatter,            "binomial",           1 * KiB,   any,      16},
+  {Pattern::scatter,            "linear"},
+  {Pattern::allgather,          "bruck",              16 * KiB,  any,      4},
+  {Pattern::allgather,          "ring"},
+  {Pattern::alltoall,           "host_aware",         256,       any,      8, true},
+  {Pattern::alltoall,           "bruck",              256,       any,      8},
+  {Pattern::alltoall,           "pairwise"},
+  {Pattern::reduce,             "binomial",           any,       128 * KiB},
+  {Pattern::reduce,             "pipelined"},
+  {Pattern::allreduce,          "host_aware",         any,       any,      1, true},
+  {Pattern::allreduce,          "recursive_doubling", 16 * KiB},
+  {Pattern::allreduce,          "rabenseifner",       any,       64 * KiB},
+  {Pattern::allreduce,          "ring"},
+  {Pattern::reduce_scatter,     "recursive_halving",  16 * KiB,  any,      4},
+  {Pattern::reduce_scatter,     "ring"},
+  {Pattern::scan,               "recursive_doubling", any,       128 * KiB},
+  {Pattern::scan,               "pipelined"},
+  {Pattern::exscan,             "recursive_doubling", any,       128 * KiB},
+  {Pattern::exscan,             "pipelined"},
+  {Pattern::neighbor_allgather, "direct"},
+  {Pattern::neighbor_alltoall,  "direct"},
+});
+// clang-format on
+
+bool fits(const Rule& rule, std::uint64_t bytes, const Hosts& hosts) {
+  const bool shares_hosts = hosts.count() > 1 && hosts.count() < hosts.ranks();
+  return bytes <= rule.max_bytes && bytes / hosts.ranks() <= rule.max_bytes_per_rank &&
+         hosts.ranks() >= rule.min_ranks && (shares_hosts || !rule.needs_shared_hosts);
+}
+
+}  // namespace
+
+Selection::Selection(std::string_view overrides) {
+  for (const std::string_view entry : split(overrides, ",;")) {
+    try {
+      overrides_.push_back(parse(entry));
+    } catch (const Error& error) {
+      reject("SIDELANE_ALGORITHMS: in '{}': {}", entry, error.what());
+    }
+  }
+}
+
+Selection::Override Selection::parse(std::string_view entry) {
+  const std::size_t equals = entry.find('=');
+  if (equals == std::string_view::npos) reject("write COLLECTIVE=ALGORITHM or COLLECTIVE:MIN-MAX=ALGORITHM");
+  const std::size_t colon = std::min(entry.find(':'), equals);
+  const Collective collective = parse_collective(entry.substr(0, colon));
+  Override result{collective, 0, any, &find_algorithm(collective, entry.substr(equals + 1))};
+  if (colon == equals) return result;
+
+  const std::string_view range = entry.substr(colon + 1, equals - colon - 1);
+  const std::size_t dash = range.find('-');
+  if (dash == std::string_view::npos) reject("write the range like 0-64K, or 1M- for no upper limit");
+  if (const auto text = trim(range.substr(0, dash)); !text.empty()) result.min_bytes = parse_bytes(text);
+  if (const auto text = trim(range.substr(dash + 1)); !text.empty()) result.max_bytes = parse_bytes(text);
+  if (result.min_bytes > result.max_bytes) reject("the range is empty");
+  return result;
+}
+
+const Algorithm& Selection::choose(const Shape& shape, const Hosts& hosts) const {
+  const std::uint64_t bytes = shape.agreed_bytes();
+  for (const Override& entry : overrides_) {
+    if (entry.collective == shape.collective && bytes >= entry.min_bytes && bytes <= entry.max_bytes) {
+      return *entry.algorithm;
+    }
+  }
+  const std::vector<const Algorithm*> candidates = algorithms_for(shape.collective);
+  for (const Rule& rule : rules) {
+    if (rule.pattern != traits(shape.collective).pattern || !fits(rule, bytes, hosts)) continue;
+    for (const Algorithm* candidate : candidates) {
+      if (candidate->name == rule.algorithm) return *candidate;
+    }
+  }
+  panic("the selection table has a gap");
+}
+
+}  // namespace sidelane::core

@@ -1,0 +1,26 @@
+// Broadcast down a tree, segment by segment: a rank passes on one segment while it receives the next.
+// k-nomial: ceil(log_k P) steps; the root sends (k - 1) n ceil(log_k P) bytes. For latency.
+// Pipelined, along a chain: P - 2 + n / segment steps; no rank sends more than n bytes. For bandwidth.
+#include "algorithms/algorithms.hpp"
+#include "algorithms/phases.hpp"
+
+namespace sidelane::core {
+
+void bcast_down(Builder& build, const Problem& problem, const Tree& tree, Range data) {
+  for (std::uint64_t i = 0; i < problem.segments(data.bytes); ++i) {
+    const Range segment = problem.segment_of(data, i);
+    if (tree.parent) build.receive(*tree.parent, segment);
+    // The largest subtree has the longest way to go.
+    for (auto child = tree.children.rbegin(); child != tree.children.rend(); ++child) build.send(child->rank, segment);
+  }
+}
+
+void knomial_bcast(Builder& build, const Problem& problem) {
+  bcast_down(build, problem, knomial_tree(Group(problem, problem.shape.root), bcast_radix), problem.output());
+}
+
+void pipelined_bcast(Builder& build, const Problem& problem) {
+  bcast_down(build, problem, chain(Group(problem, problem.shape.root)), problem.output());
+}
+
+}  // namespace sidelane::core

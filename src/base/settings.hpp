@@ -1,0 +1,54 @@
+// The SIDELANE_* environment variables. settings.cpp declares each one once.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sidelane::core {
+
+enum class Offload { automatic, all, off };
+enum class TransportChoice { automatic, fabric };
+enum class CoreChoice { automatic, inherit };
+
+struct Settings {
+  Offload offload{};
+  std::string report;
+  bool verify{};
+  bool strict{};
+  TransportChoice transport{};
+  std::string provider;
+  std::string interface;
+  std::string algorithms;
+  std::optional<std::uint64_t> eager_limit;
+  bool single_copy{};
+  CoreChoice cores{};
+
+  // "NAME=value", spelt one way, for each setting that must be the same on all ranks.
+  std::vector<std::string> shared;
+  // One message for each SIDELANE_* variable that is no setting.
+  std::vector<std::string> unknown;
+
+  // From "NAME=value" entries. A bad value throws.
+  static Settings parse(std::span<const std::string_view> environment);
+  static Settings from_environment();
+};
+
+struct SettingDeclaration {
+  enum class Scope { all_ranks_alike, per_rank };
+
+  std::string_view name;
+  std::string_view values;
+  std::string_view default_value;
+  Scope scope;
+  std::string_view help;
+  // Stores the value and returns its one spelling.
+  std::string (*apply)(Settings& settings, const SettingDeclaration& self, std::string_view text);
+};
+
+std::span<const SettingDeclaration> setting_declarations();
+
+}  // namespace sidelane::core

@@ -1,0 +1,44 @@
+#include "base/system.hpp"
+
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "base/error.hpp"
+
+namespace sidelane::core {
+
+std::uint64_t page_size() { return static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE)); }
+
+std::uint64_t random_number() {
+  std::uint64_t number = 0;
+  if (getentropy(&number, sizeof number) != 0) fail_system_call("getentropy");
+  return number;
+}
+
+FileDescriptor::FileDescriptor(int result, const char* what) : number_(result) {
+  if (result < 0) fail_system_call(what);
+}
+
+FileDescriptor::~FileDescriptor() {
+  if (number_ >= 0) close(number_);
+}
+
+Mapping::Mapping(std::size_t bytes) {
+  if (bytes == 0) return;
+  adopt(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), bytes);
+}
+
+Mapping::Mapping(const FileDescriptor& file, std::uint64_t offset, std::size_t bytes, Mode mode) {
+  const int protection = mode == Mode::read_only ? PROT_READ : PROT_READ | PROT_WRITE;
+  adopt(mmap(nullptr, bytes, protection, MAP_SHARED, file.get(), static_cast<off_t>(offset)), bytes);
+}
+
+void Mapping::adopt(void* result, std::size_t bytes) {
+  if (result == MAP_FAILED) fail_system_call(fmt::format("cannot map {} bytes", bytes));
+  pages_ = {static_cast<std::byte*>(result), Unmap{bytes}};
+}
+
+void Mapping::Unmap::operator()(std::byte* pages) const { munmap(pages, bytes); }
+
+}  // namespace sidelane::core

@@ -1,0 +1,59 @@
+// Brings frames and steps together, in whichever order they come, and checks that they agree.
+#pragma once
+
+#include <deque>
+#include <memory_resource>
+#include <unordered_map>
+
+#include "engine/receiver.hpp"
+
+namespace sidelane::core {
+
+// A frame that comes early is copied aside, so that its room goes back to the sender at once.
+class Matcher {
+ public:
+  Matcher(Outbox& outbox, Receiver& receiver, Tracker& tracker) : outbox_(outbox), receiver_(receiver), tracker_(tracker) {}
+
+  void open(Operation& operation);
+  void close(const Operation& operation);
+  void listen(StepRef step);
+  // For a failed operation: ends the receives that nothing is writing to, and tells the peers.
+  void withdraw(Operation& operation);
+
+  void on_frame(Peer peer, std::span<const std::byte> frame);
+
+  void for_each_open(const auto& visit) {
+    for (auto& [id, meeting] : meetings_) {
+      if (meeting.operation != nullptr) visit(*meeting.operation);
+    }
+  }
+
+ private:
+  struct Meeting {
+    Operation* operation = nullptr;  // null until it starts here
+    HeldId held = HeldId::none;
+    std::optional<Error> failure;  // outlives the operation, to answer frames that come late
+  };
+  struct Held {
+    HeldId next = HeldId::none;
+    Peer peer{};
+    std::vector<std::byte> frame;
+  };
+
+  void dispatch(Meeting& meeting, Peer peer, std::span<const std::byte> frame);
+  void deliver(StepRef step, std::span<const std::byte> frame);
+  void on_abort(Meeting& meeting, const Envelope& envelope, std::span<const std::byte> text);
+  void refuse(Peer peer, std::span<const std::byte> frame);
+  void hold(HeldId& list, Peer peer, std::span<const std::byte> frame);
+  void take_each(HeldId& list, const auto& use);
+
+  Outbox& outbox_;
+  Receiver& receiver_;
+  Tracker& tracker_;
+  std::pmr::unsynchronized_pool_resource nodes_;
+  std::pmr::unordered_map<OperationId, Meeting> meetings_{&nodes_};
+  std::deque<Held> held_;
+  std::vector<HeldId> free_held_;
+};
+
+}  // namespace sidelane::core

@@ -1,0 +1,93 @@
+// One collective on one rank: what the client describes, and what the engine makes of it.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "engine/plan_cache.hpp"
+#include "engine/wire.hpp"
+#include "memory/layout.hpp"
+#include "reduce/kernels.hpp"
+
+namespace sidelane::core {
+
+// A team as the engine knows it.
+struct Membership {
+  Topology topology;
+  std::shared_ptr<const std::vector<Peer>> peers;
+  PlanCache plans;  // the engine's alone
+};
+
+struct Descriptor {
+  std::shared_ptr<Membership> team;  // null for an event, which completes as soon as it is posted
+  OperationId id{};
+  Shape shape;
+  Type type{};  // both only for reductions
+  Op op{};
+  Layout send;
+  Layout receive;
+};
+
+enum class HeldId : std::uint32_t { none = ~std::uint32_t{0} };
+
+struct StepState {
+  enum class Phase : std::uint8_t { blocked, listening, transferring, done };
+
+  std::uint32_t waits = 0;
+  HeldId held = HeldId::none;  // frames that came before this receive started
+  std::uint64_t received = 0;
+  Phase phase = Phase::blocked;
+};
+
+struct Scratch {
+  std::unique_ptr<std::byte[]> memory;  // NOLINT(*-avoid-c-arrays): left uninitialised
+  std::uint64_t bytes = 0;
+};
+
+// The client owns it, and touches only pending() and arrived() between posting and completion.
+struct Operation : Descriptor {
+  [[nodiscard]] bool pending() const { return in_flight.load(std::memory_order_acquire); }
+  [[nodiscard]] bool arrived(int block) { return std::atomic_ref(block_steps[block]).load(std::memory_order_acquire) == 0; }
+
+  [[nodiscard]] int rank() const { return team->topology.rank; }
+  [[nodiscard]] const Step& step(StepId id) const { return (*schedule)[id]; }
+  [[nodiscard]] Peer peer(int team_rank) const { return (*team->peers)[team_rank]; }
+  [[nodiscard]] Envelope envelope(FrameKind kind, const Step& send, std::uint64_t offset) const {
+    return {kind, rank(), send.message, id, signature, send.bytes, offset};
+  }
+  // The most whole elements that fit.
+  [[nodiscard]] std::uint64_t whole(std::uint64_t bytes) const { return shape.element == 1 ? bytes : bytes - bytes % shape.element; }
+
+  // Set by the client.
+  std::atomic<bool> in_flight = false;     // the engine's last touch is to clear it
+  Operation* after = nullptr;              // must complete first
+  std::vector<std::uint32_t> block_steps;  // if not empty: for each receive block, 1 and the steps that still use it
+  bool timed = false;
+
+  // Results.
+  std::optional<Error> error;
+  Clock::time_point finished_at;
+
+  // The engine's.
+  std::shared_ptr<const Schedule> schedule;  // a persistent operation keeps it
+  Signature signature;
+  Reducer reducer;
+  std::vector<StepState> steps;
+  std::uint32_t running = 0;  // started steps, and anything else that may still touch the operation
+  Scratch scratch;
+  std::vector<Operation*> followers;
+  Operation* next_posted = nullptr;
+};
+
+struct StepRef {
+  Operation* operation = nullptr;
+  StepId id = 0;
+
+  [[nodiscard]] const Step& step() const { return operation->step(id); }
+  [[nodiscard]] StepState& state() const { return operation->steps[id]; }
+  [[nodiscard]] Peer peer() const { return operation->peer(step().peer); }
+};
+
+}  // namespace sidelane::core

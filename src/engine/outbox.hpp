@@ -1,0 +1,48 @@
+// Control frames on their way to each peer. They go ahead of any data that waits for the same room.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/fifo.hpp"
+#include "engine/operation.hpp"
+#include "transport/network.hpp"
+
+namespace sidelane::core {
+
+class Outbox {
+ public:
+  explicit Outbox(Network& network) : network_(network), peers_(network.host_of().size()) {}
+
+  // A body that does not fit is cut short.
+  void send(Peer peer, std::span<const std::byte> head, std::span<const std::byte> body = {});
+  void send(Peer peer, const Reply& reply) { send(peer, encode(reply)); }
+  // Tells the peer why an operation has failed here.
+  void send_abort(const Operation& operation, Peer peer);
+  bool flush();
+
+  [[nodiscard]] bool empty() const { return waiting_.empty(); }
+  [[nodiscard]] bool is_clear(Peer peer) const { return peers_[index(peer)].frames.empty(); }
+
+  void lose(Peer peer, const std::string& reason);
+  // Null while the peer is there.
+  [[nodiscard]] const Error* loss(Peer peer) const { return peers_[index(peer)].loss.get(); }
+
+ private:
+  struct Frame {
+    std::size_t bytes;
+    std::array<std::byte, 320> data;
+  };
+  struct Queue {
+    Fifo<Frame> frames;
+    std::unique_ptr<Error> loss;
+  };
+
+  bool try_send(Peer peer, const Frame& frame);
+
+  Network& network_;
+  std::vector<Queue> peers_;
+  std::vector<Peer> waiting_;
+};
+
+}  // namespace sidelane::core

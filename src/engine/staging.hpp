@@ -1,0 +1,52 @@
+// A bounded pool of registered chunks, for data that the network cannot reach where it lies.
+#pragma once
+
+#include <vector>
+
+#include "transport/transport.hpp"
+
+namespace sidelane::core {
+
+// Senders and receivers each have one: were it shared, receivers could take all and wait for senders forever.
+class StagingPool {
+ public:
+  static constexpr std::uint64_t chunk_bytes = 256 * KiB;
+
+  explicit StagingPool(Writer::Role role) : role_(role) {}
+
+  // Registers the pool on first use. False if that is not possible.
+  bool usable(Writer& writer) {
+    if (memory_.size() == 0) {
+      memory_ = Mapping(chunks * chunk_bytes);
+      registered_ = writer.register_memory(memory_.span(), role_, registration_);
+      for (std::size_t i = chunks; i-- > 0;) free_.push_back(memory_.data() + i * chunk_bytes);
+    }
+    return registered_;
+  }
+
+  [[nodiscard]] bool exhausted() const { return free_.empty(); }
+  std::byte* take() {
+    std::byte* chunk = free_.back();
+    free_.pop_back();
+    return chunk;
+  }
+  void give_back(std::byte* chunk) {
+    if (chunk != nullptr) free_.push_back(chunk);
+  }
+
+  [[nodiscard]] void* descriptor() const { return registration_.descriptor; }
+  [[nodiscard]] RemoteMemory remote(const std::byte* chunk) const {
+    return registration_.remote.advanced(static_cast<std::uint64_t>(chunk - memory_.data()));
+  }
+
+ private:
+  static constexpr std::size_t chunks = 16;
+
+  Writer::Role role_;
+  Mapping memory_;
+  Registration registration_;
+  bool registered_ = false;
+  std::vector<std::byte*> free_;
+};
+
+}  // namespace sidelane::core

@@ -1,0 +1,50 @@
+// What an algorithm may know about a team.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "schedule/collective.hpp"
+
+namespace sidelane::core {
+
+// Which ranks share a host. Hosts are numbered in the order of their lowest ranks.
+class Hosts {
+ public:
+  // Ranks with equal labels share a host.
+  explicit Hosts(std::span<const int> labels);
+
+  [[nodiscard]] int ranks() const { return static_cast<int>(host_of_.size()); }
+  [[nodiscard]] int count() const { return static_cast<int>(members_.size()); }
+  [[nodiscard]] int of(int rank) const { return host_of_[rank]; }
+  [[nodiscard]] std::span<const int> members(int host) const { return members_[host]; }
+
+ private:
+  std::vector<int> host_of_;
+  std::vector<std::vector<int>> members_;
+};
+
+struct Neighbors {
+  static constexpr int nobody = -1;  // beyond the edge of a grid
+
+  std::vector<int> sources;
+  std::vector<int> destinations;
+  // Listed as (down, up) per dimension. What goes down arrives from above, even when both are one rank.
+  bool cartesian = false;
+};
+
+enum class Direction { send, receive };
+
+struct Topology {
+  int rank = 0;
+  std::shared_ptr<const Hosts> hosts;
+  std::optional<Neighbors> neighbors;
+
+  [[nodiscard]] int size() const { return hosts->ranks(); }
+  // How many blocks this rank's send or receive buffer holds.
+  [[nodiscard]] int blocks(Collective collective, Direction direction, int root) const;
+};
+
+}  // namespace sidelane::core

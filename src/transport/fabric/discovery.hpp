@@ -1,0 +1,20 @@
+// Asks libfabric what this host has.
+#pragma once
+
+#include <vector>
+
+#include "base/settings.hpp"
+#include "transport/fabric/choice.hpp"
+#include "transport/fabric/library.hpp"
+
+namespace sidelane::core {
+
+struct Discovery {
+  std::vector<Candidate> candidates;
+  std::vector<FabricPtr<fi_info>> infos;  // one for each
+};
+
+// What can carry Sidelane's protocol and fits the settings. Throws if nothing does, and lists what there is.
+Discovery discover(const Settings& settings);
+
+}  // namespace sidelane::core

@@ -1,0 +1,84 @@
+#include "transport/fabric/domain.hpp"
+
+#include <rdma/fi_cm.h>
+#include <rdma/fi_errno.h>
+
+#include "base/error.hpp"
+
+namespace sidelane::core {
+namespace {
+
+constexpr std::size_t queue_entries = 2048;
+
+template <class T>
+FabricPtr<T> open(std::string_view call, const auto& function) {
+  T* object = nullptr;
+  check_fabric(function(&object), call);
+  return FabricPtr<T>(object);
+}
+
+}  // namespace
+
+Domain::Domain(FabricPtr<fi_info> info) : info_(std::move(info)) {
+  fabric_ = open<fid_fabric>("fi_fabric", [&](auto out) { return FabricLibrary::get().fabric(info_->fabric_attr, out, nullptr); });
+  domain_ = open<fid_domain>("fi_domain", [&](auto out) { return fi_domain(fabric_.get(), info_.get(), out, nullptr); });
+  fi_av_attr attributes{};
+  attributes.type = FI_AV_TABLE;
+  addresses_ = open<fid_av>("fi_av_open", [&](auto out) { return fi_av_open(get(), &attributes, out, nullptr); });
+  open_queues();
+}
+
+FabricPtr<fid_cq> Domain::open_queue(fi_wait_obj wait) const {
+  fi_cq_attr attributes{};
+  attributes.size = queue_entries;
+  attributes.format = FI_CQ_FORMAT_DATA;
+  attributes.wait_obj = wait;
+  fid_cq* queue = nullptr;
+  const int result = fi_cq_open(get(), &attributes, &queue, nullptr);
+  if (wait == FI_WAIT_NONE) check_fabric(result, "fi_cq_open");
+  return FabricPtr<fid_cq>(result == 0 ? queue : nullptr);
+}
+
+void Domain::open_queues() {
+  FabricPtr<fid_cq> waitable = open_queue(FI_WAIT_FD);
+  if (waitable && fi_control(&waitable->fid, FI_GETWAIT, &wait_descriptor_) != 0) wait_descriptor_ = -1;
+  // In 1.17's net, fi_trywait does not reset a queue's descriptor, which stays readable after any completion.
+  // That of a second queue, which gets none, still watches all the domain's sockets. One timed read resets it.
+  const fi_fabric_attr& provider = *info_->fabric_attr;
+  if (waitable && std::string_view(provider.prov_name) == "net" && provider.prov_version < FI_VERSION(118, 0)) {
+    for_waiting_ = std::move(waitable);
+    fi_cq_data_entry none{};
+    fi_cq_sread(for_waiting_.get(), &none, 1, nullptr, 1);
+    completions_ = open_queue(FI_WAIT_NONE);
+  } else {
+    completions_ = waitable ? std::move(waitable) : open_queue(FI_WAIT_NONE);
+  }
+}
+
+FabricPtr<fid_ep> Domain::open_endpoint() const {
+  auto endpoint = open<fid_ep>("fi_endpoint", [&](auto out) { return fi_endpoint(get(), info_.get(), out, nullptr); });
+  check_fabric(fi_ep_bind(endpoint.get(), &addresses_->fid, 0), "fi_ep_bind");
+  check_fabric(fi_ep_bind(endpoint.get(), &completions_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+  check_fabric(fi_enable(endpoint.get()), "fi_enable");
+  return endpoint;
+}
+
+std::string Domain::address_of(fid_ep* endpoint) {
+  std::string address(256, '\0');
+  std::size_t length = address.size();
+  check_fabric(fi_getname(&endpoint->fid, address.data(), &length), "fi_getname");
+  address.resize(length);
+  return address;
+}
+
+fi_addr_t Domain::resolve(const std::string& address) const {
+  fi_addr_t result = FI_ADDR_NOTAVAIL;
+  return fi_av_insert(addresses_.get(), address.data(), 1, &result, 0, nullptr) == 1 ? result : FI_ADDR_NOTAVAIL;
+}
+
+bool Domain::may_block() const {
+  fid* queue = &completions_->fid;
+  return for_waiting_ || fi_trywait(fabric_.get(), &queue, 1) == 0;
+}
+
+}  // namespace sidelane::core

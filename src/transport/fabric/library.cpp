@@ -1,0 +1,90 @@
+#include "transport/fabric/library.hpp"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <mutex>
+
+#include "base/error.hpp"
+
+namespace sidelane::core {
+namespace {
+
+constexpr const char* library_name = "libfabric.so.1";
+
+// The structures differ between symbol versions, and plain dlsym would give the newest. These are the versions
+// of libfabric 1.17, whose structures every later header only extends.
+template <class Function>
+void bind_symbol(void* library, const char* name, const char* version, Function& function) {
+  function = reinterpret_cast<Function>(dlvsym(library, name, version));
+  if (function == nullptr) fail(SIDELANE_UNAVAILABLE, "{} lacks {}; install libfabric 1.17 or later", library_name, name);
+}
+
+FabricLibrary load() {
+  void* library = dlopen(library_name, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  if (library == nullptr) fail(SIDELANE_UNAVAILABLE, "ranks on several hosts need libfabric: {}", dlerror());
+  FabricLibrary functions{};
+  bind_symbol(library, "fi_getinfo", "FABRIC_1.3", functions.getinfo);
+  bind_symbol(library, "fi_dupinfo", "FABRIC_1.3", functions.dupinfo);
+  bind_symbol(library, "fi_freeinfo", "FABRIC_1.3", functions.freeinfo);
+  bind_symbol(library, "fi_fabric", "FABRIC_1.1", functions.fabric);
+  bind_symbol(library, "fi_strerror", "FABRIC_1.0", functions.strerror);
+  return functions;
+}
+
+struct Default {
+  const char* name;
+  const char* value;
+};
+constexpr auto defaults = std::to_array<Default>({
+    {"IPATH_NO_BACKTRACE", "1"},  // PSM would turn SIGTERM and SIGSEGV into exit(1)
+    {"HFI_NO_BACKTRACE", "1"},
+    {"FI_MR_CACHE_MAX_COUNT", "0"},  // the cache keeps closed keys alive, and its hooks clash with MPI's
+    {"FI_MR_CACHE_MONITOR", "disabled"},
+    {"FI_OFI_RXM_BUFFER_SIZE", "8192"},  // one frame
+    {"FI_OFI_RXM_MSG_RX_SIZE", "128"},
+    {"FI_OFI_RXM_MSG_TX_SIZE", "128"},
+});
+constexpr std::array guarded_signals{SIGSEGV, SIGBUS, SIGILL, SIGABRT, SIGINT, SIGTERM};
+
+// Contexts may start on several threads at once, and wait for each other while they do.
+struct Saved {
+  std::mutex mutex;
+  int holders = 0;
+  std::array<bool, defaults.size()> was_unset{};
+  std::array<struct sigaction, guarded_signals.size()> handlers{};
+} saved;
+
+}  // namespace
+
+const FabricLibrary& FabricLibrary::get() {
+  static const FabricLibrary library = load();
+  return library;
+}
+
+void check_fabric(long result, std::string_view call) {
+  if (result < 0) fail(SIDELANE_UNAVAILABLE, "{}: {}", call, FabricLibrary::get().strerror(static_cast<int>(-result)));
+}
+
+ProviderStartUp::ProviderStartUp() {
+  const std::lock_guard lock(saved.mutex);
+  if (saved.holders++ > 0) return;
+  for (std::size_t i = 0; i < defaults.size(); ++i) {
+    saved.was_unset[i] = std::getenv(defaults[i].name) == nullptr;
+    if (saved.was_unset[i]) setenv(defaults[i].name, defaults[i].value, 0);
+  }
+  for (std::size_t i = 0; i < guarded_signals.size(); ++i) sigaction(guarded_signals[i], nullptr, &saved.handlers[i]);
+}
+
+ProviderStartUp::~ProviderStartUp() {
+  const std::lock_guard lock(saved.mutex);
+  if (--saved.holders > 0) return;
+  for (std::size_t i = 0; i < defaults.size(); ++i) {
+    if (saved.was_unset[i]) unsetenv(defaults[i].name);
+  }
+  for (std::size_t i = 0; i < guarded_signals.size(); ++i) sigaction(guarded_signals[i], &saved.handlers[i], nullptr);
+}
+
+}  // namespace sidelane::core

@@ -1,0 +1,61 @@
+#include "transport/shm/segment.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+
+#include "base/error.hpp"
+#include "transport/shm/ring.hpp"
+
+namespace sidelane::core {
+namespace {
+
+// Growing a file past this limit raises SIGXFSZ, which would kill the program.
+void check_file_size_limit(std::uint64_t bytes) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) {
+    fail(SIDELANE_UNAVAILABLE, "shared memory needs a file size of {} bytes; raise ulimit -f", bytes);
+  }
+}
+
+}  // namespace
+
+// A rank touches one ring to and one from each peer: about 4 MiB in all, until rings reach their least size.
+std::size_t Segment::capacity_for(std::size_t ranks) { return std::clamp(std::bit_floor(2 * MiB / ranks), 16 * KiB, 256 * KiB); }
+
+std::size_t Segment::ring_offset(std::size_t ranks, std::size_t ring) {
+  return (1 + ranks) * slot_bytes + ring * (Ring::header_bytes + capacity_for(ranks));
+}
+
+std::size_t Segment::fixed_bytes(std::size_t ranks) { return round_up(ring_offset(ranks, ranks * ranks), page_size()); }
+
+FileDescriptor Segment::create(std::size_t ranks) {
+  check_file_size_limit(fixed_bytes(ranks));
+  FileDescriptor file(memfd_create("sidelane", MFD_CLOEXEC), "memfd_create");
+  if (ftruncate(file.get(), static_cast<off_t>(fixed_bytes(ranks))) != 0) fail_system_call("ftruncate");
+  return file;
+}
+
+Segment::Segment(FileDescriptor file, std::size_t ranks)
+    : file_(std::move(file)), ranks_(ranks), mapping_(file_, 0, fixed_bytes(ranks)) {}
+
+std::span<std::byte> Segment::ring(std::size_t from, std::size_t to) const {
+  return mapping_.span().subspan(ring_offset(ranks_, to * ranks_ + from), Ring::header_bytes + ring_capacity());
+}
+
+std::uint64_t Segment::grow(std::uint64_t bytes) const {
+  const std::atomic_ref allocated(*reinterpret_cast<std::uint64_t*>(mapping_.data()));
+  const std::uint64_t offset = mapping_.size() + allocated.fetch_add(bytes, std::memory_order_relaxed);
+  check_file_size_limit(offset + bytes);
+  while (fallocate(file_.get(), 0, static_cast<off_t>(offset), static_cast<off_t>(bytes)) != 0) {
+    if (errno != EINTR) fail_system_call(fmt::format("cannot allocate {} bytes of shared memory", bytes));
+  }
+  return offset;
+}
+
+}  // namespace sidelane::core

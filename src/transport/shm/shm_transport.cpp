@@ -1,0 +1,161 @@
+#include "transport/shm/shm_transport.hpp"
+
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/hash.hpp"
+
+namespace sidelane::core {
+namespace {
+
+using Sleep = Segment::Sleep;
+
+// Below this, two copies through a ring that stays in cache beat pinning pages for one.
+constexpr std::uint64_t single_copy_from = 256 * KiB;
+constexpr std::size_t most_views = 256;
+// So that a peer that keeps writing cannot starve the others.
+constexpr int frames_per_poll = 64;
+
+// In the key of a shared buffer. Private memory has none.
+enum KeyWord { file_offset, length, owner_address };
+
+// Each side stores, fences and then looks at what the other stores, so that at least one of them sees the other.
+void store_load_fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
+
+}  // namespace
+
+ShmTransport::ShmTransport(const Bootstrap& bootstrap, std::span<const int> members, std::uint64_t job, bool single_copy)
+    : job_(job), identity_(hash_pair(job, bootstrap.rank())),
+      member_(std::find(members.begin(), members.end(), bootstrap.rank()) - members.begin()),
+      link_of_(bootstrap.size()) {
+  FileDescriptor file;
+  bootstrap.together([&] {
+    doorbell_.emplace();
+    if (member_ == 0) file = Segment::create(members.size());
+  });
+  const std::vector<Card> cards = bootstrap.gather(Card{doorbell_->name(), getpid(), reinterpret_cast<std::uintptr_t>(&identity_)});
+  bootstrap.together([&] {
+    if (member_ != 0) return;
+    for (const int rank : members.subspan(1)) Doorbell::send_file(cards[rank].doorbell, file, job);
+  });
+  bootstrap.together([&] { segment_.emplace(member_ == 0 ? std::move(file) : doorbell_->receive_file(job), members.size()); });
+
+  for (std::size_t other = 0; other < members.size(); ++other) {
+    if (other == member_) continue;
+    link_of_[members[other]] = static_cast<std::uint32_t>(links_.size());
+    links_.push_back({Peer{members[other]}, other, cards[members[other]], RingWriter(segment_->ring(member_, other)),
+                      RingReader(segment_->ring(other, member_)), single_copy ? Readable::unknown : Readable::no});
+  }
+}
+
+Mapping ShmTransport::allocate(std::size_t bytes) {
+  const std::uint64_t offset = segment_->grow(bytes);
+  Mapping memory(segment_->file(), offset, bytes);
+  shared_.insert(memory.span(), offset);
+  return memory;
+}
+
+Transport::Abilities ShmTransport::abilities() {
+  const std::size_t capacity = segment_->ring_capacity();
+  return {.frame_bytes = std::min(capacity / 4, 16 * KiB) + 64, .eager_limit = capacity / 4, .reader = this};
+}
+
+void ShmTransport::wake(const Link& other, Sleep if_at_least) {
+  store_load_fence();
+  const std::atomic_ref<Sleep> sleep = segment_->sleep(other.member);
+  if (sleep.load(std::memory_order_relaxed) >= if_at_least && sleep.exchange(Sleep::awake) != Sleep::awake) {
+    std::ignore = doorbell_->ring(other.card.doorbell);  // probe() finds a peer that has gone
+  }
+}
+
+void ShmTransport::commit(Peer peer, std::size_t bytes) {
+  Link& to = link(peer);
+  to.out.commit(bytes);
+  wake(to, Sleep::until_frame);
+}
+
+bool ShmTransport::drain(Link& from, TransportEvents& events) {
+  int frames = 0;
+  for (auto frame = from.in.peek(); !frame.empty() && frames < frames_per_poll; frame = from.in.peek(), ++frames) {
+    events.on_frame(from.peer, frame);
+    from.in.pop(frame);
+  }
+  if (frames > 0) wake(from, Sleep::until_frame_or_room);
+  return frames > 0;
+}
+
+bool ShmTransport::poll(TransportEvents& events) {
+  bool any = false;
+  for (Link& from : links_) {
+    if (drain(from, events)) {
+      any = true;
+    } else if (std::exchange(from.gone, false)) {  // only now, since it may have sent all that we need
+      events.on_lost(from.peer, "its process has ended or closed its context");
+      any = true;
+    }
+  }
+  return any;
+}
+
+void ShmTransport::probe(Peer peer) { link(peer).gone = !doorbell_->ring(link(peer).card.doorbell); }
+
+Clock::duration ShmTransport::prepare_to_sleep(bool /*expecting*/) {
+  const bool needs_room = std::any_of(links_.begin(), links_.end(), [](const Link& to) { return to.out.blocked(); });
+  segment_->sleep(member_).store(needs_room ? Sleep::until_frame_or_room : Sleep::until_frame, std::memory_order_relaxed);
+  store_load_fence();
+  const bool missed = std::any_of(links_.begin(), links_.end(), [](Link& other) {
+    return !other.in.peek().empty() || other.out.take_new_room() || other.gone;
+  });
+  return missed ? Clock::duration::zero() : Clock::duration::max();
+}
+
+void ShmTransport::wake_up(bool signalled) {
+  segment_->sleep(member_).store(Sleep::awake, std::memory_order_relaxed);
+  if (signalled) doorbell_->silence();
+}
+
+RemoteMemory ShmTransport::describe(const std::byte* local) {
+  RemoteMemory remote{reinterpret_cast<std::uintptr_t>(local)};
+  if (const auto* buffer = shared_.find({local, 1})) {
+    remote.key = {buffer->value, buffer->memory.size(), reinterpret_cast<std::uintptr_t>(buffer->memory.data())};
+  }
+  return remote;
+}
+
+const std::byte* ShmTransport::view(Peer /*peer*/, const RemoteMemory& remote) {
+  if (remote.key[length] == 0) return nullptr;
+  auto found = views_.find(remote.key[file_offset]);
+  if (found == views_.end()) {
+    if (views_.size() == most_views) views_.clear();
+    try {
+      Mapping mapping(segment_->file(), remote.key[file_offset], remote.key[length], Mapping::Mode::read_only);
+      found = views_.emplace(remote.key[file_offset], std::move(mapping)).first;
+    } catch (const Error&) {
+      return nullptr;  // out of address space; the caller has other ways
+    }
+  }
+  return found->second.data() + (remote.address - remote.key[owner_address]);
+}
+
+bool ShmTransport::should_read(Peer peer, std::uint64_t bytes) {
+  if (bytes < single_copy_from) return false;
+  Link& from = link(peer);
+  if (from.readable == Readable::unknown) {
+    // Yama or a container may forbid it, and in another PID namespace the number means another process.
+    std::uint64_t identity = 0;
+    const bool ok = read(peer, {from.card.identity_address}, std::as_writable_bytes(std::span(&identity, 1)));
+    from.readable = ok && identity == hash_pair(job_, index(peer)) ? Readable::yes : Readable::no;
+  }
+  return from.readable == Readable::yes;
+}
+
+bool ShmTransport::read(Peer peer, const RemoteMemory& remote, std::span<std::byte> into) {
+  const iovec here{into.data(), into.size()};
+  const iovec there{reinterpret_cast<void*>(remote.address), into.size()};  // NOLINT(performance-no-int-to-ptr)
+  return process_vm_readv(static_cast<pid_t>(link(peer).card.process), &here, 1, &there, 1, 0) == std::ssize(into);
+}
+
+}  // namespace sidelane::core

@@ -1,0 +1,72 @@
+// The transport within a host: frames through shared rings, and large messages fetched by their receiver.
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "base/bootstrap.hpp"
+#include "transport/address_map.hpp"
+#include "transport/shm/doorbell.hpp"
+#include "transport/shm/ring.hpp"
+#include "transport/shm/segment.hpp"
+#include "transport/transport.hpp"
+
+namespace sidelane::core {
+
+class ShmTransport final : public Transport, Reader {
+ public:
+  // Collective over the whole job. `members` are this host's ranks, ascending.
+  ShmTransport(const Bootstrap& bootstrap, std::span<const int> members, std::uint64_t job, bool single_copy);
+
+  // Memory that peers can view. `bytes` is a multiple of the page size.
+  Mapping allocate(std::size_t bytes);
+  void forget(const Mapping& memory) { shared_.erase(memory.data()); }
+
+  Abilities abilities() override;
+  std::byte* reserve(Peer peer, std::size_t bytes) override { return link(peer).out.reserve(bytes); }
+  void commit(Peer peer, std::size_t bytes) override;
+  bool poll(TransportEvents& events) override;
+  void probe(Peer peer) override;
+  Clock::duration prepare_to_sleep(bool expecting) override;
+  [[nodiscard]] int wait_descriptor() const override { return doorbell_->descriptor(); }
+  void wake_up(bool signalled) override;
+
+ private:
+  struct Card {
+    Doorbell::Name doorbell;
+    std::int64_t process;
+    std::uint64_t identity_address;  // of identity_
+  };
+  enum class Readable { unknown, yes, no };
+  struct Link {
+    Peer peer;
+    std::size_t member;
+    Card card;
+    RingWriter out;
+    RingReader in;
+    Readable readable;
+    bool gone = false;
+  };
+
+  RemoteMemory describe(const std::byte* local) override;
+  const std::byte* view(Peer peer, const RemoteMemory& remote) override;
+  bool should_read(Peer peer, std::uint64_t bytes) override;
+  bool read(Peer peer, const RemoteMemory& remote, std::span<std::byte> into) override;
+
+  Link& link(Peer peer) { return links_[link_of_[index(peer)]]; }
+  bool drain(Link& from, TransportEvents& events);
+  void wake(const Link& other, Segment::Sleep if_at_least);
+
+  std::uint64_t job_;
+  std::uint64_t identity_;
+  std::size_t member_;
+  std::optional<Doorbell> doorbell_;
+  std::optional<Segment> segment_;
+  std::vector<Link> links_;
+  std::vector<std::uint32_t> link_of_;
+  AddressMap<std::uint64_t> shared_;                  // our buffers' file offsets
+  std::unordered_map<std::uint64_t, Mapping> views_;  // peers' buffers, by file offset
+};
+
+}  // namespace sidelane::core
