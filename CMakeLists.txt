@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(Sidelane VERSION 0.1.0 DESCRIPTION "An offload engine for MPI collectives" LANGUAGES C CXX)
 
-option(BUILD_TESTING "Build the tests and examples" ON)
+option(BUILD_TESTING "Build the tests" ON)
 option(SIDELANE_WERROR "Treat warnings as errors" OFF)
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -36,8 +36,8 @@ install(DIRECTORY include/sidelane TYPE INCLUDE)
 install(FILES LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
+add_subdirectory(examples)
 if(BUILD_TESTING)
   enable_testing()
-  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()

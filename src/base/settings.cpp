@@ -30,9 +30,10 @@ std::string flag(Settings& settings, const SettingDeclaration& /*self*/, std::st
   return settings.*member ? "1" : "0";
 }
 
+// Empty stands for the default.
 template <std::string Settings::*member>
-std::string verbatim(Settings& settings, const SettingDeclaration& /*self*/, std::string_view text) {
-  settings.*member = text == "auto" ? "" : text;
+std::string verbatim(Settings& settings, const SettingDeclaration& self, std::string_view text) {
+  settings.*member = lower_case(text) == self.default_value ? "" : text;
   return std::string(text);
 }
 

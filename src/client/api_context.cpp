@@ -5,7 +5,6 @@
 #include <map>
 
 #include "client/handles.hpp"
-#include "transport/network.hpp"
 
 namespace sidelane::core {
 namespace {
@@ -92,11 +91,6 @@ sidelane_status guarded(FunctionRef<sidelane_status()> body) noexcept {
   }
 }
 
-sidelane_context* create_context(const Bootstrap& bootstrap, FunctionRef<Settings()> settings, std::uint64_t host) {
-  const auto context = std::make_shared<SharedContext>(bootstrap, agree_on_settings(bootstrap, settings), host);
-  return new sidelane_context{{context, context->world()}};
-}
-
 }  // namespace sidelane::core
 
 using namespace sidelane::core;
@@ -113,7 +107,8 @@ sidelane_status sidelane_context_create(int rank, int size, sidelane_allgather a
     const Bootstrap bootstrap(rank, size, [&](const void* mine, void* all, std::size_t bytes) {
       if (const int result = allgather(mine, all, bytes, user); result != 0) fail(SIDELANE_UNAVAILABLE, "allgather returned {}", result);
     });
-    *context = create_context(bootstrap, [] { return Settings::from_environment(); }, host_identity());
+    const auto shared = std::make_shared<SharedContext>(bootstrap, agree_on_settings(bootstrap));
+    *context = new sidelane_context{{shared, shared->world()}};
     return SIDELANE_OK;
   });
 }

@@ -16,10 +16,10 @@ std::vector<Peer> everyone(int size) {
 
 }  // namespace
 
-Settings agree_on_settings(const Bootstrap& bootstrap, FunctionRef<Settings()> read) {
+Settings agree_on_settings(const Bootstrap& bootstrap) {
   Settings settings;
   bootstrap.together([&] {
-    settings = read();
+    settings = Settings::from_environment();
     std::ignore = Selection(settings.algorithms);
   });
   // The lowest rank that has seen a name speaks for all.
@@ -32,8 +32,8 @@ Settings agree_on_settings(const Bootstrap& bootstrap, FunctionRef<Settings()> r
   return settings;
 }
 
-Context::Context(const Bootstrap& bootstrap, const Settings& settings, std::uint64_t host)
-    : engine_(std::make_unique<ThreadPlacement>(bootstrap, settings, Selection(settings.algorithms), host)),
+Context::Context(const Bootstrap& bootstrap, const Settings& settings)
+    : engine_(std::make_unique<ThreadPlacement>(bootstrap, settings, Selection(settings.algorithms))),
       world_(Sequence(), everyone(bootstrap.size()), bootstrap.rank(), engine_->host_of()) {}
 
 void Context::post(Operation& operation, Placement::Caller caller, Operation* after) {

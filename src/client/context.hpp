@@ -11,12 +11,12 @@
 namespace sidelane::core {
 
 // Collective. Throws on all ranks if a value is bad on any or if they differ. Unknown names get a warning.
-Settings agree_on_settings(const Bootstrap& bootstrap, FunctionRef<Settings()> read);
+Settings agree_on_settings(const Bootstrap& bootstrap);
 
 class Context {
  public:
-  // Collective. Ranks with equal `host` share memory.
-  Context(const Bootstrap& bootstrap, const Settings& settings, std::uint64_t host);
+  // Collective.
+  Context(const Bootstrap& bootstrap, const Settings& settings);
 
   Placement& engine() { return *engine_; }
   Team& world() { return world_; }

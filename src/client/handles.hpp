@@ -20,9 +20,6 @@ struct SharedContext : Context {
   std::vector<std::unique_ptr<sidelane_request>> spare_requests;  // so that a repeated call allocates nothing
 };
 
-// As sidelane_context_create, with settings and a host that tests can choose. Throws.
-sidelane_context* create_context(const Bootstrap& bootstrap, FunctionRef<Settings()> settings, std::uint64_t host);
-
 // Runs `body`, and turns what it throws into a status and this thread's last error.
 sidelane_status guarded(FunctionRef<sidelane_status()> body) noexcept;
 

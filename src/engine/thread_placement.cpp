@@ -61,8 +61,8 @@ class ThreadPlacement::Visit {
   ThreadPlacement& placement_;
 };
 
-ThreadPlacement::ThreadPlacement(const Bootstrap& bootstrap, const Settings& settings, Selection selection, std::uint64_t host)
-    : network_(bootstrap, settings, host), executor_(network_, memory_, std::move(selection)) {
+ThreadPlacement::ThreadPlacement(const Bootstrap& bootstrap, const Settings& settings, Selection selection)
+    : network_(bootstrap, settings), executor_(network_, memory_, std::move(selection)) {
   std::optional<cpu_set_t> cores = engine_cores(bootstrap, network_.host_of());
   if (settings.cores == CoreChoice::inherit) cores.reset();
   try {

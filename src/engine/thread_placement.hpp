@@ -19,7 +19,7 @@ namespace sidelane::core {
 class ThreadPlacement final : public Placement {
  public:
   // Collective.
-  ThreadPlacement(const Bootstrap& bootstrap, const Settings& settings, Selection selection, std::uint64_t host);
+  ThreadPlacement(const Bootstrap& bootstrap, const Settings& settings, Selection selection);
   ~ThreadPlacement() override { close(); }
 
   void post(Operation& operation, Caller caller) override;

@@ -14,35 +14,55 @@
 #include "transport/shm/shm_transport.hpp"
 
 namespace sidelane::core {
+namespace {
 
-std::uint64_t host_identity() {
+struct Card {
+  std::uint64_t stack;  // a kernel's network namespace
+  std::uint64_t host;   // that, and a host name
+  std::uint64_t random;
+};
+
+Card own_card() {
   std::string boot;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
   utsname names{};
   uname(&names);
+  const std::uint64_t name = hash_text(&names.nodename[0]);
   struct stat network_namespace {};
   stat("/proc/self/ns/net", &network_namespace);
-  return hash_text(fmt::format("{} {} {}", boot, &names.nodename[0], network_namespace.st_ino));
+  const std::uint64_t stack = hash_pair(boot.empty() ? name : hash_text(boot), network_namespace.st_ino);
+  return {stack, hash_pair(stack, name), random_number()};
 }
 
-Network::Network(const Bootstrap& bootstrap, const Settings& settings, std::uint64_t host) : self_(Peer{bootstrap.rank()}) {
-  const auto cards = bootstrap.gather(std::array{host, random_number()});
-  const std::uint64_t job = cards[0][1];
-  std::unordered_map<std::uint64_t, int> first_on_host;
+// For each rank, the lowest rank with the same value.
+std::vector<int> first_alike(std::span<const Card> cards, std::uint64_t Card::*field) {
+  std::unordered_map<std::uint64_t, int> first;
+  std::vector<int> result;
+  for (const Card& card : cards) result.push_back(first.try_emplace(card.*field, std::ssize(result)).first->second);
+  return result;
+}
+
+}  // namespace
+
+Network::Network(const Bootstrap& bootstrap, const Settings& settings) : self_(Peer{bootstrap.rank()}) {
+  const std::vector<Card> cards = bootstrap.gather(own_card());
+  const std::uint64_t job = cards[0].random;
+  host_of_ = first_alike(cards, &Card::host);
+  std::size_t hosts = 0;
   std::vector<int> members;
   for (int rank = 0; rank < bootstrap.size(); ++rank) {
-    host_of_.push_back(first_on_host.try_emplace(cards[rank][0], rank).first->second);
-    if (cards[rank][0] == host) members.push_back(rank);
+    if (host_of_[rank] == rank) ++hosts;
+    if (host_of_[rank] == host_of_[bootstrap.rank()]) members.push_back(rank);
   }
 
   // Both start collectively, so these conditions are the same on all ranks.
   const bool wants_shm = settings.transport == TransportChoice::automatic;
-  if (wants_shm && first_on_host.size() < cards.size()) {
+  if (wants_shm && hosts < cards.size()) {
     shm_ = std::make_unique<ShmTransport>(bootstrap, members, job, settings.single_copy);
     local_ = add(*shm_, settings);
   }
-  if (first_on_host.size() > 1 || (!wants_shm && cards.size() > 1)) {
-    fabric_ = std::make_unique<FabricTransport>(bootstrap, settings, host_of_, job);
+  if (hosts > 1 || (!wants_shm && cards.size() > 1)) {
+    fabric_ = std::make_unique<FabricTransport>(bootstrap, settings, first_alike(cards, &Card::stack), job);
     remote_ = add(*fabric_, settings);
   }
 }

@@ -13,9 +13,6 @@ namespace sidelane::core {
 class ShmTransport;
 class FabricTransport;
 
-// Equal in two processes only if they share a kernel, a host name and a network namespace.
-std::uint64_t host_identity();
-
 struct Route : Transport::Abilities {
   Transport* transport = nullptr;
 };
@@ -23,7 +20,7 @@ struct Route : Transport::Abilities {
 class Network {
  public:
   // Collective.
-  Network(const Bootstrap& bootstrap, const Settings& settings, std::uint64_t host);
+  Network(const Bootstrap& bootstrap, const Settings& settings);
   Network(const Network&) = delete;
   ~Network();
 

@@ -18,7 +18,7 @@ namespace sidelane::core {
 
 class FabricTransport final : public Transport, Writer {
  public:
-  // Collective over the whole job.
+  // Collective over the whole job. Ranks with equal `host_of` share their network interfaces.
   FabricTransport(const Bootstrap& bootstrap, const Settings& settings, std::span<const int> host_of, std::uint64_t job);
 
   [[nodiscard]] const Candidate& chosen() const { return chosen_; }

@@ -1,0 +1,100 @@
+#include "cli/find_mpi.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <fstream>
+#include <vector>
+
+#include "base/system.hpp"
+#include "base/text.hpp"
+
+namespace sidelane::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A command's standard output; empty if it cannot be run.
+std::string output_of(std::vector<std::string> command) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return "";
+  const core::FileDescriptor from_child(ends[0], "pipe");
+  pid_t child = 0;
+  {
+    const core::FileDescriptor to_parent(ends[1], "pipe");
+    std::vector<char*> arguments(command.size() + 1);
+    for (std::size_t i = 0; i < command.size(); ++i) arguments[i] = command[i].data();
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, to_parent.get(), STDOUT_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+    const int error = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (error != 0) return "";
+  }
+  std::string output;
+  std::array<char, 4096> buffer{};
+  for (ssize_t bytes = 0; (bytes = read(from_child.get(), buffer.data(), buffer.size())) > 0;) output.append(buffer.data(), bytes);
+  waitpid(child, nullptr, 0);
+  return output;
+}
+
+std::optional<std::string> linked_mpi(const fs::path& file) {
+  const std::string libraries = output_of({"ldd", "--", file});
+  const auto has = [&](std::string_view name) { return libraries.find(name) != std::string::npos; };
+  if (has("libmpi.so.40")) return "openmpi";
+  if (has("libmpich.so.12") || has("libmpi.so.12")) return "mpich";
+  return std::nullopt;
+}
+
+// The program itself, or the words of its #! line.
+std::vector<std::string> interpreter_words(const fs::path& program) {
+  std::ifstream file(program);
+  std::string line;
+  if (file.get() != '#' || file.get() != '!' || !std::getline(file, line)) return {program};
+  const auto words = core::split(line, " \t\r");
+  return {words.begin(), words.end()};
+}
+
+std::optional<std::string> mpi_of_python(const fs::path& program) {
+  for (const std::string& word : interpreter_words(program)) {
+    if (!fs::path(word).filename().string().starts_with("python")) continue;
+    // Importing the module would start MPI; this only finds its file.
+    const std::string module = output_of({word, "-c", "import importlib.util as u; print(u.find_spec('mpi4py.MPI').origin)"});
+    if (!module.empty()) return linked_mpi(core::trim(module));
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> mpi_of_launcher() {
+  if (std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr) return "openmpi";
+  if (std::getenv("MPI_LOCALNRANKS") != nullptr) return "mpich";  // set by Hydra
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<fs::path> find_program(const std::string& name) {
+  std::error_code ignored;
+  if (name.find('/') != std::string::npos) return fs::exists(name, ignored) ? std::optional<fs::path>(name) : std::nullopt;
+  const char* path = std::getenv("PATH");
+  // Open MPI's mpirun also looks in the working directory, and `sidelane run` must not change what starts.
+  const std::string directories = std::string(path != nullptr ? path : "/bin:/usr/bin") + ":.";
+  for (const std::string_view directory : core::split(directories, ":")) {
+    const fs::path candidate = fs::path(directory) / name;
+    if (fs::is_regular_file(candidate, ignored) && access(candidate.c_str(), X_OK) == 0) return candidate;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> find_mpi(const fs::path& program) {
+  if (auto found = linked_mpi(program)) return found;
+  if (auto found = mpi_of_python(program)) return found;
+  return mpi_of_launcher();
+}
+
+}  // namespace sidelane::cli

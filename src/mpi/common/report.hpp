@@ -1,0 +1,56 @@
+// What SIDELANE_REPORT counts, and its two printed forms.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <span>
+#include <string>
+
+#include "schedule/collective.hpp"
+
+namespace sidelane::mpi {
+
+// Why a call went to the MPI library. Each is the same on all ranks of the call.
+enum class Reason { offload_off, no_engine, blocking, intercommunicator, unseen_communicator, other_job, user_operation, unusual_reduction };
+inline constexpr std::size_t reason_count = 8;
+
+class Tally {
+ public:
+  enum class Measure { calls, bytes, hidden_ns, exposed_ns, differences };
+
+  void add(core::Collective collective, Measure measure, std::uint64_t amount) { add(index(collective, measure), amount); }
+  void add(core::Collective collective, Measure measure, std::chrono::nanoseconds time) {
+    add(collective, measure, static_cast<std::uint64_t>(std::max<std::int64_t>(time.count(), 0)));
+  }
+  void add(core::Collective collective, Reason reason) { add(index(collective, reason), 1); }
+
+  [[nodiscard]] std::uint64_t get(core::Collective collective, auto what) const { return counters_[index(collective, what)]; }
+  // For summing over ranks.
+  std::span<std::uint64_t> counters() { return counters_; }
+
+ private:
+  static constexpr std::size_t measure_count = 5;
+  static constexpr std::size_t row = measure_count + reason_count;
+
+  static std::size_t index(core::Collective collective, Measure measure) {
+    return static_cast<std::size_t>(collective) * row + static_cast<std::size_t>(measure);
+  }
+  static std::size_t index(core::Collective collective, Reason reason) {
+    return static_cast<std::size_t>(collective) * row + measure_count + static_cast<std::size_t>(reason);
+  }
+  void add(std::size_t at, std::uint64_t amount) { std::atomic_ref(counters_[at]).fetch_add(amount, std::memory_order_relaxed); }
+
+  std::array<std::uint64_t, core::collective_count * row> counters_{};
+};
+
+struct JobFacts {
+  int ranks;
+  std::string transports;  // rank 0's
+  bool verified;
+};
+
+// `destination` is a file, or "-" for a table on standard error, which is also what a failure to write gets.
+void write_report(const Tally& totals, const JobFacts& job, const std::string& destination);
+
+}  // namespace sidelane::mpi

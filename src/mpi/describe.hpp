@@ -1,0 +1,25 @@
+// Checks an MPI call's arguments and turns them into the engine's description.
+#pragma once
+
+#include <variant>
+
+#include "client/team.hpp"
+#include "mpi/arguments.hpp"
+#include "mpi/common/report.hpp"
+#include "mpi/user_buffer.hpp"
+
+namespace sidelane::mpi {
+
+// For a reduction: its type and operation, or why the library must do it.
+std::variant<std::pair<Type, Op>, Reason> classify_reduction(const Arguments& arguments);
+
+// The non-empty blocks of both buffers, in the order of their streams.
+struct UserBlocks {
+  std::vector<Block> send;
+  std::vector<Block> receive;
+};
+
+// Fills in the shape, whose collective is set. Throws an error that names the argument at fault.
+void describe(const Arguments& arguments, const core::Topology& team, core::Shape& shape, UserBlocks& blocks);
+
+}  // namespace sidelane::mpi

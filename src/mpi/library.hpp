@@ -1,0 +1,65 @@
+// The program's MPI library. This layer does not link it: every symbol is looked up in what the program has loaded.
+// So a preloaded process without MPI loads none, and a program on another library gets a message, not a crash.
+#pragma once
+
+#pragma GCC visibility push(default)  // our definitions of MPI_* must be exported
+#include <mpi.h>
+#if defined(OPEN_MPI) && OMPI_MAJOR_VERSION < 5
+#include <mpi-ext.h>
+#endif
+#pragma GCC visibility pop
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "base/error.hpp"
+
+namespace sidelane::mpi {
+
+// Null if the library lacks it. Ends the process if the library is not the one that this layer was built for.
+void* find_symbol(const char* name);
+void* require_symbol(const char* name);
+
+template <std::size_t length>
+struct SymbolName {
+  constexpr SymbolName(const char (&name)[length]) { std::copy_n(name, length, text.begin()); }  // NOLINT(*-c-arrays)
+  std::array<char, length> text{};
+};
+
+template <class Pointer, SymbolName name, auto look_up>
+Pointer symbol() {
+  static const auto pointer = reinterpret_cast<Pointer>(look_up(name.text.data()));
+  return pointer;
+}
+
+// A failure that goes to an MPI error handler.
+class MpiError : public std::runtime_error {
+ public:
+  template <class... Args>
+  MpiError(int error_class, fmt::format_string<Args...> format, Args&&... args)
+      : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)), error_class_(error_class) {}
+  [[nodiscard]] int error_class() const { return error_class_; }
+
+ private:
+  int error_class_;
+};
+
+// The exception being handled, whatever its type.
+MpiError current_mpi_error();
+
+// For the library's own failures, in calls that we make.
+inline void check(int result, std::string_view what) {
+  if (result != MPI_SUCCESS) throw MpiError(result, "the MPI library could not {}", what);
+}
+
+}  // namespace sidelane::mpi
+
+// LIBRARY(MPI_Wait) is the library's PMPI_Wait.
+#define LIBRARY(name) (::sidelane::mpi::symbol<decltype(&P##name), "P" #name, ::sidelane::mpi::require_symbol>())
+
+#ifdef OPEN_MPI
+// Open MPI's predefined handles are addresses of its variables.
+#undef OMPI_PREDEFINED_GLOBAL
+#define OMPI_PREDEFINED_GLOBAL(type, global) (::sidelane::mpi::symbol<type, #global, ::sidelane::mpi::find_symbol>())
+#endif

@@ -1,0 +1,222 @@
+#include "mpi/runtime.hpp"
+
+#include <sidelane/calls.hpp>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "client/native_call.hpp"
+#include "mpi/common/device.hpp"
+#include "mpi/common/fortran.hpp"
+#include "mpi/common/loaded_objects.hpp"
+
+namespace sidelane::mpi {
+
+using core::Clock;
+
+int handle_error(const char* function, MPI_Comm comm) {
+  const MpiError error = current_mpi_error();
+  core::say(fmt::format("{}: {}", function, error.what()));
+  LIBRARY(MPI_Comm_call_errhandler)(comm, error.error_class());
+  return error.error_class();
+}
+
+void Runtime::start() {
+  if (get() != nullptr) return;
+  redirect_fortran_bindings(Redirect::everything);
+  MPI_Comm comm{};
+  int rank = 0;
+  int size = 0;
+  LIBRARY(MPI_Comm_dup)(MPI_COMM_WORLD, &comm);
+  LIBRARY(MPI_Comm_rank)(comm, &rank);
+  LIBRARY(MPI_Comm_size)(comm, &size);
+  const core::Bootstrap bootstrap(rank, size, [&](const void* mine, void* all, std::size_t bytes) {
+    const auto count = static_cast<int>(bytes);
+    check(LIBRARY(MPI_Allgather)(mine, count, MPI_BYTE, all, count, MPI_BYTE, comm), "gather at start-up");
+  });
+
+  // MPI_Finalize deletes MPI_COMM_SELF's attributes first, newest first. Libraries such as PETSc and HDF5 still
+  // communicate from theirs, so ours is set before any other and we stop when it goes.
+  const auto never_copy = [](MPI_Comm, int, void*, void*, void*, int* copied) {
+    *copied = 0;
+    return MPI_SUCCESS;
+  };
+  const auto on_finalize = [](MPI_Comm, int, void*, void*) {
+    if (const std::unique_ptr<Runtime> runtime{instance.exchange(nullptr)}) runtime->stop();
+    return MPI_SUCCESS;
+  };
+  int key = 0;
+  LIBRARY(MPI_Comm_create_keyval)(never_copy, on_finalize, &key, nullptr);
+  LIBRARY(MPI_Comm_set_attr)(MPI_COMM_SELF, key, nullptr);
+  LIBRARY(MPI_Comm_free_keyval)(&key);
+
+  try {
+    instance = new Runtime(bootstrap, comm);
+  } catch (const Error& error) {  // which all ranks have, so that they can end in order
+    if (rank == 0) core::say(error.what());
+    LIBRARY(MPI_Barrier)(comm);
+    LIBRARY(MPI_Finalize)();
+    std::exit(EXIT_FAILURE);
+  }
+}
+
+Runtime::Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm)
+    : own_comm_(own_comm), settings_(core::agree_on_settings(bootstrap)) {
+  if (bootstrap.gather(settings_.report.size())[0] > 0) tally_.emplace();
+  MPI_Comm parent{};
+  LIBRARY(MPI_Comm_get_parent)(&parent);
+  // A spawned job inherits the setting, and must not write over its parent's report.
+  if (parent != MPI_COMM_NULL && settings_.report != "-") settings_.report += fmt::format(".{}", getpid());
+  if (settings_.offload == core::Offload::off) return;
+
+  try {
+    context_.emplace(bootstrap, settings_);
+  } catch (const Error& error) {
+    if (settings_.strict) core::fail(error.status(), "the engine cannot start, and SIDELANE_STRICT is set: {}", error.what());
+    if (bootstrap.rank() == 0) core::say(fmt::format("running on plain MPI, as the engine cannot start: {}", error.what()));
+    return;
+  }
+  communicators_.emplace(*context_);
+  tasks_.emplace(*context_, tally_ ? &*tally_ : nullptr);
+}
+
+// Also a barrier: until every rank is here, our engine may have something that another needs. It avoids the
+// library where it can, because MPICH over TCP can hang in an MPI_Finalize that closely follows a message.
+void Runtime::sum_over_ranks(std::span<std::uint64_t> counters) {
+  if (!context_) {
+    LIBRARY(MPI_Allreduce)(MPI_IN_PLACE, counters.data(), static_cast<int>(counters.size()), MPI_UINT64_T, MPI_SUM, own_comm_);
+    return;
+  }
+  core::Operation sum;
+  core::describe_native(allreduce(in_place, counters, Op::sum), context_->world(), sum);
+  sum.id = context_->world().sequence().next();
+  context_->post(sum, core::Placement::Caller::waits);
+  wait({}, [&] { return !sum.pending(); }, false);
+  if (sum.error) core::say(fmt::format("MPI_Finalize: {}", sum.error->what()));
+}
+
+void Runtime::stop() {
+  if (tasks_) wait({}, [&] { return tasks_->reap_orphans(); }, false);
+  Tally totals = tally_.value_or(Tally());
+  if (context_ || tally_) sum_over_ranks(totals.counters());
+  if (context_) context_->engine().close();
+
+  int rank = 0;
+  JobFacts job{0, context_ ? context_->engine().transports() : "none", settings_.verify};
+  LIBRARY(MPI_Comm_rank)(own_comm_, &rank);
+  LIBRARY(MPI_Comm_size)(own_comm_, &job.ranks);
+  LIBRARY(MPI_Comm_free)(&own_comm_);
+  if (tally_ && rank == 0) write_report(totals, job, settings_.report);
+}
+
+void Runtime::adopt(MPI_Comm parent, MPI_Comm created) {
+  if (communicators_) communicators_->adopt(parent, created);
+}
+
+void Runtime::notice_new_objects() {
+  const std::uint64_t count = load_count();
+  if (count == objects_seen_.load(std::memory_order_acquire)) return;
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  redirect_fortran_bindings(Redirect::request_functions);
+  look_for_device_driver();
+  objects_seen_.store(count, std::memory_order_release);
+}
+
+std::variant<const Communicators::Entry*, Reason> Runtime::find_team(MPI_Comm comm) const {
+  if (!context_) return settings_.offload == core::Offload::off ? Reason::offload_off : Reason::no_engine;
+  const Communicators::Entry* entry = communicators_->find(comm);
+  if (entry == nullptr) return is_intercommunicator(comm) ? Reason::intercommunicator : Reason::unseen_communicator;
+  if (!(*entry)->team) return Reason::other_job;
+  return entry;
+}
+
+int Runtime::pass_through(const Entrance& entrance, Reason reason, MPI_Request* request, LibraryCall library) {
+  if (tally_) tally_->add(entrance.collective, reason);
+  return library(request);
+}
+
+// Whatever decides here must be equal on all ranks of the call: never a layout, a kind of memory or a local size.
+int Runtime::collective(const Entrance& entrance, const Arguments& arguments, MPI_Request* request, LibraryCall library) {
+  if (entrance.comm == MPI_COMM_NULL || entrance.comm == MPI_Comm{}) return library(request);  // which reports it
+  const Clock::time_point began = now();
+  const auto found = find_team(entrance.comm);
+  if (const auto* reason = std::get_if<Reason>(&found)) return pass_through(entrance, *reason, request, library);
+  const Communicators::Entry& communicator = *std::get<const Communicators::Entry*>(found);
+  const auto decline = [&](Reason reason) {
+    communicator->team->sequence().next();  // so that a rank that offloads this call cannot meet our next one
+    return pass_through(entrance, reason, request, library);
+  };
+  if (entrance.mode == Mode::blocking && settings_.offload != core::Offload::all) return decline(Reason::blocking);
+
+  Task* task = nullptr;
+  try {
+    std::optional<std::pair<Type, Op>> reduction;
+    if (traits(entrance.collective).reduces()) {
+      const auto classified = classify_reduction(arguments);
+      if (const auto* reason = std::get_if<Reason>(&classified)) return decline(*reason);
+      reduction = std::get<0>(classified);
+    }
+    if (entrance.mode != Mode::blocking && request == nullptr) throw MpiError(MPI_ERR_ARG, "request is null");
+    notice_new_objects();
+    task = &tasks_->acquire();
+    task->prepare(entrance, communicator, arguments, reduction, settings_.verify);
+    if (entrance.mode != Mode::persistent) task->start(began);
+  } catch (const std::exception&) {
+    if (task != nullptr) tasks_->release(*task);
+    return handle_error(entrance.function, entrance.comm);
+  }
+  return hand_over(*task, request, library);
+}
+
+int Runtime::hand_over(Task& task, MPI_Request* request, LibraryCall library) {
+  int result = task.verifier() != nullptr ? library(task.verifier()->request()) : MPI_SUCCESS;
+  if (request != nullptr) {
+    *request = task.handle();
+    return result;
+  }
+  wait(std::array{&task}, [&] { return task.is_done(); }, false);
+  if (const int own = task.deliver(); own != MPI_SUCCESS) task.raise(result = own);
+  tasks_->release(task);
+  return result;
+}
+
+// A probe for a message that never comes is the cheapest call that makes both libraries progress.
+void Runtime::poll_library() const {
+  int found = 0;
+  LIBRARY(MPI_Iprobe)(MPI_ANY_SOURCE, 0, own_comm_, &found, MPI_STATUS_IGNORE);
+}
+
+void Runtime::charge(std::span<Task* const> tasks, Clock::time_point since) const {
+  if (!tally_) return;
+  const Clock::time_point until = Clock::now();
+  for (Task* task : tasks) task->attended(since, until, static_cast<int>(tasks.size()));
+}
+
+void Runtime::poll(std::span<Task* const> tasks) {
+  const Clock::time_point since = now();
+  context_->engine().poll();
+  poll_library();
+  charge(tasks, since);
+}
+
+void Runtime::wait(std::span<Task* const> tasks, core::FunctionRef<bool()> done, bool library_has_requests) {
+  using namespace std::chrono_literals;
+  // Most small collectives are over before the first poll of the library, which would only delay them.
+  constexpr int rounds_before_polling = 256;
+  const Clock::time_point since = now();
+  int rounds = 0;
+  const auto poll_and_check = [&] {
+    if (done()) return true;
+    if (rounds < rounds_before_polling) {
+      ++rounds;
+    } else {
+      poll_library();
+    }
+    return false;
+  };
+  context_->engine().wait(poll_and_check, {.longest_sleep = library_has_requests ? 0us : 100us});
+  charge(tasks, since);
+}
+
+}  // namespace sidelane::mpi

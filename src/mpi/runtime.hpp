@@ -1,0 +1,61 @@
+// The drop-in layer's state between MPI_Init and MPI_Finalize.
+#pragma once
+
+#include "mpi/task_table.hpp"
+
+namespace sidelane::mpi {
+
+using LibraryCall = core::FunctionRef<int(MPI_Request*)>;
+
+class Runtime {
+ public:
+  // Collective, once the library is initialised.
+  static void start();
+  // Null before and after; everything then goes to the library.
+  static Runtime* get() { return instance.load(std::memory_order_acquire); }
+  // Null unless the program holds requests of ours.
+  static Runtime* with_requests() {
+    Runtime* runtime = get();
+    return runtime != nullptr && runtime->tasks_ && runtime->tasks_->in_use() ? runtime : nullptr;
+  }
+
+  // Runs a collective on the engine or in the library. `request` is null for a blocking one.
+  int collective(const Entrance& entrance, const Arguments& arguments, MPI_Request* request, LibraryCall library);
+  void adopt(MPI_Comm parent, MPI_Comm created);
+
+  TaskTable& tasks() { return *tasks_; }
+  // A clock reading if there is a report to keep, else a dummy.
+  [[nodiscard]] core::Clock::time_point now() const { return tally_ ? core::Clock::now() : core::Clock::time_point(); }
+
+  // Both advance the engine and the library. The time is charged to `tasks`.
+  void poll(std::span<Task* const> tasks);
+  // Does not sleep if the library has requests in the same call, since only polling completes those.
+  void wait(std::span<Task* const> tasks, core::FunctionRef<bool()> done, bool library_has_requests);
+
+ private:
+  explicit Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm);
+  void stop();
+  void sum_over_ranks(std::span<std::uint64_t> counters);
+
+  [[nodiscard]] std::variant<const Communicators::Entry*, Reason> find_team(MPI_Comm comm) const;
+  int pass_through(const Entrance& entrance, Reason reason, MPI_Request* request, LibraryCall library);
+  int hand_over(Task& task, MPI_Request* request, LibraryCall library);
+  void notice_new_objects();
+  void poll_library() const;
+  void charge(std::span<Task* const> tasks, core::Clock::time_point since) const;
+
+  static inline std::atomic<Runtime*> instance = nullptr;
+
+  MPI_Comm own_comm_;
+  core::Settings settings_;
+  std::optional<Tally> tally_;
+  std::optional<core::Context> context_;  // none if offloading is off or the engine could not start
+  std::optional<Communicators> communicators_;
+  std::optional<TaskTable> tasks_;
+  std::atomic<std::uint64_t> objects_seen_ = 0;
+};
+
+// Tells the user and the communicator's error handler of the exception being handled. Returns its MPI class.
+int handle_error(const char* function, MPI_Comm comm);
+
+}  // namespace sidelane::mpi

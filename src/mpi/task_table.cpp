@@ -1,0 +1,91 @@
+#include "mpi/task_table.hpp"
+
+namespace sidelane::mpi {
+
+// The library never sees these handles in a completion call: we put null requests in their place.
+#ifdef OPEN_MPI
+
+// It must be a real object, which Fortran's handles can be converted to and from.
+MPI_Request TaskTable::new_handle() {
+  MPI_Request handle{};
+  const auto query = [](void*, MPI_Status*) { return MPI_SUCCESS; };
+  const auto free = [](void*) { return MPI_SUCCESS; };
+  const auto cancel = [](void*, int) { return MPI_SUCCESS; };
+  check(LIBRARY(MPI_Grequest_start)(query, free, cancel, nullptr, &handle), "make a request");
+  return handle;
+}
+
+TaskTable::~TaskTable() {
+  for (const auto& entry : tasks_) {
+    MPI_Request handle = entry.first;
+    LIBRARY(MPI_Grequest_complete)(handle);
+    LIBRARY(MPI_Request_free)(&handle);
+  }
+}
+
+#else
+
+// MPICH's handles are integers, and its own requests run out at 2^18. Those just above MPI_REQUEST_NULL are
+// marked as invalid in its ABI, so it never hands them out.
+MPI_Request TaskTable::new_handle() {
+  const int number = ++handles_made_;
+  if (number >= 1 << 26) throw std::bad_alloc();
+  return MPI_REQUEST_NULL + number;
+}
+
+TaskTable::~TaskTable() = default;
+
+#endif
+
+Task& TaskTable::acquire() {
+  if (has_orphans_.load(std::memory_order_relaxed)) reap_orphans();
+  std::unique_lock lock(mutex_);
+  if (spare_.empty()) {
+    lock.unlock();
+    auto task = std::make_unique<Task>(context_, tally_, new_handle());
+    lock.lock();
+    spare_.push_back(task.get());
+    tasks_.emplace(task->handle(), std::move(task));
+  }
+  Task& task = *spare_.back();
+  spare_.pop_back();
+  in_use_.store(tasks_.size() - spare_.size(), std::memory_order_release);
+  return task;
+}
+
+void TaskTable::release(Task& task) {
+  task.clear();
+  const std::lock_guard lock(mutex_);
+  spare_.push_back(&task);
+  in_use_.store(tasks_.size() - spare_.size(), std::memory_order_release);
+}
+
+void TaskTable::orphan(Task& task) {
+  const std::lock_guard lock(mutex_);
+  orphans_.push_back(&task);
+  has_orphans_ = true;
+}
+
+bool TaskTable::reap_orphans() {
+  std::unique_lock lock(mutex_);
+  const std::vector<Task*> orphans = std::exchange(orphans_, {});
+  has_orphans_ = false;
+  lock.unlock();
+  for (Task* task : orphans) {
+    if (!task->is_done()) {
+      orphan(*task);
+      continue;
+    }
+    task->deliver();
+    release(*task);
+  }
+  return !has_orphans_;
+}
+
+Task* TaskTable::find(MPI_Request request) {
+  const std::lock_guard lock(mutex_);
+  const auto found = tasks_.find(request);
+  return found == tasks_.end() ? nullptr : found->second.get();
+}
+
+}  // namespace sidelane::mpi

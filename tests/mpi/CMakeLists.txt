@@ -1,0 +1,124 @@
+# Tests under mpirun. tests/launch explains the options.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+set(programs ${CMAKE_CURRENT_SOURCE_DIR}/../programs)
+set(all SIDELANE_OFFLOAD=all)
+set(fabric SIDELANE_TRANSPORT=fabric SIDELANE_INTERFACE=lo)
+
+function(launch name ranks)
+  sidelane_test(${family}.${name} 180 ${CMAKE_CURRENT_SOURCE_DIR}/../launch $<TARGET_FILE:sidelane_cli> ${family}
+                ${SIDELANE_MPIRUN_${family}} ${ranks} ${ARGN})
+endfunction()
+
+# Runs the MPI_TEST that is the part of `name` before any dot.
+function(contract name ranks)
+  string(REGEX REPLACE "\\..*" "" test ${name})
+  launch(${name} ${ranks} ${ARGN} $<TARGET_FILE:mpi_tests-${family}> ${test})
+endfunction()
+
+function(preloadable name source file_name)
+  add_library(${name}-${family} MODULE ${programs}/${source})
+  target_link_libraries(${name}-${family} PRIVATE mpi_headers_${family})
+  set_target_properties(${name}-${family} PROPERTIES PREFIX "" SUFFIX "" OUTPUT_NAME ${file_name} LIBRARY_OUTPUT_DIRECTORY ${family})
+endfunction()
+
+foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
+  add_executable(mpi_tests-${family} ${sources})
+  target_link_libraries(mpi_tests-${family} PRIVATE test_model mpi_library_${family})
+  target_compile_options(mpi_tests-${family} PRIVATE -O1)
+  set(tests $<TARGET_FILE:mpi_tests-${family}>)
+
+  foreach(ranks 1 2 3 4 7 8)
+    launch(differential.${ranks} ${ranks} ${all} ${tests} differential ${ranks} 150)
+  endforeach()
+  launch(differential.fabric 3 ${all} ${fabric} ${tests} differential 11 150)
+  launch(differential.hosts 4 --hosts 2 --report ".offloaded > 0 and .passed_through == 0 and (.transports | test(\"shm and .* on eth0\"))"
+         ${all} ${tests} differential 12 100)
+
+  contract(overlap 2 --report ".offloaded == 2 and .collectives.alltoall.bytes == 16777216 and .collectives.alltoall.hidden_seconds > 0")
+  contract(overlap.hosts 2 --hosts 2)
+  contract(progress_both_ways 2)
+  contract(progress_both_ways.hosts 2 --hosts 2)
+  contract(statuses 2)
+  contract(many_outstanding 2 --report ".offloaded == 600000")
+  contract(bad_arguments 2 --report ".offloaded == 4 and .collectives.allreduce.reasons == {unusual_reduction: 2}"
+           --says "sidelane: MPI_Ialltoall: sendcount is -1" --says "recvcounts[1] is -2" --says "sdispls is null"
+           --says "recvbuf is null" --says "sendbuf and recvbuf are the same" --says "sendbuf is MPI_IN_PLACE"
+           --says "sendtype is MPI_DATATYPE_NULL" --says "sendcount gives this rank's own block 8 bytes, but recvcount gives it 4"
+           --says "request is null" --says "root is 2" --says "op is MPI_OP_NULL" --says "comm has no topology")
+  contract(disagreement 2 --says "MPI_Iallreduce failed on rank 0" --says "rank 1 calls allreduce of 8 bytes, sum on int32")
+  contract(threads 2)
+  contract(threads.fabric 2 ${fabric})
+  contract(funneled 2)
+  contract(constructors 4)
+  contract(no_growth 2)
+  contract(pass_through 2 --report ".offloaded == 2 and .passed_through == 8 and .collectives.bcast.reasons == {blocking: 2}
+           and .collectives.allreduce.reasons == {user_operation: 2, intercommunicator: 2, unusual_reduction: 2}")
+  contract(collective_in_finalize 2)
+  contract(read_only_and_remapped 2 ${all})
+  contract(read_only_and_remapped.fabric 2 ${all} ${fabric})
+  contract(past_2_gib 2 ${all})
+  contract(past_2_gib.fabric 2 ${all} ${fabric})
+  contract(empty_types 2 ${all})
+  contract(fork_and_system 2)
+  contract(fork_and_system.fabric 2 ${fabric})
+  contract(signals_and_environment 2 ${fabric})
+  contract(predefined_reductions 2 ${all})
+
+  preloadable(stand_in_cuda stand_in_cuda.cpp libcuda.so.1)
+  contract(device_buffers 2 LD_PRELOAD=$<TARGET_FILE:stand_in_cuda-${family}>)
+
+  preloadable(faulty_library faulty_library.cpp libfaulty.so)
+  contract(cancelling_sums.verify 3 --report ".offloaded == 12 and .verify_differences == 0" ${all} SIDELANE_VERIFY=1)
+  contract(cancelling_sums.faulty 3 --report ".verify_differences == 3" --says "in MPI_Allreduce: element 17 is"
+           ${all} SIDELANE_VERIFY=1 LD_PRELOAD=$<TARGET_FILE:faulty_library-${family}>)
+
+  contract(funneled.off 2 --report ".offloaded == 0 and .collectives.allreduce.reasons == {offload_off: 2}" SIDELANE_OFFLOAD=OFF)
+  contract(funneled.table 2 --report none --says "sidelane: 2 calls offloaded and 0 passed through" SIDELANE_REPORT=-)
+  contract(funneled.unwritable_report 2 --report none --says "cannot write /nonexistent/r" --says "2 calls offloaded" SIDELANE_REPORT=/nonexistent/r)
+  contract(funneled.unknown_name 2 --says "did you mean SIDELANE_OFFLOAD?" SIDELANE_OFLOAD=all)
+  contract(funneled.bad_value 2 --fails --says "SIDELANE_OFFLOAD: 'of' is not one of auto, all, off" SIDELANE_OFFLOAD=of)
+  contract(funneled.fallback 2 --report ".collectives.allreduce.reasons == {no_engine: 2}" --says "running on plain MPI" ${fabric} SIDELANE_PROVIDER=nonesuch)
+  contract(funneled.strict 2 --fails --says "SIDELANE_PROVIDER=nonesuch" ${fabric} SIDELANE_PROVIDER=nonesuch SIDELANE_STRICT=1)
+  launch(unlike_settings 2 --fails --says "rank 0 has SIDELANE_VERIFY=0, rank 1 has SIDELANE_VERIFY=1"
+         sh -c "SIDELANE_VERIFY=$OMPI_COMM_WORLD_RANK$PMI_RANK exec ${tests} funneled")
+
+  set(others ${SIDELANE_MPI_FAMILIES})
+  list(REMOVE_ITEM others ${family})
+  foreach(other IN LISTS others)
+    launch(wrong_layer 2 --fails --says "libsidelane-${other}.so is for" --mpi ${other} ${tests} funneled)
+  endforeach()
+
+  foreach(example blocks chain)
+    launch(example.${example} 3 --report ".offloaded == 0" $<TARGET_FILE:${example}-${family}>)
+  endforeach()
+
+  # mpif.h has no interfaces, so gfortran objects to one routine taking buffers of several types.
+  set(flags_header -fallow-argument-mismatch -w)
+  foreach(binding header module f08)
+    set(program ${CMAKE_CURRENT_BINARY_DIR}/fortran_${binding}-${family})
+    add_custom_command(OUTPUT ${program} DEPENDS ${programs}/collectives.F90
+                       COMMAND ${SIDELANE_MPIFORT_${family}} -DBINDING_${binding} ${flags_header} ${programs}/collectives.F90 -o ${program})
+    add_custom_target(build_fortran_${binding}-${family} ALL DEPENDS ${program})
+    launch(fortran.${binding} 3 --report ".offloaded == 18 and .passed_through == 0" ${all} ${program})
+  endforeach()
+endforeach()
+
+# Debian builds these programs' libraries for Open MPI, and its MPICH cannot spawn.
+option(SIDELANE_TEST_APPLICATIONS "Test FFTW, PETSc and mpi4py, which must be built for the Open MPI in use" ON)
+if("openmpi" IN_LIST SIDELANE_MPI_FAMILIES AND SIDELANE_TEST_APPLICATIONS)
+  set(family openmpi)
+  pkg_check_modules(petsc REQUIRED IMPORTED_TARGET PETSc)
+  add_executable(fftw_round_trip ${programs}/fftw_round_trip.c)
+  target_link_libraries(fftw_round_trip PRIVATE fftw3_mpi fftw3 m mpi_library_openmpi)
+  add_executable(petsc_pipecg ${programs}/petsc_pipecg.c)
+  target_link_libraries(petsc_pipecg PRIVATE PkgConfig::petsc mpi_library_openmpi)
+
+  contract(spawn 2 --report ".offloaded == 2 and .collectives.allreduce.reasons == {other_job: 2}")
+  foreach(ranks 2 3)
+    launch(fftw.${ranks} ${ranks} --report ".passed_through == 0 and (.collectives.alltoall // .collectives.alltoallv).offloaded > 0"
+           ${all} $<TARGET_FILE:fftw_round_trip>)
+  endforeach()
+  launch(petsc 4 --report ".collectives.allreduce.offloaded > 100" --as-plain iterations $<TARGET_FILE:petsc_pipecg>)
+  launch(petsc.verified 3 --report ".collectives.allreduce.offloaded > 100 and .verify_differences == 0" ${all} SIDELANE_VERIFY=1 $<TARGET_FILE:petsc_pipecg>)
+  launch(mpi4py 3 --report ".offloaded == 15 and .passed_through == 0" ${all} ${programs}/collectives.py)
+endif()

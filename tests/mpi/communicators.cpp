@@ -1,0 +1,166 @@
+// Communicators from every constructor, and the calls that pass through.
+#include <malloc.h>
+
+#include <array>
+#include <filesystem>
+
+#include "mpi/harness.hpp"
+
+namespace sidelane::test {
+namespace {
+
+void check_and_free(MPI_Comm& comm) {
+  if (comm == MPI_COMM_NULL) return;
+  check_sum(comm);
+  MPI_Comm_free(&comm);
+}
+
+// On a ring, each rank must hear from the one below.
+void check_ring(const World& world, MPI_Comm comm) {
+  std::array heard{-1, -1};
+  MPI_Request request{};
+  MPI_Ineighbor_allgather(&world.rank, 1, MPI_INT, heard.data(), 1, MPI_INT, comm, &request);
+  finish(request);
+  CHECK(heard[0] == (world.rank + world.size - 1) % world.size);
+}
+
+void check_topologies(const World& world) {
+  MPI_Comm comm{};
+  MPI_Comm row{};
+  MPI_Cart_create(MPI_COMM_WORLD, 2, std::array{world.size, 1}.data(), std::array{1, 0}.data(), 0, &comm);
+  MPI_Cart_sub(comm, std::array{1, 0}.data(), &row);
+  check_ring(world, row);
+  check_and_free(row);
+  check_and_free(comm);
+
+  std::vector<int> index;
+  std::vector<int> edges;
+  for (int rank = 0; rank < world.size; ++rank) {
+    edges.insert(edges.end(), {(rank + world.size - 1) % world.size, (rank + 1) % world.size});
+    index.push_back(2 * rank + 2);
+  }
+  MPI_Graph_create(MPI_COMM_WORLD, world.size, index.data(), edges.data(), 0, &comm);
+  check_ring(world, comm);
+  check_and_free(comm);
+
+  const int one = 1;
+  MPI_Dist_graph_create(MPI_COMM_WORLD, 1, &world.rank, &one, &edges[2 * world.rank + 1], &one, MPI_INFO_NULL, 0, &comm);
+  check_ring(world, comm);
+  check_and_free(comm);
+}
+
+MPI_Comm halves_joined(const World& world) {
+  MPI_Comm half{};
+  MPI_Comm inter{};
+  MPI_Comm_split(MPI_COMM_WORLD, world.rank % 2, 0, &half);
+  MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, 1 - world.rank % 2, 7, &inter);
+  MPI_Comm_free(&half);
+  return inter;
+}
+
+MPI_TEST(constructors) {
+  MPI_Comm comm{};
+  MPI_Group all{};
+  MPI_Group some{};
+  MPI_Comm_group(MPI_COMM_WORLD, &all);
+  MPI_Group_incl(all, 2, std::array{2, 0}.data(), &some);
+  check_sum(MPI_COMM_SELF);
+  MPI_Comm_create(MPI_COMM_WORLD, some, &comm);
+  check_and_free(comm);
+  if (world.rank == 0 || world.rank == 2) MPI_Comm_create_group(MPI_COMM_WORLD, some, 3, &comm);
+  check_and_free(comm);
+  MPI_Comm_split(MPI_COMM_WORLD, world.rank == 1 ? MPI_UNDEFINED : 0, 0, &comm);
+  check_and_free(comm);
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &comm);
+  check_and_free(comm);
+  MPI_Comm_dup_with_info(MPI_COMM_WORLD, MPI_INFO_NULL, &comm);
+  check_and_free(comm);
+  MPI_Comm inter = halves_joined(world);
+  MPI_Intercomm_merge(inter, world.rank % 2, &comm);
+  check_and_free(comm);
+  check_topologies(world);
+
+  // Rank 0 posts on the parent before its duplicate is ready, and the others after.
+  std::array<MPI_Request, 2> requests{};
+  MPI_Comm_idup(MPI_COMM_WORLD, &comm, requests.data());
+  if (world.rank != 0) finish(requests[0]);
+  MPI_Ibarrier(MPI_COMM_WORLD, &requests[1]);
+  MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE);
+  check_and_free(comm);
+}
+
+MPI_TEST(no_growth) {
+  const auto churn = [&](int count) {
+    for (int i = 0; i < count; ++i) {
+      MPI_Comm comm{};
+      MPI_Datatype type{};
+      MPI_Request request{};
+      std::array values{world.rank, 0, world.rank};
+      i % 2 == 0 ? MPI_Comm_dup(MPI_COMM_WORLD, &comm) : MPI_Comm_split(MPI_COMM_WORLD, 0, 0, &comm);
+      MPI_Type_vector(2, 1, 2, MPI_INT, &type);
+      MPI_Type_commit(&type);
+      MPI_Ibcast(values.data(), 1, type, 1, comm, &request);
+      MPI_Type_free(&type);
+      MPI_Comm_free(&comm);
+      finish(request);
+      CHECK((values == std::array{1, 0, 1}));
+    }
+    const struct mallinfo2 heap = mallinfo2();
+    return std::pair(heap.uordblks + heap.hblkhd, std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {}));
+  };
+  const auto before = churn(500);
+  const auto after = churn(5000);
+  CHECK_THAT(after.first < before.first + 5000UL * 16, "the heap grew by " + std::to_string(after.first - before.first));
+  CHECK(after.second == before.second);
+}
+
+MPI_TEST(pass_through) {
+  MPI_Op first{};
+  // NOLINTNEXTLINE(*-non-const-parameter)
+  MPI_Op_create([](void* in, void* inout, int* count, MPI_Datatype* /*type*/) { std::copy_n(static_cast<int*>(in), *count, static_cast<int*>(inout)); }, 0, &first);
+  const int mine = 10 + world.rank;
+  int result = 0;
+  MPI_Request request{};
+  MPI_Iallreduce(&mine, &result, 1, MPI_INT, first, MPI_COMM_WORLD, &request);
+  check_sum(MPI_COMM_WORLD);
+  finish(request);
+  MPI_Op_free(&first);
+  CHECK(result == 10);
+
+  MPI_Iallreduce(&mine, &result, 1, MPI_INT, MPI_MAX, halves_joined(world), &request);
+  finish(request);
+  CHECK(result == 11 - world.rank);
+
+  char letter = 'a';
+  MPI_Iallreduce(MPI_IN_PLACE, &letter, 1, MPI_CHAR, MPI_MAX, MPI_COMM_WORLD, &request);
+  finish(request);
+  MPI_Bcast(&letter, 1, MPI_CHAR, 0, MPI_COMM_WORLD);
+  CHECK(letter == 'a');
+}
+
+MPI_TEST(spawn) {
+  MPI_Comm other{};
+  MPI_Comm both{};
+  MPI_Comm_get_parent(&other);
+  const bool is_child = other != MPI_COMM_NULL;
+  std::array<char*, 2> arguments{world.arguments[1], nullptr};
+  if (!is_child) MPI_Comm_spawn(world.arguments[0], arguments.data(), 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE);
+  MPI_Intercomm_merge(other, is_child ? 1 : 0, &both);
+  check_and_free(both);
+  check_sum(MPI_COMM_WORLD);
+  MPI_Comm_disconnect(&other);
+}
+
+// As PETSc and HDF5 do.
+MPI_TEST(collective_in_finalize) {
+  int key = 0;
+  const auto on_delete = [](MPI_Comm, int, void*, void*) {
+    check_sum(MPI_COMM_WORLD);
+    return MPI_SUCCESS;
+  };
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &key, nullptr);
+  MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
+}
+
+}  // namespace
+}  // namespace sidelane::test

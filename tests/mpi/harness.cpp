@@ -1,0 +1,50 @@
+#include "mpi/harness.hpp"
+
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+
+namespace sidelane::test {
+namespace {
+
+auto& registry() {
+  static std::map<std::string, std::pair<void (*)(const World&), int>> tests;
+  return tests;
+}
+
+}  // namespace
+
+Registered::Registered(const char* name, void (*body)(const World&), int thread_level) noexcept { registry()[name] = {body, thread_level}; }
+
+void fail(const char* file, int line, const std::string& what) {
+  std::fprintf(stderr, "%s:%d: failed: %s\n", file, line, what.c_str());
+  std::_Exit(1);
+}
+
+void check_sum(MPI_Comm comm, int count) {
+  int rank = 0;
+  int size = 0;
+  MPI_Comm_rank(comm, &rank);
+  MPI_Comm_size(comm, &size);
+  std::vector<int> values(count, rank + 1);
+  MPI_Request request{};
+  MPI_Iallreduce(MPI_IN_PLACE, values.data(), count, MPI_INT, MPI_SUM, comm, &request);
+  CHECK(finish(request) == MPI_SUCCESS && all_equal(values, size * (size + 1) / 2));
+}
+
+}  // namespace sidelane::test
+
+int main(int argc, char** argv) {
+  using namespace sidelane::test;
+  CHECK_THAT(argc > 1 && registry().contains(argv[1]), "usage: mpi_tests NAME [ARGUMENT...]");
+  const auto [body, level] = registry()[argv[1]];
+  World world{0, 0, argv};
+  int provided = -1;
+  level == MPI_THREAD_SINGLE ? MPI_Init(&argc, &argv) : MPI_Init_thread(&argc, &argv, level, &provided);
+  MPI_Query_thread(&provided);
+  CHECK(provided == level);
+  MPI_Comm_rank(MPI_COMM_WORLD, &world.rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &world.size);
+  body(world);
+  return MPI_Finalize();
+}

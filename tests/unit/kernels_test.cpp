@@ -1,0 +1,170 @@
+#include "reduce/kernels.hpp"
+
+#include <gtest/gtest.h>
+#include <hwy/targets.h>
+
+#include <cfenv>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+namespace sidelane::test {
+namespace {
+
+template <class T>
+std::vector<T> reduced(Type type, Op op, const std::vector<T>& left, const std::vector<T>& right) {
+  // Off by one byte, in place, and with a guard behind.
+  const std::size_t bytes = left.size() * sizeof(T);
+  std::vector<std::byte> work(bytes + 2, std::byte{0x5a});
+  std::copy_n(reinterpret_cast<const std::byte*>(left.data()), bytes, &work[1]);
+  core::Reducer(type, op)(&work[1], reinterpret_cast<const std::byte*>(right.data()), &work[1], bytes);
+  EXPECT_EQ(work.back(), std::byte{0x5a});
+  std::vector<T> result(left.size());
+  std::copy_n(&work[1], bytes, reinterpret_cast<std::byte*>(result.data()));
+  return result;
+}
+
+class Kernels : public testing::TestWithParam<std::int64_t> {
+ protected:
+  void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
+  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+
+  template <class T>
+  void check(Type type, Op op, const auto& draw, const auto& expected) {
+    for (const std::size_t count : {0, 1, 7, 64, 199}) {
+      std::vector<T> left(count);
+      std::vector<T> right(count);
+      std::vector<T> wanted(count);
+      for (std::size_t i = 0; i < count; ++i) {
+left[i] = draw();
+right[i] = draw();
+wanted[i] = static_cast<T>(expected(left[i], right[i]));
+}
+      EXPECT_TRUE(reduced(type, op, left, right) == wanted) << core::traits(type).name << " " << core::name(op) << " " << count;
+    }
+  }
+
+  template <class T>
+  void check_order(Type type, const auto& draw) {
+    check<T>(type, Op::min, draw, [](T a, T b) { return std::min(a, b); });
+    check<T>(type, Op::max, draw, [](T a, T b) { return std::max(a, b); });
+  }
+
+  template <class T>
+  void check_integer(Type type) {
+    using Wide = std::uint64_t;
+    const auto draw = [&] { return static_cast<T>(random_() % 3 == 0 ? 0 : random_()); };
+    check_order<T>(type, draw);
+    check<T>(type, Op::sum, draw, std::plus<Wide>());
+    check<T>(type, Op::prod, draw, std::multiplies<Wide>());
+    check<T>(type, Op::band, draw, std::bit_and<Wide>());
+    check<T>(type, Op::bor, draw, std::bit_or<Wide>());
+    check<T>(type, Op::bxor, draw, std::bit_xor<Wide>());
+    check<T>(type, Op::land, draw, std::logical_and());
+    check<T>(type, Op::lor, draw, std::logical_or());
+    check<T>(type, Op::lxor, draw, std::not_equal_to<bool>());
+  }
+
+  template <class T>
+  void check_floating(Type real, Type complex) {
+    const auto draw = [&] { return static_cast<T>(static_cast<int>(random_() % 2001) - 1000) / 8; };
+    check_order<T>(real, draw);
+    check<T>(real, Op::sum, draw, std::plus());
+    check<T>(real, Op::prod, draw, std::multiplies());
+    using Pair = std::array<T, 2>;
+    const auto draw_pair = [&] { return Pair{draw(), draw()}; };
+    check<Pair>(complex, Op::sum, draw_pair, [](Pair a, Pair b) { return Pair{a[0] + b[0], a[1] + b[1]}; });
+    check<Pair>(complex, Op::prod, draw_pair, [](Pair a, Pair b) { return Pair{a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]}; });
+  }
+
+ private:
+  std::mt19937_64 random_{1};
+};
+
+TEST_P(Kernels, Integers) {
+  check_integer<std::int8_t>(Type::int8);
+  check_integer<std::int16_t>(Type::int16);
+  check_integer<std::int32_t>(Type::int32);
+  check_integer<std::int64_t>(Type::int64);
+  check_integer<std::uint8_t>(Type::uint8);
+  check_integer<std::uint16_t>(Type::uint16);
+  check_integer<std::uint32_t>(Type::uint32);
+  check_integer<std::uint64_t>(Type::uint64);
+}
+
+TEST_P(Kernels, RealsAndComplexNumbers) {
+  check_floating<float>(Type::float32, Type::complex_float32);
+  check_floating<double>(Type::float64, Type::complex_float64);
+  check_floating<long double>(Type::long_double, Type::complex_long_double);
+  check_floating<core::Float128>(Type::float128, Type::complex_float128);
+}
+
+// A 16-bit format by its definition.
+struct Format {
+  Type type;
+  int fraction_bits;
+
+  [[nodiscard]] int bias() const { return (1 << (14 - fraction_bits)) - 1; }
+  [[nodiscard]] double value(std::uint16_t bits) const {
+    const int exponent = (bits & 0x7fff) >> fraction_bits;
+    const int fraction = bits & ((1 << fraction_bits) - 1);
+    double magnitude = std::ldexp(fraction + (exponent > 0 ? 1 << fraction_bits : 0), std::max(exponent, 1) - bias() - fraction_bits);
+    if (exponent == 2 * bias() + 1) magnitude = fraction == 0 ? INFINITY : NAN;
+    return bits >= 0x8000 ? -magnitude : magnitude;
+  }
+  [[nodiscard]] double rounded(double exact) const {
+    if (exact == 0 || !std::isfinite(exact)) return exact;
+    const double step = std::ldexp(1, std::max(std::ilogb(exact), 1 - bias()) - fraction_bits);
+    const double nearest = std::nearbyint(exact / step) * step;
+    return std::abs(nearest) >= std::ldexp(2, bias()) ? exact * INFINITY : nearest;
+  }
+};
+
+TEST_P(Kernels, SixteenBitFloatsRoundToNearestEven) {
+  std::vector<std::uint16_t> all(65536);
+  std::iota(all.begin(), all.end(), 0);
+  std::vector<std::uint16_t> others = all;
+  std::shuffle(others.begin(), others.end(), std::mt19937(2));
+  for (const Format format : {Format{Type::float16, 10}, Format{Type::bfloat16, 7}}) {
+    for (const Op op : {Op::sum, Op::prod, Op::min, Op::max}) {
+      const std::vector<std::uint16_t> result = reduced(format.type, op, all, others);
+      for (std::size_t i = 0; i < all.size(); ++i) {
+        const double a = format.value(all[i]);
+        const double b = format.value(others[i]);
+        const double wanted = format.rounded(std::array{a + b, a * b, std::min(a, b), std::max(a, b)}.at(static_cast<int>(op)));
+        const double got = format.value(result[i]);
+        ASSERT_TRUE(got == wanted || (std::isnan(got) && std::isnan(wanted))) << a << " " << core::name(op) << " " << b << " gave " << got;
+      }
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(InstructionSets, Kernels, testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
+                         [](const auto& target) { return hwy::TargetName(target.param); });
+
+TEST(Reductions, AreDefinedExactlyWhereMpiDefinesThem) {
+  for (int type = 0; type < std::ssize(core::type_traits); ++type) {
+    std::string_view allowed = "minloc maxloc ";
+    if (type <= SIDELANE_COMPLEX_FLOAT128) allowed = "sum prod ";
+    if (type <= SIDELANE_FLOAT128) allowed = "sum prod min max ";
+    if (type <= SIDELANE_UINT64) allowed = "sum prod min max land lor lxor band bor bxor ";
+    if (type == SIDELANE_BOOL) allowed = "land lor lxor ";
+    if (type == SIDELANE_BYTE) allowed = "band bor bxor ";
+    std::string found;
+    for (int op = 0; op < std::ssize(core::op_names); ++op) {
+      if (core::find_kernel(Type{type}, Op{op}) != nullptr) found.append(core::name(Op{op})).append(" ");
+    }
+    EXPECT_EQ(found, allowed) << core::traits(Type{type}).name;
+  }
+}
+
+TEST(Reductions, IgnoreAndKeepTheCallersRoundingMode) {
+  std::fesetround(FE_UPWARD);
+  const std::vector<double> sum = reduced<double>(Type::float64, Op::sum, {1.0}, {1e-30});
+  EXPECT_EQ(std::fegetround(), FE_UPWARD);
+  std::fesetround(FE_TONEAREST);
+  EXPECT_EQ(sum[0], 1.0);
+}
+
+}  // namespace
+}  // namespace sidelane::test

@@ -1,0 +1,114 @@
+// Selection, and the costs that the algorithms' files state.
+#include "algorithms/selection.hpp"
+
+#include "schedule/loggp.hpp"
+#include "support/ranks.hpp"
+#include "support/scenarios.hpp"
+
+namespace sidelane::test {
+namespace {
+
+using core::Collective;
+using core::KiB;
+using core::MiB;
+using testing::HasSubstr;
+
+std::vector<int> in_hosts_of(int per_host, int ranks) {
+  std::vector<int> labels(ranks);
+  for (int rank = 0; rank < ranks; ++rank) labels[rank] = rank / per_host;
+  return labels;
+}
+
+// Also checks that all ranks choose alike.
+std::string_view chosen(const core::Selection& selection, Collective collective, std::uint64_t bytes, int ranks, int per_host = 1) {
+  const core::Scenario scenario = plan_scenario({collective, in_hosts_of(per_host, ranks), 1, false, bytes}, *algorithms_for(collective)[0]);
+  const auto choice = [&](const core::RankPlan& plan) { return selection.choose(plan.shape, *plan.team.hosts).name; };
+  for (const core::RankPlan& plan : scenario) EXPECT_EQ(choice(plan), choice(scenario[0]));
+  return choice(scenario[0]);
+}
+
+TEST(Selection, IsTheSameOnAllRanksForEveryCollective) {
+  for (std::size_t i = 0; i <= static_cast<std::size_t>(Collective::exscan); ++i) {
+    for (const std::uint64_t bytes : {0UL, 200UL, 20 * KiB, 3 * MiB}) EXPECT_NE(chosen(core::Selection(), static_cast<Collective>(i), bytes, 17), "");
+  }
+}
+
+TEST(Selection, GoesFromLatencyToBandwidth) {
+  const core::Selection table;
+  EXPECT_EQ(chosen(table, Collective::alltoall, 8, 16), "bruck");
+  EXPECT_EQ(chosen(table, Collective::alltoall, 8, 16, 4), "host_aware");
+  EXPECT_EQ(chosen(table, Collective::alltoall, 64 * KiB, 16), "pairwise");
+  EXPECT_EQ(chosen(table, Collective::alltoallv, 8, 16), "pairwise");
+  EXPECT_EQ(chosen(table, Collective::allreduce, 8, 16), "recursive_doubling");
+  EXPECT_EQ(chosen(table, Collective::allreduce, 256 * KiB, 16), "rabenseifner");
+  EXPECT_EQ(chosen(table, Collective::allreduce, 16 * MiB, 16), "ring");
+}
+
+TEST(Selection, OverridesApplyInOrderAndWithinTheirRanges) {
+  const core::Selection selection("Allreduce:1k-1MiB=ring, allreduce : 2M- = recursive-doubling;allreduce:-4K=rabenseifner");
+  EXPECT_EQ(chosen(selection, Collective::allreduce, 1023, 4), "rabenseifner");
+  EXPECT_EQ(chosen(selection, Collective::allreduce, 1024, 4), "ring");
+  EXPECT_EQ(chosen(selection, Collective::allreduce, 2 * MiB, 4), "recursive_doubling");
+  EXPECT_EQ(chosen(selection, Collective::bcast, 1024, 4), "knomial");
+}
+
+TEST(Selection, ExplainsABadOverride) {
+  const auto error = [](std::string_view text) { return error_of([&] { core::Selection{text}; }); };
+  EXPECT_THAT(error("alreduce=ring"), HasSubstr("did you mean 'allreduce'?"));
+  EXPECT_THAT(error("allreduce=rnig"), HasSubstr("did you mean 'ring'?"));
+  EXPECT_THAT(error("alltoallv=bruck"), HasSubstr("'bruck' is not one of pairwise"));
+  EXPECT_THAT(error("ring"), HasSubstr("write COLLECTIVE=ALGORITHM"));
+  EXPECT_THAT(error("bcast:4K=knomial"), HasSubstr("write the range like"));
+  EXPECT_THAT(error("bcast:4K-1K=knomial"), HasSubstr("the range is empty"));
+}
+
+TEST(HostAware, AlltoallSendsOneMessageBetweenEachTwoHosts) {
+  const Sketch sketch{Collective::alltoall, {0, 1, 2, 0, 1, 2, 0, 1, 0, 3}};
+  std::map<std::pair<int, int>, int> messages;
+  for (const core::RankPlan& plan : plan_scenario(sketch, find_algorithm(sketch.collective, "host_aware"))) {
+    for (const core::Step& step : plan.schedule.steps()) {
+      const std::pair hosts(sketch.hosts[plan.team.rank], sketch.hosts[step.peer]);
+      if (step.action == core::Action::send && hosts.first != hosts.second) ++messages[hosts];
+    }
+  }
+  EXPECT_THAT(messages, testing::AllOf(testing::SizeIs(4 * 3), testing::Each(testing::Pair(testing::_, 1))));
+}
+
+TEST(HostAware, BcastAndAllreduceUseOneRankOfEachHost) {
+  for (const Collective collective : {Collective::bcast, Collective::allreduce}) {
+    const Sketch sketch{collective, {0, 1, 2, 0, 1, 2, 0, 1, 0, 3}, 7};
+    std::map<int, int> talkers;
+    for (const core::RankPlan& plan : plan_scenario(sketch, find_algorithm(collective, "host_aware"))) {
+      const int host = sketch.hosts[plan.team.rank];
+      const auto crosses = [&](const core::Step& step) { return step.has_peer() && sketch.hosts[step.peer] != host; };
+      if (std::any_of(plan.schedule.steps().begin(), plan.schedule.steps().end(), crosses)) ++talkers[host];
+    }
+    EXPECT_THAT(talkers, testing::AllOf(testing::SizeIs(4), testing::Each(testing::Pair(testing::_, 1))));
+  }
+}
+
+core::Prediction predict(Collective collective, std::string_view algorithm, std::uint64_t bytes, int ranks, core::Link network) {
+  const Sketch sketch{collective, in_hosts_of(1, ranks), 0, false, bytes};
+  return simulate(plan_scenario(sketch, find_algorithm(collective, algorithm)), {network, {}, 0});
+}
+
+TEST(LogGP, ABarrierTakesALatencyAndTwoOverheadsARound) {
+  const core::Prediction cost = predict(Collective::barrier, "dissemination", 0, 64, {5, 1, 0, 0, 1024});
+  EXPECT_DOUBLE_EQ(cost.seconds, 6 * (5 + 2 * 1));
+  EXPECT_EQ(cost.steps, 12);
+  EXPECT_EQ(cost.connections, 11);  // 32 up is 32 down
+}
+
+TEST(LogGP, BandwidthAlgorithmsTakeTheTimeOfTheirBytes) {
+  const core::Link only_bandwidth{0, 0, 0, 1, 0};
+  for (const std::string_view algorithm : {"ring", "rabenseifner"}) {
+    const core::Prediction cost = predict(Collective::allreduce, algorithm, 8 * MiB, 8, only_bandwidth);
+    EXPECT_EQ(cost.bytes_sent, 14 * MiB);
+    EXPECT_DOUBLE_EQ(cost.seconds, 14.0 * MiB);
+  }
+  EXPECT_DOUBLE_EQ(predict(Collective::gather, "linear", MiB, 8, only_bandwidth).seconds, 7.0 * MiB);
+  EXPECT_DOUBLE_EQ(predict(Collective::bcast, "pipelined", 8 * MiB, 8, only_bandwidth).seconds, 8.0 * MiB + 6 * 256 * KiB);
+}
+
+}  // namespace
+}  // namespace sidelane::test

@@ -1,0 +1,100 @@
+// The parts of the transports that need no peer.
+#include <deque>
+#include <random>
+
+#include "engine/cores.hpp"
+#include "engine/slot_table.hpp"
+#include "support/ranks.hpp"
+#include "transport/fabric/choice.hpp"
+#include "transport/shm/ring.hpp"
+
+namespace sidelane::test {
+namespace {
+
+using core::Candidate;
+
+TEST(Ring, KeepsFramesWholeAndInOrderAcrossManyLaps) {
+  const core::Mapping memory(core::Ring::header_bytes + 1024);
+  core::RingWriter writer(memory.span());
+  core::RingReader reader(memory.span());
+  std::mt19937 random(3);
+  std::deque<std::vector<std::byte>> queued;
+  int refusals = 0;
+  for (int i = 0; i < 100000; ++i) {
+    const std::vector frame(1 + random() % 330, static_cast<std::byte>(random()));
+    if (random() % 2 == 0) {
+      const std::span<const std::byte> oldest = reader.peek();
+      ASSERT_EQ(oldest.empty(), queued.empty());
+      if (oldest.empty()) continue;
+      ASSERT_EQ(std::vector(oldest.begin(), oldest.end()), queued.front());
+      reader.pop(oldest);
+      queued.pop_front();
+    } else if (std::byte* room = writer.reserve(frame.size())) {
+      std::copy(frame.begin(), frame.end(), room);
+      writer.commit(frame.size());
+      queued.push_back(frame);
+    } else {
+      ASSERT_FALSE(queued.empty()) << "an empty ring must have room";
+      ++refusals;
+    }
+  }
+  EXPECT_GT(refusals, 1000);
+}
+
+TEST(SlotTable, RefusesStaleTokensAlsoWhenSequenceNumbersWrap) {
+  core::SlotTable<int> table;
+  core::Token stale = table.insert(0);
+  for (int i = 1; i < 1000; ++i) {
+    table.erase(stale);
+    const core::Token fresh = table.insert(i);
+    ASSERT_EQ(table.find(stale), nullptr);
+    ASSERT_EQ(*table.find(fresh), i);
+    stale = fresh;
+  }
+}
+
+std::vector<Candidate> host(const std::string& subnet, int number, bool has_verbs) {
+  const std::string end = std::to_string(number);
+  std::vector<Candidate> candidates{{"tcp;ofi_rxm", subnet + "0/24", "eth0", subnet + end},
+                                    {"net", "127.0.0.1/32", "lo", "127.0.0.1", true},
+                                    {"net", "172.17.0.0/16", "docker0", "172.17.0.1"},
+                                    {"net", subnet + "0/24", "eth0", subnet + end}};
+  if (has_verbs) candidates.push_back({"verbs;ofi_rxm", "IB-0xfe80", "mlx5_0", "10.9.0." + end});
+  return core::parse_candidates(serialize(candidates));
+}
+
+std::string choice(const std::vector<std::vector<Candidate>>& all, const std::vector<int>& hosts = {0, 1}) {
+  const Candidate& chosen = all[1][choose_candidate(all, hosts, 1)];
+  return chosen.provider + " on " + chosen.interface;
+}
+
+TEST(ProviderChoice, PrefersRdmaIfAllHostsHaveIt) {
+  EXPECT_EQ(choice({host("10.0.0.", 1, true), host("10.0.0.", 2, true)}), "verbs;ofi_rxm on mlx5_0");
+  EXPECT_EQ(choice({host("10.0.0.", 1, false), host("10.0.0.", 2, true)}), "net on eth0");
+}
+
+TEST(ProviderChoice, SkipsAddressesThatSeveralHostsHave) {
+  EXPECT_EQ(choice({host("10.0.0.", 1, false), host("10.0.1.", 1, false)}), "net on eth0");
+  const std::vector<Candidate> loopback_only{host("", 0, false)[1]};
+  EXPECT_THAT(error_of([&] { choice({loopback_only, loopback_only}); }), testing::HasSubstr("no libfabric provider joins all hosts"));
+}
+
+TEST(ProviderChoice, UsesLoopbackOnOneHost) {
+  EXPECT_EQ(choice({host("10.0.0.", 1, false), host("10.0.0.", 1, false)}, {0, 0}), "net on lo");
+}
+
+cpu_set_t cores(std::initializer_list<int> numbers) {
+  cpu_set_t set;
+  CPU_ZERO(&set);
+  for (const int number : numbers) CPU_SET(number, &set);
+  return set;
+}
+
+TEST(Cores, AreSpareIfTheyAreTheJobsAndNoRanks) {
+  const cpu_set_t spare = core::spare_cores(cores({0, 1, 2, 3}), std::array{cores({0}), cores({2, 5})});
+  const cpu_set_t expected = cores({1, 3});
+  EXPECT_TRUE(CPU_EQUAL(&spare, &expected));
+}
+
+}  // namespace
+}  // namespace sidelane::test
