@@ -16,8 +16,10 @@ int main(int argc, char** argv) {
 
   int64_t value = 0;
   const sidelane_buffer buffer = {.data = &value, .count = 1, .type = SIDELANE_INT64};
-  const sidelane_call sum = {.collective = SIDELANE_ALLREDUCE, .receive = buffer, .in_place = 1, .op = SIDELANE_SUM};
-  const sidelane_call scan = {.collective = SIDELANE_SCAN, .receive = buffer, .in_place = 1, .op = SIDELANE_SUM};
+  const sidelane_call sum = {
+      .collective = SIDELANE_ALLREDUCE, .receive = buffer, .in_place = 1, .op = SIDELANE_SUM};
+  const sidelane_call scan = {
+      .collective = SIDELANE_SCAN, .receive = buffer, .in_place = 1, .op = SIDELANE_SUM};
   sidelane_request* filled = NULL;
   sidelane_request* summed = NULL;
   sidelane_request* scanned = NULL;

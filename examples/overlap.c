@@ -1,6 +1,6 @@
-/* How much of an MPI_Ialltoall is hidden behind other work? This is plain MPI: run it with and without Sidelane.
- *   overlap WORK_MILLISECONDS
- * Prints the collective's time alone, the time that it adds to the work, and the share that is hidden. */
+/* How much of an MPI_Ialltoall is hidden behind other work? This is plain MPI: run it with and without
+ * Sidelane. overlap WORK_MILLISECONDS Prints the collective's time alone, the time that it adds to the work,
+ * and the share that is hidden. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,9 +11,13 @@ enum { COUNT = 1 << 20, ROUNDS = 7 };
 static int rank, ranks;
 static long *sent, *received;
 
-static long value(long round, long from, long to, long i) { return ((round * ranks + from) * ranks + to) * COUNT + i; }
+static long value(long round, long from, long to, long i) {
+  return ((round * ranks + from) * ranks + to) * COUNT + i;
+}
 
-static int ascending(const void* a, const void* b) { return (*(const double*)a > *(const double*)b) - (*(const double*)a < *(const double*)b); }
+static int ascending(const void* a, const void* b) {
+  return (*(const double*)a > *(const double*)b) - (*(const double*)a < *(const double*)b);
+}
 
 /* Seconds spent posting and waiting, on the slowest rank. */
 static double exchange(long round, long work_ms) {
@@ -60,7 +64,8 @@ int main(int argc, char** argv) {
 
   const double alone = median_ms(0);
   const double exposed = median_ms(work_ms);
-  if (rank == 0) printf("%12.2f%14.2f%9.0f%%\n", alone, exposed, exposed < alone ? 100 * (1 - exposed / alone) : 0);
+  if (rank == 0)
+    printf("%12.2f%14.2f%9.0f%%\n", alone, exposed, exposed < alone ? 100 * (1 - exposed / alone) : 0);
   free(sent);
   free(received);
   return MPI_Finalize();

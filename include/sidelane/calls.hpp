@@ -21,8 +21,10 @@ template <Type type>
 using Is = std::integral_constant<Type, type>;
 
 template <class T>
-requires std::is_integral_v<T> struct TypeOf<T>
-    : Is<Type{(std::is_signed_v<T> ? SIDELANE_INT8 : SIDELANE_UINT8) + std::countr_zero(sizeof(T))}> {};
+requires std::is_integral_v<T>
+struct TypeOf<T>
+    : Is<Type{(std::is_signed_v<T> ? SIDELANE_INT8 : SIDELANE_UINT8) + std::countr_zero(sizeof(T))}> {
+};
 // clang-format off
 template <> struct TypeOf<std::byte> : Is<Type::byte> {};
 template <> struct TypeOf<bool> : Is<Type::boolean> {};
@@ -46,7 +48,8 @@ template <> struct TypeOf<Located<double, double>> : Is<Type::float64_float64> {
 template <class Range>
 using SpanOf = decltype(std::span(std::declval<Range>()));
 template <class Range>
-concept Lasting = std::is_lvalue_reference_v<Range> || std::is_same_v<std::remove_cv_t<Range>, SpanOf<Range&>>;
+concept Lasting =
+    std::is_lvalue_reference_v<Range> || std::is_same_v<std::remove_cv_t<Range>, SpanOf<Range&>>;
 
 }  // namespace detail
 
@@ -91,7 +94,8 @@ namespace detail {
 inline Call call(sidelane_collective collective, Input send, Output receive, int root = 0, Op op = {},
                  Blocks sent = {}, Blocks received = {}) {
   const int in_place = send.is_in_place() || receive.is_in_place() ? 1 : 0;
-  return {collective, send.divided(sent), receive.divided(received), in_place, root, static_cast<sidelane_op>(op)};
+  return {collective, send.divided(sent),          receive.divided(received), in_place,
+          root,       static_cast<sidelane_op>(op)};
 }
 
 }  // namespace detail
@@ -134,7 +138,9 @@ inline Call reduce_scatter(Input send, Blocks sent, Output receive, Op op) {
 inline Call reduce_scatter_block(Input send, Output receive, Op op) {
   return detail::call(SIDELANE_REDUCE_SCATTER_BLOCK, send, receive, 0, op);
 }
-inline Call scan(Input send, Output receive, Op op) { return detail::call(SIDELANE_SCAN, send, receive, 0, op); }
+inline Call scan(Input send, Output receive, Op op) {
+  return detail::call(SIDELANE_SCAN, send, receive, 0, op);
+}
 inline Call exscan(Input send, Output receive, Op op) {
   return detail::call(SIDELANE_EXSCAN, send, receive, 0, op);
 }

@@ -1,5 +1,6 @@
 /* Sidelane's C API. docs/api.md describes it; sidelane.hpp wraps it for C++20.
- * Every function may be called from any thread. Posts to one team must come in the same order on all ranks. */
+ * Every function may be called from any thread. Posts to one team must come in the same order on all ranks.
+ */
 #ifndef SIDELANE_SIDELANE_H
 #define SIDELANE_SIDELANE_H
 

@@ -118,9 +118,9 @@ class Team {
   }
   Team with_neighbors(std::span<const int> sources, std::span<const int> destinations) {
     sidelane_team* graph = nullptr;
-    detail::check(sidelane_team_with_neighbors(handle_.get(), sources.data(), static_cast<int>(sources.size()),
-                                               destinations.data(), static_cast<int>(destinations.size()),
-                                               &graph));
+    detail::check(sidelane_team_with_neighbors(handle_.get(), sources.data(),
+                                               static_cast<int>(sources.size()), destinations.data(),
+                                               static_cast<int>(destinations.size()), &graph));
     return {graph, sidelane_team_free};
   }
 

@@ -1,5 +1,5 @@
-// Binomial gather and scatter: each rank holds its subtree's blocks, numbered from the root, in scratch space.
-// Steps: ceil(log2 P). Bytes: (P - 1) n at the root; a block travels up to log2 P times.
+// Binomial gather and scatter: each rank holds its subtree's blocks, numbered from the root, in scratch
+// space. Steps: ceil(log2 P). Bytes: (P - 1) n at the root; a block travels up to log2 P times.
 #include "algorithms/algorithms.hpp"
 #include "algorithms/peers.hpp"
 
@@ -8,11 +8,15 @@ namespace {
 
 struct Subtree {
   Subtree(Builder& build, const Problem& problem)
-      : tree(knomial_tree(Group(problem, problem.shape.root), 2)), block(problem.shape.agreed_bytes()),
-        all(build.scratch(tree.subtree * block)), before_root(problem.shape.root * block) {}
+      : tree(knomial_tree(Group(problem, problem.shape.root), 2)),
+        block(problem.shape.agreed_bytes()),
+        all(build.scratch(tree.subtree * block)),
+        before_root(problem.shape.root * block) {}
 
   [[nodiscard]] Range own() const { return all.slice(0, block); }
-  [[nodiscard]] Range of(const Tree::Child& child) const { return all.slice(child.distance * block, child.subtree * block); }
+  [[nodiscard]] Range of(const Tree::Child& child) const {
+    return all.slice(child.distance * block, child.subtree * block);
+  }
   // At the root: the blocks of the ranks above it, and then of those below.
   [[nodiscard]] Range above_root() const { return all.slice(block, all.bytes - before_root - block); }
   [[nodiscard]] Range below_root() const { return all.slice(all.bytes - before_root, before_root); }
@@ -49,8 +53,10 @@ void binomial_scatter(Builder& build, const Problem& problem) {
     build.copy(input.slice(0, held.before_root), held.below_root());
   }
   const auto& children = held.tree.children;
-  for (auto child = children.rbegin(); child != children.rend(); ++child) build.send(child->rank, held.of(*child));
-  if (!problem.shape.in_place) build.copy(held.tree.parent ? held.own() : problem.input(problem.rank), problem.output());
+  for (auto child = children.rbegin(); child != children.rend(); ++child)
+    build.send(child->rank, held.of(*child));
+  if (!problem.shape.in_place)
+    build.copy(held.tree.parent ? held.own() : problem.input(problem.rank), problem.output());
 }
 
 }  // namespace sidelane::core

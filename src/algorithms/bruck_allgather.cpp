@@ -1,6 +1,6 @@
-// Bruck's allgather. In round k a rank has the 2^k blocks from its own on, sends them 2^k ranks down, and gets as
-// many from above. The blocks stay in their final places, so a run that wraps round goes as two messages.
-// Steps: ceil(log2 P). Bytes: (P - 1) n.
+// Bruck's allgather. In round k a rank has the 2^k blocks from its own on, sends them 2^k ranks down, and
+// gets as many from above. The blocks stay in their final places, so a run that wraps round goes as two
+// messages. Steps: ceil(log2 P). Bytes: (P - 1) n.
 #include <array>
 
 #include "algorithms/algorithms.hpp"

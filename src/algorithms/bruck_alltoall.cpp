@@ -1,6 +1,6 @@
-// Bruck's all-to-all. Block i of the working array must travel i ranks up. In round k, all blocks whose number has
-// bit k set travel 2^k ranks, in one message. For small blocks, where messages cost more than bytes.
-// Steps: ceil(log2 P). Bytes: about n (P / 2) log2 P.
+// Bruck's all-to-all. Block i of the working array must travel i ranks up. In round k, all blocks whose
+// number has bit k set travel 2^k ranks, in one message. For small blocks, where messages cost more than
+// bytes. Steps: ceil(log2 P). Bytes: about n (P / 2) log2 P.
 #include "algorithms/algorithms.hpp"
 #include "algorithms/peers.hpp"
 
@@ -29,13 +29,15 @@ void bruck_alltoall(Builder& build, const Problem& problem) {
       }
       return packed;
     };
-    const std::uint64_t bytes = for_each_run([&](Range run, auto at) { build.copy(run, outgoing.slice(at, run.bytes)); });
+    const std::uint64_t bytes =
+        for_each_run([&](Range run, auto at) { build.copy(run, outgoing.slice(at, run.bytes)); });
     build.send(ring[problem.rank + distance], outgoing.slice(0, bytes));
     build.receive(ring[problem.rank - distance], incoming.slice(0, bytes));
     for_each_run([&](Range run, auto at) { build.copy(incoming.slice(at, run.bytes), run); });
   }
 
-  for (int i = 0; i < problem.size; ++i) build.copy(work.slice(i * block, block), problem.output(ring[problem.rank - i]));
+  for (int i = 0; i < problem.size; ++i)
+    build.copy(work.slice(i * block, block), problem.output(ring[problem.rank - i]));
 }
 
 }  // namespace sidelane::core

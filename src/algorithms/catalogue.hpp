@@ -15,7 +15,8 @@ struct Algorithm {
   bool needs_equal_blocks = false;
 
   [[nodiscard]] bool runs(Collective collective) const {
-    return traits(collective).pattern == pattern && (!needs_equal_blocks || traits(collective).form == Form::regular);
+    return traits(collective).pattern == pattern &&
+           (!needs_equal_blocks || traits(collective).form == Form::regular);
   }
   [[nodiscard]] Schedule plan(const Problem& problem) const;
 };

@@ -1,6 +1,6 @@
-// Broadcast and allreduce in two levels: one leader of each host talks to the network, and a tree within the host
-// does the rest. The data enters each host once, however the ranks are placed.
-// Steps and bytes on the network: those of the flat algorithm on H ranks.
+// Broadcast and allreduce in two levels: one leader of each host talks to the network, and a tree within the
+// host does the rest. The data enters each host once, however the ranks are placed. Steps and bytes on the
+// network: those of the flat algorithm on H ranks.
 #include "algorithms/algorithms.hpp"
 #include "algorithms/phases.hpp"
 
@@ -9,7 +9,8 @@ namespace {
 
 struct Levels {
   Levels(const Problem& problem, int root)
-      : leaders(host_leaders(*problem.team.hosts, root)), host(problem.team.hosts->of(problem.rank)),
+      : leaders(host_leaders(*problem.team.hosts, root)),
+        host(problem.team.hosts->of(problem.rank)),
         local(problem.team.hosts->members(host), problem.rank, leaders[host]) {}
 
   [[nodiscard]] bool leads() const { return local.me() == 0; }
@@ -31,7 +32,8 @@ void host_aware_bcast(Builder& build, const Problem& problem) {
   Tree tree = knomial_tree(levels.local, bcast_radix);
   if (levels.leads()) {
     const Group leaders(levels.leaders, problem.rank, problem.shape.root);
-    const Tree across = fills_pipeline(problem, leaders) ? chain(leaders) : knomial_tree(leaders, bcast_radix);
+    const Tree across =
+        fills_pipeline(problem, leaders) ? chain(leaders) : knomial_tree(leaders, bcast_radix);
     tree.parent = across.parent;
     tree.children.insert(tree.children.end(), across.children.begin(), across.children.end());
   }

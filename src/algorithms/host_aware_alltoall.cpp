@@ -1,7 +1,7 @@
-// All-to-all of small blocks with one message between each two hosts. The ranks of a host share the work: with L of
-// them, number h mod L is the agent for host h. Blocks go to the agent for their host, across to that host's agent
-// for ours, and on to their rank.
-// Steps: 3. Messages: 2 (L - 1) within the host and about H / L across. Bytes: about 3 P n, of which P n cross.
+// All-to-all of small blocks with one message between each two hosts. The ranks of a host share the work:
+// with L of them, number h mod L is the agent for host h. Blocks go to the agent for their host, across to
+// that host's agent for ours, and on to their rank. Steps: 3. Messages: 2 (L - 1) within the host and about H
+// / L across. Bytes: about 3 P n, of which P n cross.
 #include "algorithms/algorithms.hpp"
 #include "algorithms/peers.hpp"
 
@@ -11,15 +11,21 @@ namespace {
 class Relay {
  public:
   Relay(Builder& build, const Problem& problem)
-      : build_(build), problem_(problem), hosts_(*problem.team.hosts), home_(hosts_.of(problem.rank)),
+      : build_(build),
+        problem_(problem),
+        hosts_(*problem.team.hosts),
+        home_(hosts_.of(problem.rank)),
         local_(hosts_.members(home_), problem.rank, hosts_.members(home_).front()),
-        block_(problem.shape.agreed_bytes()), share_(share_of(local_.me())),
-        by_sender_(build.scratch(local_.size() * share_)), by_receiver_(build.scratch(local_.size() * share_)) {}
+        block_(problem.shape.agreed_bytes()),
+        share_(share_of(local_.me())),
+        by_sender_(build.scratch(local_.size() * share_)),
+        by_receiver_(build.scratch(local_.size() * share_)) {}
 
   void hand_to_agents() {
     for (int agent = 0; agent < local_.size(); ++agent) {
       const Range message = build_.scratch(share_of(agent));
-      for_each_rank_served(agent, [&](int rank, auto at) { build_.copy(problem_.input(rank), message.slice(at, block_)); });
+      for_each_rank_served(
+          agent, [&](int rank, auto at) { build_.copy(problem_.input(rank), message.slice(at, block_)); });
       build_.send(local_[agent], message);
     }
     for (int i = 0; i < local_.size(); ++i) build_.receive(local_[i], by_sender_.slice(i * share_, share_));
@@ -34,7 +40,8 @@ class Relay {
       const std::uint64_t row = remote.size() * block_;
       const Range outgoing = build_.scratch(local_.size() * row);
       const Range incoming = build_.scratch(outgoing.bytes);
-      for (int i = 0; i < local_.size(); ++i) build_.copy(by_sender_.slice(i * share_ + at, row), outgoing.slice(i * row, row));
+      for (int i = 0; i < local_.size(); ++i)
+        build_.copy(by_sender_.slice(i * share_ + at, row), outgoing.slice(i * row, row));
       build_.send(agent, outgoing);
       build_.receive(agent, incoming);
       for (std::uint64_t next = 0; next < incoming.bytes; at += block_) {
@@ -50,7 +57,8 @@ class Relay {
     for (int agent = 0; agent < local_.size(); ++agent) {
       const Range message = build_.scratch(share_of(agent));
       build_.receive(local_[agent], message);
-      for_each_rank_served(agent, [&](int rank, auto at) { build_.copy(message.slice(at, block_), problem_.output(rank)); });
+      for_each_rank_served(
+          agent, [&](int rank, auto at) { build_.copy(message.slice(at, block_), problem_.output(rank)); });
     }
   }
 

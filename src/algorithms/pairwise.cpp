@@ -1,5 +1,5 @@
-// Pairwise all-to-all: one message to each rank, in an order that spreads the load, a window of them at a time.
-// Steps: P - 1. Bytes: (P - 1) n.
+// Pairwise all-to-all: one message to each rank, in an order that spreads the load, a window of them at a
+// time. Steps: P - 1. Bytes: (P - 1) n.
 #include <array>
 
 #include "algorithms/algorithms.hpp"

@@ -13,7 +13,9 @@ int position(std::span<const int> members, int rank) {
 }  // namespace
 
 Group::Group(std::span<const int> members, int rank, int first)
-    : members_(members), size_(static_cast<int>(members.size())), first_(position(members, first)),
+    : members_(members),
+      size_(static_cast<int>(members.size())),
+      first_(position(members, first)),
       me_(wrap(position(members, rank) - first_, size_)) {}
 
 // The parent's number is ours with its lowest non-zero digit cleared.
@@ -25,8 +27,10 @@ Tree knomial_tree(const Group& group, int radix) {
       tree.parent = group[me - digit * weight];
       break;
     }
-    for (int distance = weight; distance < weight * radix && me + distance < group.size(); distance += weight) {
-      tree.children.push_back({group[me + distance], distance, std::min(weight, group.size() - me - distance)});
+    for (int distance = weight; distance < weight * radix && me + distance < group.size();
+         distance += weight) {
+      tree.children.push_back(
+          {group[me + distance], distance, std::min(weight, group.size() - me - distance)});
       tree.subtree += tree.children.back().subtree;
     }
   }
@@ -42,7 +46,8 @@ Tree chain(const Group& group) {
 }
 
 Hypercube::Hypercube(const Group& group)
-    : group_(group), corners_(static_cast<int>(std::bit_floor(static_cast<unsigned>(group.size())))),
+    : group_(group),
+      corners_(static_cast<int>(std::bit_floor(static_cast<unsigned>(group.size())))),
       pairs_(group.size() - corners_) {}
 
 std::vector<int> host_leaders(const Hosts& hosts, int root) {

@@ -50,8 +50,8 @@ struct Tree {
 Tree knomial_tree(const Group& group, int radix);
 Tree chain(const Group& group);
 
-// Fits a group onto a hypercube. If the size is no power of two, the first ranks pair up: the even one of a pair
-// hands its data to the odd one, sits out, and gets its result at the end.
+// Fits a group onto a hypercube. If the size is no power of two, the first ranks pair up: the even one of a
+// pair hands its data to the odd one, sits out, and gets its result at the end.
 class Hypercube {
  public:
   explicit Hypercube(const Group& group);

@@ -16,7 +16,10 @@ inline constexpr std::uint64_t pipeline_depth = 4;
 
 struct Problem {
   Problem(const Shape& call, const Topology& ranks, std::uint64_t segment_bytes = default_segment_bytes)
-      : shape(call), team(ranks), rank(ranks.rank), size(ranks.size()),
+      : shape(call),
+        team(ranks),
+        rank(ranks.rank),
+        size(ranks.size()),
         segment(std::max<std::uint64_t>(segment_bytes / call.element, 1) * call.element) {}
 
   [[nodiscard]] Range input(int block = 0) const { return shape.input(rank, block); }
@@ -25,7 +28,9 @@ struct Problem {
   [[nodiscard]] Range whole_output() const { return {Space::receive, 0, shape.receive.total()}; }
 
   [[nodiscard]] std::uint64_t segments(std::uint64_t bytes) const { return (bytes + segment - 1) / segment; }
-  [[nodiscard]] Range segment_of(Range range, std::uint64_t index) const { return range.slice(index * segment, segment); }
+  [[nodiscard]] Range segment_of(Range range, std::uint64_t index) const {
+    return range.slice(index * segment, segment);
+  }
 
   // The input cut into `count` nearly equal parts of whole elements.
   [[nodiscard]] Partition even_parts(int count) const {
@@ -49,16 +54,20 @@ struct Problem {
 inline Range blocks_of(Range whole, const Partition& parts, int first, int end) {
   return whole.slice(parts.offset(first), parts.offset(end) - parts.offset(first));
 }
-inline Range block_of(Range whole, const Partition& parts, int block) { return blocks_of(whole, parts, block, block + 1); }
+inline Range block_of(Range whole, const Partition& parts, int block) {
+  return blocks_of(whole, parts, block, block + 1);
+}
 
-// Scratch space that a pipeline uses in turn. Reusing a slot waits for its last use, which bounds the pipeline.
+// Scratch space that a pipeline uses in turn. Reusing a slot waits for its last use, which bounds the
+// pipeline.
 class Slots {
  public:
   Slots(Builder& build, std::uint64_t count, std::uint64_t slot_bytes)
       : all_(build.scratch(count * slot_bytes)), count_(count), slot_bytes_(slot_bytes) {}
   // Enough for a pipeline over `bytes`, with `per_segment` slots for each segment in flight.
   Slots(Builder& build, const Problem& problem, std::uint64_t bytes, std::uint64_t per_segment)
-      : Slots(build, std::min(problem.segments(bytes), pipeline_depth) * per_segment, std::min(bytes, problem.segment)) {}
+      : Slots(build, std::min(problem.segments(bytes), pipeline_depth) * per_segment,
+              std::min(bytes, problem.segment)) {}
 
   [[nodiscard]] Range get(std::uint64_t turn, std::uint64_t bytes) const {
     return bytes == 0 ? Range{} : all_.slice(turn % count_ * slot_bytes_, bytes);

@@ -1,6 +1,6 @@
-// Recursive-doubling allreduce. In round k, ranks that differ in bit k swap their sums, and both add them with
-// the lower rank's on the left, so both get the same bits.
-// Steps: log2 P, and 2 more if P is no power of two. Bytes: n a step.
+// Recursive-doubling allreduce. In round k, ranks that differ in bit k swap their sums, and both add them
+// with the lower rank's on the left, so both get the same bits. Steps: log2 P, and 2 more if P is no power of
+// two. Bytes: n a step.
 #include "algorithms/algorithms.hpp"
 #include "algorithms/phases.hpp"
 

@@ -1,7 +1,7 @@
-// Recursive halving. In each round a rank gives half of its remaining blocks to a partner and sums the other half.
-// Reduce-scatter: log2 P steps, (P - 1) n bytes.
-// Rabenseifner's allreduce then gathers the sums by retracing the rounds: 2 log2 P steps, 2 n (P - 1) / P bytes.
-// Both take 2 more steps if P is no power of two.
+// Recursive halving. In each round a rank gives half of its remaining blocks to a partner and sums the other
+// half. Reduce-scatter: log2 P steps, (P - 1) n bytes. Rabenseifner's allreduce then gathers the sums by
+// retracing the rounds: 2 log2 P steps, 2 n (P - 1) / P bytes. Both take 2 more steps if P is no power of
+// two.
 #include "algorithms/algorithms.hpp"
 #include "algorithms/peers.hpp"
 
@@ -14,7 +14,8 @@ Range half(Range whole, const Partition& parts, int corner, int count) {
   return blocks_of(whole, parts, first, first + count);
 }
 
-// `parts` has a block per corner. Returns the vector, `input` or `work`, in which this corner's block is summed.
+// `parts` has a block per corner. Returns the vector, `input` or `work`, in which this corner's block is
+// summed.
 Range halve(Builder& build, const Hypercube& cube, const Partition& parts, Range input, Range work) {
   Range sums = input;
   if (cube.paired()) build.receive_reduce(cube.mate(), Side::left, std::exchange(sums, work), work);

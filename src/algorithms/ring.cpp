@@ -70,16 +70,19 @@ void ring_reduce_scatter(Builder& build, const Problem& problem) {
   for_each_lap({build, problem, Group(problem), problem.shape.send}, [&](const Lap& lap) {
     const Range target = problem.segment_of(result, lap.segment);
     const Range sum = lap.reduce_scatter(input, [&](int step, int block) {
-      return step == problem.size - 1 ? target : slots.get(2 * lap.segment + step % 2, lap.part(input, block).bytes);
+      return step == problem.size - 1 ? target
+                                      : slots.get(2 * lap.segment + step % 2, lap.part(input, block).bytes);
     });
     build.copy(sum, target);
   });
   build.copy(result, problem.output());
 }
 
-void allreduce_on_ring(Builder& build, const Problem& problem, const Group& group, Range input, Range output) {
+void allreduce_on_ring(Builder& build, const Problem& problem, const Group& group, Range input,
+                       Range output) {
   for_each_lap({build, problem, group, problem.even_parts(group.size())}, [&](const Lap& lap) {
-    const Range sum = lap.reduce_scatter(input, [&](int /*step*/, int block) { return lap.part(output, block); });
+    const Range sum =
+        lap.reduce_scatter(input, [&](int /*step*/, int block) { return lap.part(output, block); });
     build.copy(sum, lap.part(output, group.me()));
     lap.allgather(sum, output);
   });

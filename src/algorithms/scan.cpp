@@ -1,7 +1,7 @@
 // Prefix reductions.
-// Recursive doubling: in round k a rank adds the running sum of the rank 2^k below it. ceil(log2 P) steps of n
-// bytes. Exscan first shifts the inputs up one rank, which takes one step more.
-// Pipelined: the running sum passes from rank to rank. P - 2 + n / segment steps, n bytes.
+// Recursive doubling: in round k a rank adds the running sum of the rank 2^k below it. ceil(log2 P) steps of
+// n bytes. Exscan first shifts the inputs up one rank, which takes one step more. Pipelined: the running sum
+// passes from rank to rank. P - 2 + n / segment steps, n bytes.
 #include "algorithms/algorithms.hpp"
 
 namespace sidelane::core {

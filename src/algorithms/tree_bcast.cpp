@@ -11,7 +11,8 @@ void bcast_down(Builder& build, const Problem& problem, const Tree& tree, Range 
     const Range segment = problem.segment_of(data, i);
     if (tree.parent) build.receive(*tree.parent, segment);
     // The largest subtree has the longest way to go.
-    for (auto child = tree.children.rbegin(); child != tree.children.rend(); ++child) build.send(child->rank, segment);
+    for (auto child = tree.children.rbegin(); child != tree.children.rend(); ++child)
+      build.send(child->rank, segment);
   }
 }
 

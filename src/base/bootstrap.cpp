@@ -52,7 +52,8 @@ void Bootstrap::require_alike(const std::vector<std::string>& lines) const {
   for (const std::string& line : lines) {
     const std::vector<std::string> all = gather_text(line);
     if (const std::size_t rank = first_unlike(all); rank < ranks) {
-      fail(SIDELANE_MISMATCH, "settings differ between ranks: rank 0 has {}, rank {} has {}", all[0], rank, all[rank]);
+      fail(SIDELANE_MISMATCH, "settings differ between ranks: rank 0 has {}, rank {} has {}", all[0], rank,
+           all[rank]);
     }
   }
 }

@@ -16,7 +16,8 @@ class Bootstrap {
  public:
   using Allgather = std::function<void(const void* mine, void* all, std::size_t bytes)>;
 
-  Bootstrap(int rank, int size, Allgather allgather) : rank_(rank), size_(size), allgather_(std::move(allgather)) {}
+  Bootstrap(int rank, int size, Allgather allgather)
+      : rank_(rank), size_(size), allgather_(std::move(allgather)) {}
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
@@ -31,7 +32,8 @@ class Bootstrap {
 
   [[nodiscard]] std::vector<std::string> gather_text(const std::string& mine) const;
 
-  // Runs a local step. If it throws on any rank, the same error is thrown on all, so that none is left waiting.
+  // Runs a local step. If it throws on any rank, the same error is thrown on all, so that none is left
+  // waiting.
   void together(FunctionRef<void()> step) const;
 
   // Throws unless all ranks pass the same "NAME=value" lines.

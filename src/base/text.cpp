@@ -57,7 +57,9 @@ std::string join(std::span<const std::string_view> words, std::string_view separ
 }
 
 std::string_view nearest(std::string_view word, std::span<const std::string_view> candidates) {
-  const auto distance = [&](std::string_view other) { return edit_distance(lower_case(word), lower_case(other)); };
+  const auto distance = [&](std::string_view other) {
+    return edit_distance(lower_case(word), lower_case(other));
+  };
   return *std::min_element(candidates.begin(), candidates.end(),
                            [&](auto a, auto b) { return distance(a) < distance(b); });
 }

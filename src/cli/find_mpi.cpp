@@ -38,7 +38,8 @@ std::string output_of(std::vector<std::string> command) {
   }
   std::string output;
   std::array<char, 4096> buffer{};
-  for (ssize_t bytes = 0; (bytes = read(from_child.get(), buffer.data(), buffer.size())) > 0;) output.append(buffer.data(), bytes);
+  for (ssize_t bytes = 0; (bytes = read(from_child.get(), buffer.data(), buffer.size())) > 0;)
+    output.append(buffer.data(), bytes);
   waitpid(child, nullptr, 0);
   return output;
 }
@@ -64,7 +65,8 @@ std::optional<std::string> mpi_of_python(const fs::path& program) {
   for (const std::string& word : interpreter_words(program)) {
     if (!fs::path(word).filename().string().starts_with("python")) continue;
     // Importing the module would start MPI; this only finds its file.
-    const std::string module = output_of({word, "-c", "import importlib.util as u; print(u.find_spec('mpi4py.MPI').origin)"});
+    const std::string module =
+        output_of({word, "-c", "import importlib.util as u; print(u.find_spec('mpi4py.MPI').origin)"});
     if (!module.empty()) return linked_mpi(core::trim(module));
   }
   return std::nullopt;
@@ -80,7 +82,8 @@ std::optional<std::string> mpi_of_launcher() {
 
 std::optional<fs::path> find_program(const std::string& name) {
   std::error_code ignored;
-  if (name.find('/') != std::string::npos) return fs::exists(name, ignored) ? std::optional<fs::path>(name) : std::nullopt;
+  if (name.find('/') != std::string::npos)
+    return fs::exists(name, ignored) ? std::optional<fs::path>(name) : std::nullopt;
   const char* path = std::getenv("PATH");
   // Open MPI's mpirun also looks in the working directory, and `sidelane run` must not change what starts.
   const std::string directories = std::string(path != nullptr ? path : "/bin:/usr/bin") + ":.";

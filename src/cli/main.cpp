@@ -10,30 +10,39 @@ using namespace sidelane;
 constexpr int usage_error = 2;
 
 CLI::App* add_run(CLI::App& app, cli::RunOptions& options) {
-  CLI::App* run = app.add_subcommand("run", "Start an MPI program with the drop-in layer for its MPI library");
+  CLI::App* run =
+      app.add_subcommand("run", "Start an MPI program with the drop-in layer for its MPI library");
   run->add_option("--mpi", options.mpi, "The program's MPI library, if it cannot be found out")
       ->transform(CLI::IsMember({"openmpi", "mpich"}, CLI::ignore_case));
-  run->footer("The program and its arguments follow the options.\n\nExamples:\n  mpirun -n 4 sidelane run ./solver input.dat\n  srun sidelane run --mpi mpich ./job.sh");
+  run->footer(
+      "The program and its arguments follow the options.\n\nExamples:\n  mpirun -n 4 sidelane run ./solver "
+      "input.dat\n  srun sidelane run --mpi mpich ./job.sh");
   return run;
 }
 
 void add_simulate(CLI::App& app, cli::SimulateOptions& options) {
-  CLI::App* simulate = app.add_subcommand("simulate", "Predict a collective's cost from its real schedules, by LogGP");
+  CLI::App* simulate =
+      app.add_subcommand("simulate", "Predict a collective's cost from its real schedules, by LogGP");
   simulate->add_option("collective", options.collective, "Such as allreduce or alltoall")->required();
   simulate->add_option("-n,--ranks", options.ranks, "Ranks in all")->required()->check(CLI::Range(1, 4096));
   simulate->add_option("-a,--algorithm", options.algorithm, "Only this algorithm");
   simulate->option_defaults()->always_capture_default();
   simulate->add_option("-b,--bytes", options.bytes, "Size of one block or of the vector, such as 64K");
-  simulate->add_option("--ranks-per-host", options.ranks_per_host, "Consecutive ranks that share a host")->check(CLI::Range(1, 4096));
+  simulate->add_option("--ranks-per-host", options.ranks_per_host, "Consecutive ranks that share a host")
+      ->check(CLI::Range(1, 4096));
   const auto time = CLI::Range(0.0, 1e9);
   const auto rate = CLI::Range(1e-6, 1e9);
-  simulate->add_option("--latency", options.latency, "L: the network's latency, in microseconds")->check(time);
-  simulate->add_option("--overhead", options.overhead, "o: processor time per message, in microseconds")->check(time);
+  simulate->add_option("--latency", options.latency, "L: the network's latency, in microseconds")
+      ->check(time);
+  simulate->add_option("--overhead", options.overhead, "o: processor time per message, in microseconds")
+      ->check(time);
   simulate->add_option("--gap", options.gap, "g: least time between messages, in microseconds")->check(time);
   simulate->add_option("--bandwidth", options.bandwidth, "1/G: a host's link, in Gbit/s")->check(rate);
   simulate->add_option("--eager-limit", options.eager_limit, "Larger messages wait for their receiver");
-  simulate->add_option("--memory-bandwidth", options.memory_bandwidth, "Copies within a host, in Gbit/s")->check(rate);
-  simulate->footer("Example:\n  sidelane simulate allreduce --ranks 4096 --ranks-per-host 32 --bytes 1M --bandwidth 200");
+  simulate->add_option("--memory-bandwidth", options.memory_bandwidth, "Copies within a host, in Gbit/s")
+      ->check(rate);
+  simulate->footer(
+      "Example:\n  sidelane simulate allreduce --ranks 4096 --ranks-per-host 32 --bytes 1M --bandwidth 200");
 }
 
 // What follows `run` and its own options is the program's, however it looks, so CLI11 must not see it.
@@ -54,7 +63,9 @@ int main(int argc, char** argv) try {
   CLI::App app("An offload engine for MPI collectives", "sidelane");
   app.set_version_flag("--version", "sidelane " SIDELANE_VERSION);
   app.require_subcommand(1);
-  app.failure_message([](const CLI::App* /*app*/, const CLI::Error& error) { return fmt::format("sidelane: {}; see --help\n", error.what()); });
+  app.failure_message([](const CLI::App* /*app*/, const CLI::Error& error) {
+    return fmt::format("sidelane: {}; see --help\n", error.what());
+  });
   cli::RunOptions run;
   cli::SimulateOptions simulate;
   const CLI::App* run_command = add_run(app, run);

@@ -25,7 +25,8 @@ std::string choose_mpi(const RunOptions& options, const fs::path& program) {
   if (auto found = find_mpi(program)) return *found;
   const bool has_open_mpi = fs::exists(layer_for("openmpi"));
   if (has_open_mpi != fs::exists(layer_for("mpich"))) return has_open_mpi ? "openmpi" : "mpich";
-  core::reject("cannot tell which MPI library {} uses; say so with --mpi openmpi or --mpi mpich", options.command[0]);
+  core::reject("cannot tell which MPI library {} uses; say so with --mpi openmpi or --mpi mpich",
+               options.command[0]);
 }
 
 void prepend(const char* variable, const std::string& entry) {
@@ -34,7 +35,8 @@ void prepend(const char* variable, const std::string& entry) {
 }
 
 void preload(const fs::path& layer) {
-  if (layer.string().find(':') != std::string::npos) core::reject("{} cannot be preloaded, as its path has a colon", layer.string());
+  if (layer.string().find(':') != std::string::npos)
+    core::reject("{} cannot be preloaded, as its path has a colon", layer.string());
   // LD_PRELOAD splits at spaces and has no quoting, but a search path may hold them.
   const bool has_space = layer.string().find(' ') != std::string::npos;
   if (has_space) prepend("LD_LIBRARY_PATH", layer.parent_path());
@@ -52,7 +54,8 @@ int run(const RunOptions& options) {
   }
   const std::string mpi = choose_mpi(options, *program);
   const fs::path layer = layer_for(mpi);
-  if (!fs::exists(layer)) core::reject("{} is missing; build Sidelane where {}'s mpicc is installed", layer.string(), mpi);
+  if (!fs::exists(layer))
+    core::reject("{} is missing; build Sidelane where {}'s mpicc is installed", layer.string(), mpi);
   preload(layer);
 
   std::vector<std::string> words = options.command;

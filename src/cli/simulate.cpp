@@ -26,10 +26,11 @@ Machine machine_of(const SimulateOptions& options) {
   constexpr double microsecond = 1e-6;
   const auto per_byte = [](double gigabits) { return 8 / (gigabits * 1e9); };
   const double copy = per_byte(options.memory_bandwidth);
-  return {.network = {options.latency * microsecond, options.overhead * microsecond, options.gap * microsecond,
-                      per_byte(options.bandwidth), size_option("--eager-limit", options.eager_limit)},
-          .local = {0.1 * microsecond, 0.1 * microsecond, 0, 2 * copy, 16 * KiB},
-          .copy_per_byte = copy};
+  return {
+      .network = {options.latency * microsecond, options.overhead * microsecond, options.gap * microsecond,
+                  per_byte(options.bandwidth), size_option("--eager-limit", options.eager_limit)},
+      .local = {0.1 * microsecond, 0.1 * microsecond, 0, 2 * copy, 16 * KiB},
+      .copy_per_byte = copy};
 }
 
 // The most nearly square grid.
@@ -72,18 +73,28 @@ bool plan_all(Scenario& scenario, const Algorithm& algorithm) {
 int simulate(const SimulateOptions& options) {
   const Collective collective = parse_collective(options.collective);
   const std::uint64_t bytes = size_option("--bytes", options.bytes);
-  const std::uint64_t blocks = traits(collective).send >= Parts::per_rank || traits(collective).receive >= Parts::per_rank ? options.ranks : 1;
-  if (bytes == 0 && collective != Collective::barrier) reject("--bytes is needed for {}, and must be above 0", traits(collective).name);
-  if (bytes > (std::uint64_t{1} << 38) / blocks) reject("--bytes: {} makes a rank's buffer larger than 256 GiB", options.bytes);
+  const std::uint64_t blocks =
+      traits(collective).send >= Parts::per_rank || traits(collective).receive >= Parts::per_rank
+          ? options.ranks
+          : 1;
+  if (bytes == 0 && collective != Collective::barrier)
+    reject("--bytes is needed for {}, and must be above 0", traits(collective).name);
+  if (bytes > (std::uint64_t{1} << 38) / blocks)
+    reject("--bytes: {} makes a rank's buffer larger than 256 GiB", options.bytes);
   const Machine machine = machine_of(options);
-  const auto algorithms = options.algorithm.empty() ? algorithms_for(collective) : std::vector{&find_algorithm(collective, options.algorithm)};
+  const auto algorithms = options.algorithm.empty()
+                              ? algorithms_for(collective)
+                              : std::vector{&find_algorithm(collective, options.algorithm)};
   Scenario scenario = set_up(options, collective, bytes);
   const Hosts& hosts = *scenario[0].team.hosts;
-  const Algorithm& chosen = Selection(Settings::from_environment().algorithms).choose(scenario[0].shape, hosts);
+  const Algorithm& chosen =
+      Selection(Settings::from_environment().algorithms).choose(scenario[0].shape, hosts);
 
-  fmt::print("{} of {} on {} ranks, {} hosts. Counts are the largest of any rank; * marks Sidelane's choice.\n",
-             traits(collective).name, format_bytes(bytes), options.ranks, hosts.count());
-  fmt::print("  {:<20}{:>14}{:>10}{:>12}{:>13}{:>12}\n", "algorithm", "time (us)", "steps", "bytes sent", "connections", "memory");
+  fmt::print(
+      "{} of {} on {} ranks, {} hosts. Counts are the largest of any rank; * marks Sidelane's choice.\n",
+      traits(collective).name, format_bytes(bytes), options.ranks, hosts.count());
+  fmt::print("  {:<20}{:>14}{:>10}{:>12}{:>13}{:>12}\n", "algorithm", "time (us)", "steps", "bytes sent",
+             "connections", "memory");
   for (const Algorithm* algorithm : algorithms) {
     fmt::print("{} {:<20}", algorithm == &chosen ? '*' : ' ', algorithm->name);
     std::fflush(stdout);
@@ -92,8 +103,8 @@ int simulate(const SimulateOptions& options) {
       continue;
     }
     const Prediction cost = core::simulate(scenario, machine);
-    fmt::print("{:>14.1f}{:>10}{:>12}{:>13}{:>12}\n", cost.seconds * 1e6, cost.steps, format_bytes(cost.bytes_sent), cost.connections,
-               format_bytes(cost.memory_bytes));
+    fmt::print("{:>14.1f}{:>10}{:>12}{:>13}{:>12}\n", cost.seconds * 1e6, cost.steps,
+               format_bytes(cost.bytes_sent), cost.connections, format_bytes(cost.memory_bytes));
   }
   return 0;
 }

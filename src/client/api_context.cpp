@@ -50,7 +50,8 @@ class Allocations {
 std::vector<int> checked_ranks(const int* ranks, int count, const Team& team, std::string_view name) {
   if (count < 0 || (count > 0 && ranks == nullptr)) reject("{} is null or has a negative count", name);
   for (int i = 0; i < count; ++i) {
-    if (ranks[i] < 0 || ranks[i] >= team.size()) reject("{}[{}] is {}, but the team's ranks are 0 to {}", name, i, ranks[i], team.size() - 1);
+    if (ranks[i] < 0 || ranks[i] >= team.size())
+      reject("{}[{}] is {}, but the team's ranks are 0 to {}", name, i, ranks[i], team.size() - 1);
   }
   return {ranks, ranks + count};
 }
@@ -64,7 +65,8 @@ sidelane_team* split(sidelane_team& parent, int color, int key) {
   call.collective = SIDELANE_ALLGATHER;
   call.send = {&mine, 2, SIDELANE_INT32, nullptr, 0};
   call.receive = {all.data(), 2 * std::ssize(all), SIDELANE_INT32, nullptr, 0};
-  if (const sidelane_status status = sidelane_run(&parent, &call); status != SIDELANE_OK) throw Error(status, last_error);
+  if (const sidelane_status status = sidelane_run(&parent, &call); status != SIDELANE_OK)
+    throw Error(status, last_error);
   const Sequence sequence = team.sequence().branch(static_cast<std::uint64_t>(color));
   if (color < 0) return nullptr;
 
@@ -76,7 +78,8 @@ sidelane_team* split(sidelane_team& parent, int color, int key) {
   std::vector<Peer> peers(ranks.size());
   std::transform(ranks.begin(), ranks.end(), peers.begin(), [&](int rank) { return team.peer(rank); });
   const auto rank = static_cast<int>(std::find(ranks.begin(), ranks.end(), team.rank()) - ranks.begin());
-  return new sidelane_team{parent.context, Team(sequence, std::move(peers), rank, parent.context->engine().host_of())};
+  return new sidelane_team{parent.context,
+                           Team(sequence, std::move(peers), rank, parent.context->engine().host_of())};
 }
 
 }  // namespace
@@ -97,7 +100,8 @@ using namespace sidelane::core;
 
 const char* sidelane_last_error() { return last_error.c_str(); }
 
-sidelane_status sidelane_context_create(int rank, int size, sidelane_allgather allgather, void* user, sidelane_context** context) {
+sidelane_status sidelane_context_create(int rank, int size, sidelane_allgather allgather, void* user,
+                                        sidelane_context** context) {
   return guarded([&] {
     required(context, "context") = nullptr;
     constexpr int most_ranks = 1 << 23;  // what an Envelope can name
@@ -105,7 +109,8 @@ sidelane_status sidelane_context_create(int rank, int size, sidelane_allgather a
     if (rank < 0 || rank >= size) reject("rank is {}, but size is {}", rank, size);
     if (allgather == nullptr) reject("allgather is null");
     const Bootstrap bootstrap(rank, size, [&](const void* mine, void* all, std::size_t bytes) {
-      if (const int result = allgather(mine, all, bytes, user); result != 0) fail(SIDELANE_UNAVAILABLE, "allgather returned {}", result);
+      if (const int result = allgather(mine, all, bytes, user); result != 0)
+        fail(SIDELANE_UNAVAILABLE, "allgather returned {}", result);
     });
     const auto shared = std::make_shared<SharedContext>(bootstrap, agree_on_settings(bootstrap));
     *context = new sidelane_context{{shared, shared->world()}};
@@ -118,7 +123,9 @@ void sidelane_context_free(sidelane_context* context) {
   delete context;
 }
 
-sidelane_team* sidelane_context_world(sidelane_context* context) { return context == nullptr ? nullptr : &context->world; }
+sidelane_team* sidelane_context_world(sidelane_context* context) {
+  return context == nullptr ? nullptr : &context->world;
+}
 
 sidelane_status sidelane_memory_allocate(sidelane_context* context, size_t bytes, void** memory) {
   return guarded([&] {
@@ -142,7 +149,8 @@ sidelane_status sidelane_team_split(sidelane_team* team, int color, int key, sid
 }
 
 sidelane_status sidelane_team_with_neighbors(sidelane_team* team, const int* sources, int source_count,
-                                             const int* destinations, int destination_count, sidelane_team** graph) {
+                                             const int* destinations, int destination_count,
+                                             sidelane_team** graph) {
   return guarded([&] {
     required(graph, "graph") = nullptr;
     Team& parent = required(team, "team").team;

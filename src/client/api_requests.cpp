@@ -51,7 +51,8 @@ OwnedRequest post(sidelane_team* team, const sidelane_call* call, sidelane_reque
 }
 
 bool await(Context& context, FunctionRef<bool()> done, std::int64_t timeout_ns) {
-  if (timeout_ns < SIDELANE_FOREVER) reject("timeout_ns is {}, but must be SIDELANE_FOREVER or at least 0", timeout_ns);
+  if (timeout_ns < SIDELANE_FOREVER)
+    reject("timeout_ns is {}, but must be SIDELANE_FOREVER or at least 0", timeout_ns);
   if (timeout_ns == 0) {
     if (!done()) context.engine().poll();
     return done();
@@ -59,7 +60,8 @@ bool await(Context& context, FunctionRef<bool()> done, std::int64_t timeout_ns) 
   Patience patience;
   if (timeout_ns != SIDELANE_FOREVER) {
     const Clock::time_point now = Clock::now();
-    patience.deadline = now + std::min<Clock::duration>(std::chrono::nanoseconds(timeout_ns), patience.deadline - now);
+    patience.deadline =
+        now + std::min<Clock::duration>(std::chrono::nanoseconds(timeout_ns), patience.deadline - now);
   }
   return context.engine().wait(done, patience);
 }
@@ -77,12 +79,14 @@ using namespace sidelane::core;
 sidelane_status sidelane_run(sidelane_team* team, const sidelane_call* call) {
   return guarded([&] {
     const OwnedRequest request = post(team, call, nullptr, Caller::waits);
-    await(*request->context, [&] { return !request->operation.pending(); }, SIDELANE_FOREVER);
+    await(
+        *request->context, [&] { return !request->operation.pending(); }, SIDELANE_FOREVER);
     return outcome(*request);
   });
 }
 
-sidelane_status sidelane_post(sidelane_team* team, const sidelane_call* call, sidelane_request* after, sidelane_request** request) {
+sidelane_status sidelane_post(sidelane_team* team, const sidelane_call* call, sidelane_request* after,
+                              sidelane_request** request) {
   return guarded([&] {
     required(request, "request") = nullptr;
     *request = post(team, call, after, Caller::computes).release();
@@ -121,7 +125,8 @@ sidelane_status sidelane_event_create(sidelane_context* context, sidelane_reques
 
 sidelane_status sidelane_event_signal(sidelane_request* event) {
   return guarded([&] {
-    if (required(event, "event").kind != Kind::event) reject("event is no event, or has been signalled already");
+    if (required(event, "event").kind != Kind::event)
+      reject("event is no event, or has been signalled already");
     event->kind = Kind::signalled_event;
     event->context->engine().post(event->operation, Caller::computes);
     return SIDELANE_OK;
@@ -131,23 +136,28 @@ sidelane_status sidelane_event_signal(sidelane_request* event) {
 sidelane_status sidelane_wait(sidelane_request* request, int64_t timeout_ns) {
   return guarded([&] {
     const auto done = [&] { return !request->operation.pending(); };
-    return await(*required(request, "request").context, done, timeout_ns) ? outcome(*request) : SIDELANE_PENDING;
+    return await(*required(request, "request").context, done, timeout_ns) ? outcome(*request)
+                                                                          : SIDELANE_PENDING;
   });
 }
 
-sidelane_status sidelane_wait_any(sidelane_request* const* requests, size_t count, int64_t timeout_ns, size_t* index) {
+sidelane_status sidelane_wait_any(sidelane_request* const* requests, size_t count, int64_t timeout_ns,
+                                  size_t* index) {
   return guarded([&] {
     required(index, "index") = count;
     const std::span all(requests, requests == nullptr ? 0 : count);
     SharedContext* context = nullptr;
     for (const sidelane_request* request : all) {
       if (request == nullptr) continue;
-      if (context != nullptr && context != request->context.get()) reject("requests belong to different contexts");
+      if (context != nullptr && context != request->context.get())
+        reject("requests belong to different contexts");
       context = request->context.get();
     }
     if (context == nullptr) reject("requests holds no request");
     const auto any_done = [&] {
-      const auto done = [](const sidelane_request* request) { return request != nullptr && !request->operation.pending(); };
+      const auto done = [](const sidelane_request* request) {
+        return request != nullptr && !request->operation.pending();
+      };
       *index = static_cast<std::size_t>(std::find_if(all.begin(), all.end(), done) - all.begin());
       return *index < count;
     };

@@ -24,7 +24,8 @@ Settings agree_on_settings(const Bootstrap& bootstrap) {
   });
   // The lowest rank that has seen a name speaks for all.
   const std::vector<std::size_t> counts = bootstrap.gather(settings.unknown.size());
-  if (std::all_of(counts.begin(), counts.begin() + bootstrap.rank(), [](std::size_t count) { return count == 0; })) {
+  if (std::all_of(counts.begin(), counts.begin() + bootstrap.rank(),
+                  [](std::size_t count) { return count == 0; })) {
     for (const std::string& message : settings.unknown) say(message);
   }
   bootstrap.require_alike({"version " SIDELANE_VERSION});
@@ -44,9 +45,12 @@ void Context::post(Operation& operation, Placement::Caller caller, Operation* af
   engine_->post(operation, caller);
 }
 
-void complete_shape(Shape& shape, const Topology& team, std::string_view send_name, std::string_view receive_name) {
+void complete_shape(Shape& shape, const Topology& team, std::string_view send_name,
+                    std::string_view receive_name) {
   const CollectiveTraits& kind = traits(shape.collective);
-  const auto own_block = [&](const Partition& blocks, Parts parts) { return blocks.bytes(parts >= Parts::per_rank ? team.rank : 0); };
+  const auto own_block = [&](const Partition& blocks, Parts parts) {
+    return blocks.bytes(parts >= Parts::per_rank ? team.rank : 0);
+  };
   if (shape.in_place && kind.pattern != Pattern::scatter && kind.pattern != Pattern::reduce_scatter) {
     if (kind.send == Parts::one) {
       shape.send.assign(1, own_block(shape.receive, kind.receive));
@@ -58,7 +62,8 @@ void complete_shape(Shape& shape, const Topology& team, std::string_view send_na
   const std::uint64_t sent = own_block(shape.send, kind.send);
   const std::uint64_t received = own_block(shape.receive, kind.receive);
   if (sent != received) {
-    reject("{} gives this rank's own block {} bytes, but {} gives it {}", send_name, sent, receive_name, received);
+    reject("{} gives this rank's own block {} bytes, but {} gives it {}", send_name, sent, receive_name,
+           received);
   }
 }
 

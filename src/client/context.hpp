@@ -31,6 +31,7 @@ class Context {
 
 // Completes the description of a call in place, whose send side has been left out, and checks what a rank can
 // check alone. The names are those of the caller's arguments.
-void complete_shape(Shape& shape, const Topology& team, std::string_view send_name, std::string_view receive_name);
+void complete_shape(Shape& shape, const Topology& team, std::string_view send_name,
+                    std::string_view receive_name);
 
 }  // namespace sidelane::core

@@ -14,7 +14,8 @@ constexpr std::int64_t most_elements = std::numeric_limits<std::int64_t>::max() 
 template <class Enum>
 Enum checked(const auto& field, std::size_t count, std::string_view owner, std::string_view name) {
   const auto value = decode<int>(encode(field));
-  if (value < 0 || static_cast<std::size_t>(value) >= count) reject("{}{} is {}, which is not a known value", owner, name, value);
+  if (value < 0 || static_cast<std::size_t>(value) >= count)
+    reject("{}{} is {}, which is not a known value", owner, name, value);
   return static_cast<Enum>(value);
 }
 
@@ -38,8 +39,10 @@ class NativeBuffer {
  public:
   NativeBuffer(const sidelane_buffer& buffer, std::string_view name)
       : buffer_(buffer), name_(name), type_(checked<Type>(buffer.type, type_traits.size(), name, ".type")) {
-    if (buffer.count < 0 || buffer.count > most_elements) reject("{}.count is {}, which is not a possible count", name, buffer.count);
-    if (buffer.data == nullptr && buffer.count > 0) reject("{}.data is null, but {}.count is {}", name, name, buffer.count);
+    if (buffer.count < 0 || buffer.count > most_elements)
+      reject("{}.count is {}, which is not a possible count", name, buffer.count);
+    if (buffer.data == nullptr && buffer.count > 0)
+      reject("{}.data is null, but {}.count is {}", name, name, buffer.count);
   }
 
   [[nodiscard]] Type type() const { return type_; }
@@ -48,18 +51,23 @@ class NativeBuffer {
 
   void divide_evenly(int blocks, Partition& partition, Layout& layout) const {
     if (blocks == 0) return;
-    if (buffer_.count % blocks != 0) reject("{}.count is {}, which does not divide into {} blocks", name_, buffer_.count, blocks);
+    if (buffer_.count % blocks != 0)
+      reject("{}.count is {}, which does not divide into {} blocks", name_, buffer_.count, blocks);
     partition.assign(blocks, buffer_.count / blocks * traits(type_).packed);
     append(layout, start(), buffer_.count, type_);
   }
 
-  void divide_as_listed(const sidelane_buffer& list, std::string_view list_name, int blocks, Form form, Partition& partition, Layout& layout) const {
+  void divide_as_listed(const sidelane_buffer& list, std::string_view list_name, int blocks, Form form,
+                        Partition& partition, Layout& layout) const {
     if (list.block_count != blocks || (list.blocks == nullptr && blocks > 0)) {
-      reject("{}.blocks has {} entries, but needs {}", list_name, list.blocks == nullptr ? 0 : list.block_count, blocks);
+      reject("{}.blocks has {} entries, but needs {}", list_name,
+             list.blocks == nullptr ? 0 : list.block_count, blocks);
     }
     for (int i = 0; i < blocks; ++i) {
       const sidelane_block& block = list.blocks[i];
-      const Type type = form == Form::w ? checked<Type>(block.type, type_traits.size(), list_name, ".blocks[].type") : type_;
+      const Type type = form == Form::w
+                            ? checked<Type>(block.type, type_traits.size(), list_name, ".blocks[].type")
+                            : type_;
       if (block.count < 0 || block.count > most_elements) {
         reject("{}.blocks[{}].count is {}, which is not a possible count", list_name, i, block.count);
       }
@@ -67,7 +75,8 @@ class NativeBuffer {
       if (block.count == 0) continue;
       if (block.offset < 0 || block.offset > buffer_.count ||
           block.count * traits(type).extent > (buffer_.count - block.offset) * traits(type_).extent) {
-        reject("{}.blocks[{}], with offset {} and count {}, does not fit {}.count of {}", list_name, i, block.offset, block.count, name_, buffer_.count);
+        reject("{}.blocks[{}], with offset {} and count {}, does not fit {}.count of {}", list_name, i,
+               block.offset, block.count, name_, buffer_.count);
       }
       append(layout, start() + block.offset * traits(type_).extent, block.count, type);
     }
@@ -76,7 +85,8 @@ class NativeBuffer {
  private:
   static void append(Layout& layout, std::int64_t at, std::uint64_t count, Type type) {
     const TypeTraits& element = traits(type);
-    element.packed == element.extent ? layout.append(at, count * element.packed) : layout.append(at, count, element.extent, padded_layout(type));
+    element.packed == element.extent ? layout.append(at, count * element.packed)
+                                     : layout.append(at, count, element.extent, padded_layout(type));
   }
 
   const sidelane_buffer& buffer_;
@@ -85,15 +95,19 @@ class NativeBuffer {
 };
 
 void check_in_place(const CollectiveTraits& kind, const Team& team, int root) {
-  if (kind.on_neighbors() || kind.send == Parts::none) reject("in_place is set, but {} has no such form", kind.name);
-  if (kind.rooted() && team.rank() != root) reject("in_place is set on rank {}, but only the root of {} may set it", team.rank(), kind.name);
+  if (kind.on_neighbors() || kind.send == Parts::none)
+    reject("in_place is set, but {} has no such form", kind.name);
+  if (kind.rooted() && team.rank() != root)
+    reject("in_place is set on rank {}, but only the root of {} may set it", team.rank(), kind.name);
 }
 
-// The result replaces the start of the packed input, which is the start of the buffer only if there are no gaps.
+// The result replaces the start of the packed input, which is the start of the buffer only if there are no
+// gaps.
 void check_consecutive(const sidelane_buffer& send) {
   std::int64_t next = 0;
   for (const sidelane_block& block : std::span(send.blocks, send.block_count)) {
-    if (block.count > 0 && block.offset != next) reject("in place, send.blocks must follow one another from offset 0");
+    if (block.count > 0 && block.offset != next)
+      reject("in place, send.blocks must follow one another from offset 0");
     next += block.count;
   }
 }
@@ -101,7 +115,8 @@ void check_consecutive(const sidelane_buffer& send) {
 void set_reduction(const sidelane_call& call, Type type, Operation& operation) {
   operation.type = type;
   operation.op = checked<Op>(call.op, op_names.size(), "", "op");
-  if (find_kernel(type, operation.op) == nullptr) reject("op is {}, which is not defined on type {}", name(operation.op), traits(type).name);
+  if (find_kernel(type, operation.op) == nullptr)
+    reject("op is {}, which is not defined on type {}", name(operation.op), traits(type).name);
   operation.shape.element = traits(type).packed;
 }
 
@@ -126,7 +141,8 @@ void describe_buffers(const sidelane_call& call, const Topology& team, Operation
     shape.receive.assign(1, shape.send.bytes(team.rank));
     if (kind.form == Form::v) check_consecutive(call.send);
   } else if (uses_receive) {
-    kind.lists(kind.receive) ? receive.divide_as_listed(call.receive, "receive", received, kind.form, shape.receive, operation.receive)
+    kind.lists(kind.receive) ? receive.divide_as_listed(call.receive, "receive", received, kind.form,
+                                                        shape.receive, operation.receive)
                              : receive.divide_evenly(received, shape.receive, operation.receive);
   }
 
@@ -148,9 +164,11 @@ void describe_native(const sidelane_call& call, const Team& team, Operation& ope
   try {
     team.describe(operation, collective);
     Shape& shape = operation.shape;
-    if (kind.on_neighbors() && !team.topology().neighbors) reject("the team has no neighbours; make one that has with with_neighbors");
+    if (kind.on_neighbors() && !team.topology().neighbors)
+      reject("the team has no neighbours; make one that has with with_neighbors");
     if (kind.rooted()) {
-      if (call.root < 0 || call.root >= team.size()) reject("root is {}, but the team's ranks are 0 to {}", call.root, team.size() - 1);
+      if (call.root < 0 || call.root >= team.size())
+        reject("root is {}, but the team's ranks are 0 to {}", call.root, team.size() - 1);
       shape.root = call.root;
     }
     shape.in_place = call.in_place != 0;

@@ -6,9 +6,12 @@ namespace sidelane::core {
 
 OperationId Sequence::next() { return OperationId{hash_pair(series_, next_++)}; }
 
-Sequence Sequence::branch(std::uint64_t variant) { return Sequence(hash_pair(static_cast<std::uint64_t>(next()), variant)); }
+Sequence Sequence::branch(std::uint64_t variant) {
+  return Sequence(hash_pair(static_cast<std::uint64_t>(next()), variant));
+}
 
-Team::Team(Sequence sequence, std::vector<Peer> peers, int rank, std::span<const int> host_of) : sequence_(sequence) {
+Team::Team(Sequence sequence, std::vector<Peer> peers, int rank, std::span<const int> host_of)
+    : sequence_(sequence) {
   std::vector<int> labels;
   labels.reserve(peers.size());
   for (const Peer peer : peers) labels.push_back(host_of[index(peer)]);

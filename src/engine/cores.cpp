@@ -21,11 +21,13 @@ cpu_set_t nearest(const cpu_set_t& own, cpu_set_t spare) {
   hwloc_topology_t machine = nullptr;
   if (hwloc_topology_init(&machine) != 0) return spare;
   const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)> owner(machine, hwloc_topology_destroy);
-  const std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)> set(hwloc_bitmap_alloc(), hwloc_bitmap_free);
+  const std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)> set(hwloc_bitmap_alloc(),
+                                                                      hwloc_bitmap_free);
   if (!set || hwloc_topology_load(machine) != 0) return spare;
 
   hwloc_cpuset_from_glibc_sched_affinity(machine, set.get(), &own, sizeof own);
-  for (hwloc_obj_t part = hwloc_get_obj_covering_cpuset(machine, set.get()); part != nullptr; part = part->parent) {
+  for (hwloc_obj_t part = hwloc_get_obj_covering_cpuset(machine, set.get()); part != nullptr;
+       part = part->parent) {
     cpu_set_t near;
     hwloc_cpuset_to_glibc_sched_affinity(machine, part->cpuset, &near, sizeof near);
     CPU_AND(&near, &near, &spare);

@@ -5,7 +5,9 @@
 namespace sidelane::core {
 namespace {
 
-const Layout& buffer(const Operation& operation, Space space) { return space == Space::send ? operation.send : operation.receive; }
+const Layout& buffer(const Operation& operation, Space space) {
+  return space == Space::send ? operation.send : operation.receive;
+}
 
 }  // namespace
 
@@ -35,16 +37,19 @@ void DataPath::deposit(StepRef step, std::uint64_t offset, std::span<const std::
   const Operation& operation = *step.operation;
   const Step& what = step.step();
   const Range target = what.target().slice(offset, incoming.size());
-  if (what.action == Action::receive || what.action == Action::copy) return write(operation, target, incoming.data());
+  if (what.action == Action::receive || what.action == Action::copy)
+    return write(operation, target, incoming.data());
 
-  const auto combine = [&](const std::byte* message, const std::byte* own, std::byte* result, std::size_t bytes) {
+  const auto combine = [&](const std::byte* message, const std::byte* own, std::byte* result,
+                           std::size_t bytes) {
     const bool is_left = what.side == Side::left;
     operation.reducer(is_left ? message : own, is_left ? own : message, result, bytes);
   };
   const Range own = what.action == Action::reduce ? target : what.source().slice(offset, incoming.size());
   const std::byte* own_address = address(operation, own);
   std::byte* target_address = address(operation, target);
-  if (own_address != nullptr && target_address != nullptr) return combine(incoming.data(), own_address, target_address, own.bytes);
+  if (own_address != nullptr && target_address != nullptr)
+    return combine(incoming.data(), own_address, target_address, own.bytes);
 
   const std::uint64_t stride = operation.whole(bounce_bytes);
   for (std::uint64_t at = 0; at < own.bytes; at += stride) {

@@ -15,10 +15,13 @@ constexpr std::uint64_t immediate_copy_bytes = 16 * KiB;
 
 Signature signature_of(const Descriptor& call) {
   const CollectiveTraits& kind = traits(call.shape.collective);
-  Signature signature{.bytes = call.shape.agreed_bytes(), .root = call.shape.root, .collective = call.shape.collective};
+  Signature signature{
+      .bytes = call.shape.agreed_bytes(), .root = call.shape.root, .collective = call.shape.collective};
   // These know the exact total, of which the agreed size is only a mean.
-  if (kind.form == Form::v && kind.pattern == Pattern::allgather) signature.bytes = call.shape.receive.total();
-  if (kind.form == Form::v && kind.pattern == Pattern::reduce_scatter) signature.bytes = call.shape.send.total();
+  if (kind.form == Form::v && kind.pattern == Pattern::allgather)
+    signature.bytes = call.shape.receive.total();
+  if (kind.form == Form::v && kind.pattern == Pattern::reduce_scatter)
+    signature.bytes = call.shape.send.total();
   if (kind.reduces()) {
     signature.op = static_cast<std::uint8_t>(call.op);
     signature.type = static_cast<std::uint8_t>(call.type);
@@ -32,8 +35,12 @@ Error cancelled() { return {SIDELANE_CANCELLED, "the operation was cancelled"}; 
 }  // namespace
 
 Executor::Executor(Network& network, RankMemory& memory, Selection selection)
-    : network_(network), selection_(std::move(selection)), data_(memory), outbox_(network),
-      sender_(network, outbox_, data_, tracker_), receiver_(network, outbox_, data_, tracker_),
+    : network_(network),
+      selection_(std::move(selection)),
+      data_(memory),
+      outbox_(network),
+      sender_(network, outbox_, data_, tracker_),
+      receiver_(network, outbox_, data_, tracker_),
       matcher_(outbox_, receiver_, tracker_) {}
 
 void Executor::start(Operation& operation) {
@@ -64,7 +71,8 @@ void Executor::begin(Operation& operation, const std::optional<Error>& inherited
 
 void Executor::prepare(Operation& operation) {
   operation.signature = signature_of(operation);
-  if (!operation.schedule) operation.schedule = operation.team->plans.get(operation.shape, operation.team->topology, selection_);
+  if (!operation.schedule)
+    operation.schedule = operation.team->plans.get(operation.shape, operation.team->topology, selection_);
   operation.steps.resize(operation.schedule->size());
   if (traits(operation.shape.collective).reduces()) operation.reducer = Reducer(operation.type, operation.op);
   operation.scratch = scratch_.take(operation.schedule->scratch_bytes());
@@ -145,7 +153,8 @@ bool Executor::progress() {
 bool Executor::busy() const {
   const auto transports = network_.transports();
   return open_ > 0 || !outbox_.empty() ||
-         std::any_of(transports.begin(), transports.end(), [](const Transport* transport) { return transport->has_backlog(); });
+         std::any_of(transports.begin(), transports.end(),
+                     [](const Transport* transport) { return transport->has_backlog(); });
 }
 
 void Executor::on_frame(Peer from, std::span<const std::byte> frame) {
@@ -191,7 +200,8 @@ void Executor::close(Clock::time_point deadline) {
     std::this_thread::sleep_for(std::chrono::microseconds(100));
   }
   network_.close(*this, deadline);
-  for (int rank = 0; rank < std::ssize(network_.host_of()); ++rank) outbox_.lose(Peer{rank}, "this context is closed");
+  for (int rank = 0; rank < std::ssize(network_.host_of()); ++rank)
+    outbox_.lose(Peer{rank}, "this context is closed");
 
   // Whatever still waits for a peer is safe to end, now that the network is closed.
   settle();

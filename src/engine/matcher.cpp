@@ -9,16 +9,17 @@ namespace {
 
 using Phase = StepState::Phase;
 
-std::optional<std::string> disagreement(const Operation& operation, const Envelope& envelope, std::optional<StepId> receive) {
+std::optional<std::string> disagreement(const Operation& operation, const Envelope& envelope,
+                                        std::optional<StepId> receive) {
   const int from = envelope.from;
   if (envelope.signature != operation.signature) {
-    return fmt::format("rank {} calls {}, but rank {} calls {}", from, envelope.signature.text(), operation.rank(),
-                       operation.signature.text());
+    return fmt::format("rank {} calls {}, but rank {} calls {}", from, envelope.signature.text(),
+                       operation.rank(), operation.signature.text());
   }
   const std::uint64_t expected = receive ? operation.step(*receive).bytes : 0;
   if (receive && envelope.length == expected) return std::nullopt;
-  return fmt::format("in {}, rank {} sends {} bytes where rank {} receives {}", operation.signature.text(), from,
-                     envelope.length, operation.rank(), expected);
+  return fmt::format("in {}, rank {} sends {} bytes where rank {} receives {}", operation.signature.text(),
+                     from, envelope.length, operation.rank(), expected);
 }
 
 }  // namespace
@@ -84,11 +85,13 @@ void Matcher::dispatch(Meeting& meeting, Peer peer, std::span<const std::byte> f
     const auto fault = disagreement(*operation, envelope, receive);
     if (!fault) {
       const StepRef step{operation, *receive};
-      return step.state().phase == Phase::blocked ? hold(step.state().held, peer, frame) : deliver(step, frame);
+      return step.state().phase == Phase::blocked ? hold(step.state().held, peer, frame)
+                                                  : deliver(step, frame);
     }
     tracker_.fail(*operation, {SIDELANE_MISMATCH, *fault});
   }
-  if (operation->error && envelope.offset == 0) outbox_.send_abort(*operation, peer);  // it may not be in our schedule
+  if (operation->error && envelope.offset == 0)
+    outbox_.send_abort(*operation, peer);  // it may not be in our schedule
   refuse(peer, frame);
 }
 
@@ -119,7 +122,8 @@ void Matcher::on_abort(Meeting& meeting, const Envelope& envelope, std::span<con
 
 void Matcher::refuse(Peer peer, std::span<const std::byte> frame) {
   if (decode<Envelope>(frame).kind != FrameKind::offer) return;
-  outbox_.send(peer, Reply{.kind = FrameKind::refuse, .sender = decode<Offer>(frame.subspan(sizeof(Envelope))).sender});
+  outbox_.send(peer, Reply{.kind = FrameKind::refuse,
+                           .sender = decode<Offer>(frame.subspan(sizeof(Envelope))).sender});
 }
 
 void Matcher::withdraw(Operation& operation) {

@@ -12,7 +12,8 @@ namespace sidelane::core {
 // A frame that comes early is copied aside, so that its room goes back to the sender at once.
 class Matcher {
  public:
-  Matcher(Outbox& outbox, Receiver& receiver, Tracker& tracker) : outbox_(outbox), receiver_(receiver), tracker_(tracker) {}
+  Matcher(Outbox& outbox, Receiver& receiver, Tracker& tracker)
+      : outbox_(outbox), receiver_(receiver), tracker_(tracker) {}
 
   void open(Operation& operation);
   void close(const Operation& operation);

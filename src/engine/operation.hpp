@@ -49,7 +49,9 @@ struct Scratch {
 // The client owns it, and touches only pending() and arrived() between posting and completion.
 struct Operation : Descriptor {
   [[nodiscard]] bool pending() const { return in_flight.load(std::memory_order_acquire); }
-  [[nodiscard]] bool arrived(int block) { return std::atomic_ref(block_steps[block]).load(std::memory_order_acquire) == 0; }
+  [[nodiscard]] bool arrived(int block) {
+    return std::atomic_ref(block_steps[block]).load(std::memory_order_acquire) == 0;
+  }
 
   [[nodiscard]] int rank() const { return team->topology.rank; }
   [[nodiscard]] const Step& step(StepId id) const { return (*schedule)[id]; }
@@ -58,12 +60,15 @@ struct Operation : Descriptor {
     return {kind, rank(), send.message, id, signature, send.bytes, offset};
   }
   // The most whole elements that fit.
-  [[nodiscard]] std::uint64_t whole(std::uint64_t bytes) const { return shape.element == 1 ? bytes : bytes - bytes % shape.element; }
+  [[nodiscard]] std::uint64_t whole(std::uint64_t bytes) const {
+    return shape.element == 1 ? bytes : bytes - bytes % shape.element;
+  }
 
   // Set by the client.
-  std::atomic<bool> in_flight = false;     // the engine's last touch is to clear it
-  Operation* after = nullptr;              // must complete first
-  std::vector<std::uint32_t> block_steps;  // if not empty: for each receive block, 1 and the steps that still use it
+  std::atomic<bool> in_flight = false;  // the engine's last touch is to clear it
+  Operation* after = nullptr;           // must complete first
+  std::vector<std::uint32_t>
+      block_steps;  // if not empty: for each receive block, 1 and the steps that still use it
   bool timed = false;
 
   // Results.

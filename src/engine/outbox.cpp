@@ -22,7 +22,8 @@ void Outbox::send(Peer peer, std::span<const std::byte> head, std::span<const st
 
 void Outbox::send_abort(const Operation& operation, Peer peer) {
   const std::string_view text = operation.error->what();
-  send(peer, encode(operation.envelope(FrameKind::abort, {}, operation.error->status())), std::as_bytes(std::span(text)));
+  send(peer, encode(operation.envelope(FrameKind::abort, {}, operation.error->status())),
+       std::as_bytes(std::span(text)));
 }
 
 bool Outbox::try_send(Peer peer, const Frame& frame) {
@@ -47,7 +48,8 @@ bool Outbox::flush() {
 void Outbox::lose(Peer peer, const std::string& reason) {
   Queue& queue = peers_[index(peer)];
   queue.frames.clear();
-  queue.loss = std::make_unique<Error>(SIDELANE_PEER_FAILED, fmt::format("lost rank {} of the job: {}", index(peer), reason));
+  queue.loss = std::make_unique<Error>(SIDELANE_PEER_FAILED,
+                                       fmt::format("lost rank {} of the job: {}", index(peer), reason));
 }
 
 }  // namespace sidelane::core

@@ -4,7 +4,8 @@
 
 namespace sidelane::core {
 
-const std::shared_ptr<const Schedule>& PlanCache::get(const Shape& shape, const Topology& team, const Selection& selection) {
+const std::shared_ptr<const Schedule>& PlanCache::get(const Shape& shape, const Topology& team,
+                                                      const Selection& selection) {
   constexpr std::size_t most_entries = 32;
   for (Entry& entry : entries_) {
     if (entry.shape != shape) continue;

@@ -10,7 +10,8 @@ namespace sidelane::core {
 // One team's recent schedules, so that a repeated call plans nothing.
 class PlanCache {
  public:
-  const std::shared_ptr<const Schedule>& get(const Shape& shape, const Topology& team, const Selection& selection);
+  const std::shared_ptr<const Schedule>& get(const Shape& shape, const Topology& team,
+                                             const Selection& selection);
 
  private:
   struct Entry {

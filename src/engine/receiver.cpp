@@ -32,7 +32,8 @@ void Receiver::on_offer(StepRef step, const Offer& offer) {
   }
 
   if (incoming.target == nullptr ||
-      !route.writer->register_memory({incoming.target, receive.bytes}, Writer::Role::target, incoming.registration)) {
+      !route.writer->register_memory({incoming.target, receive.bytes}, Writer::Role::target,
+                                     incoming.registration)) {
     incoming.target = nullptr;
     if (!staging_.usable(*route.writer)) return ask_for_frames(step, offer);
   }
@@ -43,7 +44,8 @@ void Receiver::on_offer(StepRef step, const Offer& offer) {
 
 void Receiver::ask_for_frames(StepRef step, const Offer& offer) {
   step.state().phase = StepState::Phase::listening;
-  outbox_.send(step.peer(), Reply{.kind = FrameKind::stream, .sender = offer.sender, .offset = step.state().received});
+  outbox_.send(step.peer(),
+               Reply{.kind = FrameKind::stream, .sender = offer.sender, .offset = step.state().received});
 }
 
 void Receiver::fetch_slice(Token token, Incoming& incoming) {
@@ -55,7 +57,8 @@ void Receiver::fetch_slice(Token token, Incoming& incoming) {
   const RemoteMemory source = incoming.offer.memory.advanced(received);
   if (const std::byte* view = reader.view(step.peer(), source)) {
     data_.deposit(step, received, {view, bytes});
-  } else if (incoming.target == nullptr || !reader.read(step.peer(), source, {incoming.target + received, bytes})) {
+  } else if (incoming.target == nullptr ||
+             !reader.read(step.peer(), source, {incoming.target + received, bytes})) {
     ask_for_frames(step, incoming.offer);  // some mappings, such as a device's, cannot be read from outside
     incoming_.erase(token);
     return;
@@ -69,16 +72,25 @@ void Receiver::grant_more(Token token, Incoming& incoming) {
   const StepRef step = incoming.step;
   const bool is_direct = incoming.target != nullptr && incoming.offer.source == Offer::Source::direct;
   const std::uint64_t limit = is_direct ? largest_grant : StagingPool::chunk_bytes;
-  const std::uint64_t most = step.operation->whole(std::min(limit, network_.route(step.peer()).writer->largest_write()));
-  while (incoming.granted < step.step().bytes && incoming.open_grants < grants_per_message && !step.operation->error) {
+  const std::uint64_t most =
+      step.operation->whole(std::min(limit, network_.route(step.peer()).writer->largest_write()));
+  while (incoming.granted < step.step().bytes && incoming.open_grants < grants_per_message &&
+         !step.operation->error) {
     if (incoming.target == nullptr && staging_.exhausted()) {
       if (!std::exchange(incoming.queued, true)) awaiting_chunk_.push(token);
       return;
     }
     const Grant grant{token, incoming.granted, std::min(most, step.step().bytes - incoming.granted),
                       incoming.target == nullptr ? staging_.take() : nullptr};
-    const RemoteMemory target = grant.chunk != nullptr ? staging_.remote(grant.chunk) : incoming.registration.remote.advanced(grant.offset);
-    outbox_.send(step.peer(), Reply{FrameKind::grant, {}, incoming.offer.sender, grants_.insert(grant), grant.offset, grant.bytes, target});
+    const RemoteMemory target = grant.chunk != nullptr ? staging_.remote(grant.chunk)
+                                                       : incoming.registration.remote.advanced(grant.offset);
+    outbox_.send(step.peer(), Reply{FrameKind::grant,
+                                    {},
+                                    incoming.offer.sender,
+                                    grants_.insert(grant),
+                                    grant.offset,
+                                    grant.bytes,
+                                    target});
     incoming.granted += grant.bytes;
     ++incoming.open_grants;
   }
@@ -101,7 +113,8 @@ void Receiver::end(Token token, const Incoming& incoming) {
   const StepRef step = incoming.step;
   const bool failed = step.operation->error.has_value();
   if (failed) outbox_.send_abort(*step.operation, step.peer());
-  outbox_.send(step.peer(), Reply{.kind = failed ? FrameKind::refuse : FrameKind::done, .sender = incoming.offer.sender});
+  outbox_.send(step.peer(),
+               Reply{.kind = failed ? FrameKind::refuse : FrameKind::done, .sender = incoming.offer.sender});
   incoming_.erase(token);
   tracker_.complete(step);
 }

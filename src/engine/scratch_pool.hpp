@@ -14,7 +14,8 @@ class ScratchPool {
     if (bytes == 0) return {};
     const auto fits = [&](const Scratch& kept) { return kept.bytes >= bytes && kept.bytes / 4 <= bytes; };
     const auto found = std::find_if(kept_.rbegin(), kept_.rend(), fits);
-    if (found == kept_.rend()) return {std::make_unique_for_overwrite<std::byte[]>(bytes), bytes};  // NOLINT(*-c-arrays)
+    if (found == kept_.rend())
+      return {std::make_unique_for_overwrite<std::byte[]>(bytes), bytes};  // NOLINT(*-c-arrays)
     Scratch scratch = std::move(*found);
     kept_.erase(std::next(found).base());
     kept_bytes_ -= scratch.bytes;

@@ -24,7 +24,8 @@ void Sender::offer(StepRef step, const Route& route) {
     offer = {{}, Offer::Source::direct, route.reader->describe(outgoing.source)};
   } else if (route.writer != nullptr) {
     if (outgoing.source != nullptr &&
-        route.writer->register_memory({outgoing.source, send.bytes}, Writer::Role::source, outgoing.registration)) {
+        route.writer->register_memory({outgoing.source, send.bytes}, Writer::Role::source,
+                                      outgoing.registration)) {
       offer.source = Offer::Source::direct;
     } else {
       outgoing.source = nullptr;
@@ -95,7 +96,8 @@ void Sender::on_reply(Peer from, const Reply& reply) {
   } else {
     // The receiver's abort, which says why, comes before its refusal.
     if (reply.kind == FrameKind::refuse) {
-      tracker_.fail(*outgoing->step.operation, {SIDELANE_PEER_FAILED, fmt::format("it failed on rank {}", outgoing->step.step().peer)});
+      tracker_.fail(*outgoing->step.operation,
+                    {SIDELANE_PEER_FAILED, fmt::format("it failed on rank {}", outgoing->step.step().peer)});
     }
     outgoing->answered = true;
     end_if_over(reply.sender, *outgoing);
@@ -106,12 +108,14 @@ void Sender::issue(Token cookie) {
   Write& write = *writes_.find(cookie);
   const Outgoing& outgoing = *outgoing_.find(write.outgoing);
   const Reply& grant = write.grant;
-  Writer::Write request{outgoing.step.peer(), {}, outgoing.registration.descriptor, grant.target, grant.signal, cookie};
+  Writer::Write request{outgoing.step.peer(), {},           outgoing.registration.descriptor,
+                        grant.target,         grant.signal, cookie};
   if (outgoing.source != nullptr) {
     request.source = {outgoing.source + grant.offset, grant.bytes};
   } else {
     write.chunk = staging_.take();
-    data_.read(*outgoing.step.operation, outgoing.step.step().source().slice(grant.offset, grant.bytes), write.chunk);
+    data_.read(*outgoing.step.operation, outgoing.step.step().source().slice(grant.offset, grant.bytes),
+               write.chunk);
     request.source = {write.chunk, grant.bytes};
     request.descriptor = staging_.descriptor();
   }

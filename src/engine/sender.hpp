@@ -12,7 +12,11 @@ namespace sidelane::core {
 class Sender {
  public:
   Sender(Network& network, Outbox& outbox, DataPath& data, Tracker& tracker)
-      : network_(network), outbox_(outbox), data_(data), tracker_(tracker), streams_(network.host_of().size()) {}
+      : network_(network),
+        outbox_(outbox),
+        data_(data),
+        tracker_(tracker),
+        streams_(network.host_of().size()) {}
 
   void start(StepRef step);
   void on_reply(Peer from, const Reply& reply);

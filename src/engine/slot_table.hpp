@@ -8,7 +8,8 @@
 
 namespace sidelane::core {
 
-// Values that a peer names by Token: a slot, and a sequence number that tells a stale token from a current one.
+// Values that a peer names by Token: a slot, and a sequence number that tells a stale token from a current
+// one.
 template <class T>
 class SlotTable {
  public:

@@ -186,7 +186,8 @@ bool ThreadPlacement::wait(FunctionRef<bool()> done, Patience patience) {
 bool ThreadPlacement::drive_until(FunctionRef<bool()> done, Patience patience) {
   const Visit visit(*this);
   const bool has_deadline = patience.deadline != Clock::time_point::max();
-  const int spins = network_.transports().size() == 1 && network_.has_shared_memory() ? spins_before_yielding : 4;
+  const int spins =
+      network_.transports().size() == 1 && network_.has_shared_memory() ? spins_before_yielding : 4;
   Clock::time_point give_up;
   for (int idle = 0; !done();) {
     if (has_deadline && Clock::now() >= patience.deadline) return false;
@@ -213,7 +214,8 @@ bool ThreadPlacement::sleep_until(FunctionRef<bool()> done, Patience patience) {
     const Clock::duration left = patience.deadline - Clock::now();
     if (is_done || left <= 0s) break;
     std::unique_lock lock(news_mutex_);
-    news_changed_.wait_for(lock, std::min({left, patience.longest_sleep, longest_idle_sleep}), [&] { return news_ != seen; });
+    news_changed_.wait_for(lock, std::min({left, patience.longest_sleep, longest_idle_sleep}),
+                           [&] { return news_ != seen; });
   }
   --sleepers_;
   return is_done;
@@ -273,7 +275,8 @@ void ThreadPlacement::rest(ThreadState state, Clock::duration limit, std::unique
       descriptors.at(count++) = {transport->wait_descriptor(), POLLIN, 0};
     }
   }
-  // A program thread changes posted_ or visitors_ and then reads state_; we do the reverse, so one of us notices.
+  // A program thread changes posted_ or visitors_ and then reads state_; we do the reverse, so one of us
+  // notices.
   state_ = state;
   const bool is_wanted = lock ? posted_ != nullptr : visitors_ == 0;
   if (lock) lock.unlock();
@@ -285,7 +288,8 @@ void ThreadPlacement::rest(ThreadState state, Clock::duration limit, std::unique
 
   eventfd_t ignored = 0;
   if (descriptors[0].revents != 0) eventfd_read(wake_.get(), &ignored);
-  for (std::size_t i = 1; i < count; ++i) network_.transports()[i - 1]->wake_up(descriptors.at(i).revents != 0);
+  for (std::size_t i = 1; i < count; ++i)
+    network_.transports()[i - 1]->wake_up(descriptors.at(i).revents != 0);
 }
 
 }  // namespace sidelane::core

@@ -1,8 +1,8 @@
 // The engine as a thread of the rank.
 //
-// Whoever holds the lock runs the executor. A wake-up costs more than a small collective, so the posting thread
-// runs the first steps of a small one, a waiting thread drives the executor itself, and the engine's thread works
-// only while the program is elsewhere.
+// Whoever holds the lock runs the executor. A wake-up costs more than a small collective, so the posting
+// thread runs the first steps of a small one, a waiting thread drives the executor itself, and the engine's
+// thread works only while the program is elsewhere.
 #pragma once
 
 #include <sched.h>

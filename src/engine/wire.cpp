@@ -6,7 +6,8 @@
 namespace sidelane::core {
 
 std::string Signature::text() const {
-  if (static_cast<std::size_t>(collective) >= collective_count || op >= op_names.size() || type >= type_traits.size()) {
+  if (static_cast<std::size_t>(collective) >= collective_count || op >= op_names.size() ||
+      type >= type_traits.size()) {
     return "an unknown call";
   }
   const CollectiveTraits& kind = traits(collective);

@@ -1,8 +1,9 @@
 // The frames that engines exchange.
 //
-// A small message goes as `data` frames at once. A large one starts with an `offer`, which the receiver answers once
-// it has posted: by fetching the bytes itself, by asking for a `stream` of data frames, or with a `grant` for each
-// write. Its last word on any offer is `done`, `stream` or `refuse`, so a sender knows when its buffer is free.
+// A small message goes as `data` frames at once. A large one starts with an `offer`, which the receiver
+// answers once it has posted: by fetching the bytes itself, by asking for a `stream` of data frames, or with
+// a `grant` for each write. Its last word on any offer is `done`, `stream` or `refuse`, so a sender knows
+// when its buffer is free.
 #pragma once
 
 #include <bit>
@@ -19,7 +20,8 @@ static_assert(std::endian::native == std::endian::little, "frames are sent as th
 // The same on all ranks of a collective, and different for each collective of a job.
 enum class OperationId : std::uint64_t {};
 
-// What all ranks must agree on. Every message carries it, so that disagreement is an error and not a wrong byte.
+// What all ranks must agree on. Every message carries it, so that disagreement is an error and not a wrong
+// byte.
 struct Signature {
   std::uint64_t bytes = 0;
   std::int32_t root = 0;
@@ -34,7 +36,8 @@ struct Signature {
 
 enum class FrameKind : std::uint8_t { data, offer, abort, grant, stream, done, refuse };
 
-// Heads the frames that are matched to a step. With a ring's word and 8 bytes of data it fills one cache line.
+// Heads the frames that are matched to a step. With a ring's word and 8 bytes of data it fills one cache
+// line.
 struct Envelope {
   FrameKind kind : 8;
   std::int32_t from : 24;  // a rank of the team

@@ -7,11 +7,16 @@ namespace sidelane::core {
 namespace {
 
 // The constness of the packed side gives the direction.
-void copy(std::int64_t address, std::byte* packed, std::size_t bytes) { std::memcpy(packed, pointer_to(address), bytes); }
-void copy(std::int64_t address, const std::byte* packed, std::size_t bytes) { std::memcpy(pointer_to(address), packed, bytes); }
+void copy(std::int64_t address, std::byte* packed, std::size_t bytes) {
+  std::memcpy(packed, pointer_to(address), bytes);
+}
+void copy(std::int64_t address, const std::byte* packed, std::size_t bytes) {
+  std::memcpy(pointer_to(address), packed, bytes);
+}
 
 template <class Byte>
-void copy_strided(std::int64_t address, std::int64_t stride, Byte* packed, std::uint64_t count, std::size_t bytes) {
+void copy_strided(std::int64_t address, std::int64_t stride, Byte* packed, std::uint64_t count,
+                  std::size_t bytes) {
   const auto loop = [&](auto size) {
     for (std::uint64_t i = 0; i < count; ++i, address += stride, packed += size) copy(address, packed, size);
   };
@@ -24,7 +29,9 @@ void copy_strided(std::int64_t address, std::int64_t stride, Byte* packed, std::
   }
 }
 
-std::int64_t times(std::uint64_t count, std::int64_t stride) { return static_cast<std::int64_t>(count) * stride; }
+std::int64_t times(std::uint64_t count, std::int64_t stride) {
+  return static_cast<std::int64_t>(count) * stride;
+}
 
 }  // namespace
 
@@ -48,7 +55,8 @@ void Layout::add(Piece piece) {
     piece.count = 1;
     piece.bytes = total;
     Piece* last = pieces_.empty() ? nullptr : &pieces_.back();
-    if (last != nullptr && !last->inner && last->count == 1 && last->at + static_cast<std::int64_t>(last->bytes) == piece.at) {
+    if (last != nullptr && !last->inner && last->count == 1 &&
+        last->at + static_cast<std::int64_t>(last->bytes) == piece.at) {
       last->bytes += total;
       return;
     }
@@ -105,6 +113,8 @@ void Layout::move(std::int64_t base, std::uint64_t offset, std::span<Byte> packe
 }
 
 void Layout::pack(std::uint64_t offset, std::span<std::byte> packed) const { move(0, offset, packed); }
-void Layout::unpack(std::uint64_t offset, std::span<const std::byte> packed) const { move(0, offset, packed); }
+void Layout::unpack(std::uint64_t offset, std::span<const std::byte> packed) const {
+  move(0, offset, packed);
+}
 
 }  // namespace sidelane::core

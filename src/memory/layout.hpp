@@ -38,8 +38,8 @@ class Layout {
     std::int64_t at;
     std::uint64_t count;
     std::int64_t stride;
-    std::uint64_t bytes;  // of one repeat
-    Shared inner;         // null if a repeat is contiguous
+    std::uint64_t bytes;      // of one repeat
+    Shared inner;             // null if a repeat is contiguous
     std::uint64_t start = 0;  // in the stream
   };
 

@@ -22,8 +22,12 @@ class LocalMemory final : public RankMemory {
   std::byte* address(const Layout& buffer, std::uint64_t offset, std::uint64_t bytes) override {
     return pointer_to(buffer.locate(offset, bytes).value_or(0));
   }
-  void read(const Layout& buffer, std::uint64_t offset, std::span<std::byte> into) override { buffer.pack(offset, into); }
-  void write(const Layout& buffer, std::uint64_t offset, std::span<const std::byte> from) override { buffer.unpack(offset, from); }
+  void read(const Layout& buffer, std::uint64_t offset, std::span<std::byte> into) override {
+    buffer.pack(offset, into);
+  }
+  void write(const Layout& buffer, std::uint64_t offset, std::span<const std::byte> from) override {
+    buffer.unpack(offset, from);
+  }
 };
 
 }  // namespace sidelane::core

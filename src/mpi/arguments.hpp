@@ -1,4 +1,5 @@
-// The arguments of any MPI collective, in one form. The arrays are the caller's and valid only during its call.
+// The arguments of any MPI collective, in one form. The arrays are the caller's and valid only during its
+// call.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +14,9 @@ class Integers {
  public:
   Integers() = default;
   template <class T>
-  Integers(const T* values) : values_(values), read_([](const void* all, int i) -> std::int64_t { return static_cast<const T*>(all)[i]; }) {}
+  Integers(const T* values)
+      : values_(values),
+        read_([](const void* all, int i) -> std::int64_t { return static_cast<const T*>(all)[i]; }) {}
 
   explicit operator bool() const { return values_ != nullptr; }
   std::int64_t operator[](int i) const { return read_(values_, i); }
@@ -25,7 +28,8 @@ class Integers {
 
 struct BufferArguments {
   BufferArguments() = default;
-  BufferArguments(const void* buffer, std::int64_t elements, MPI_Datatype datatype) : data(buffer), count(elements), type(datatype) {}
+  BufferArguments(const void* buffer, std::int64_t elements, MPI_Datatype datatype)
+      : data(buffer), count(elements), type(datatype) {}
   BufferArguments(const void* buffer, Integers elements, Integers offsets, MPI_Datatype datatype)
       : data(buffer), type(datatype), counts(elements), displacements(offsets) {}
   BufferArguments(const void* buffer, Integers elements, Integers offsets, const MPI_Datatype* datatypes)

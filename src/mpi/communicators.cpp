@@ -10,9 +10,12 @@ namespace {
 using core::Neighbors;
 using Entry = Communicators::Entry;
 
-// The library calls this within the duplicating call, the nonblocking one too, so it is in order with the parent's
-// collectives on every rank and needs no message.
-int on_duplicate(MPI_Comm /*parent*/, int /*key*/, void* /*extra*/, void* value, void* copy, int* copied) try {
+// The library calls this within the duplicating call, the nonblocking one too, so it is in order with the
+// parent's collectives on every rank and needs no message.
+int on_duplicate(MPI_Comm /*parent*/, int /*key*/, void* /*extra*/, void* value, void* copy,
+                 int* copied) try {
+  *copied = 0;
+  if (NotDuplicating::active) return MPI_SUCCESS;
   std::optional<core::Team>& parent = (*static_cast<Entry*>(value))->team;
   std::optional<core::Team> team;
   if (parent) team.emplace(parent->sequence().branch(), *parent, parent->topology().neighbors);
@@ -37,7 +40,8 @@ Neighbors cartesian_neighbors(MPI_Comm comm) {
     int down = 0;
     int up = 0;
     LIBRARY(MPI_Cart_shift)(comm, dimension, 1, &down, &up);
-    for (const int rank : {down, up}) neighbors.sources.push_back(rank == MPI_PROC_NULL ? Neighbors::nobody : rank);
+    for (const int rank : {down, up})
+      neighbors.sources.push_back(rank == MPI_PROC_NULL ? Neighbors::nobody : rank);
   }
   neighbors.destinations = neighbors.sources;
   return neighbors;
@@ -61,7 +65,8 @@ std::optional<Neighbors> neighbors_of(MPI_Comm comm, int rank) {
   // One entry more, since libraries refuse a null array even for no neighbours.
   Neighbors neighbors{std::vector<int>(in + 1), std::vector<int>(out + 1)};
   std::vector<int> weights(in + out + 1);
-  LIBRARY(MPI_Dist_graph_neighbors)(comm, in, neighbors.sources.data(), weights.data(), out, neighbors.destinations.data(), &weights[in]);
+  LIBRARY(MPI_Dist_graph_neighbors)
+  (comm, in, neighbors.sources.data(), weights.data(), out, neighbors.destinations.data(), &weights[in]);
   for (std::vector<int>* ranks : {&neighbors.sources, &neighbors.destinations}) {
     ranks->pop_back();
     std::replace(ranks->begin(), ranks->end(), int{MPI_PROC_NULL}, Neighbors::nobody);
@@ -75,7 +80,9 @@ Communicator::~Communicator() {
   if (kept_handler_) LIBRARY(MPI_Errhandler_free)(&*kept_handler_);
 }
 
-void Communicator::keep_error_handler(MPI_Comm handle) { LIBRARY(MPI_Comm_get_errhandler)(handle, &kept_handler_.emplace()); }
+void Communicator::keep_error_handler(MPI_Comm handle) {
+  LIBRARY(MPI_Comm_get_errhandler)(handle, &kept_handler_.emplace());
+}
 
 void Communicator::raise(MPI_Comm handle, int error_class) const {
   if (kept_handler_) {
@@ -96,7 +103,8 @@ Communicators::Communicators(core::Context& context) : context_(context) {
   check(LIBRARY(MPI_Comm_create_keyval)(on_duplicate, on_free, &key_, nullptr), "create an attribute key");
   LIBRARY(MPI_Comm_group)(MPI_COMM_WORLD, &world_group_);
   core::Team& world = context.world();
-  attach(MPI_COMM_SELF, core::Team(world.sequence().branch(), {world.peer(world.rank())}, 0, context.engine().host_of()));
+  attach(MPI_COMM_SELF,
+         core::Team(world.sequence().branch(), {world.peer(world.rank())}, 0, context.engine().host_of()));
   world_ = attach(MPI_COMM_WORLD, core::Team(world.sequence().branch(), world, std::nullopt));
 }
 
@@ -134,7 +142,8 @@ std::vector<int> Communicators::world_ranks(MPI_Comm comm) const {
 
 void Communicators::adopt(MPI_Comm parent, MPI_Comm created) {
   if (created == MPI_COMM_NULL || is_intercommunicator(created)) return;
-  if (find(parent) == nullptr && !is_intercommunicator(parent)) return;  // a session's ranks may have no engine
+  if (find(parent) == nullptr && !is_intercommunicator(parent))
+    return;  // a session's ranks may have no engine
   const std::vector<int> ranks = world_ranks(created);
   if (std::find(ranks.begin(), ranks.end(), int{MPI_UNDEFINED}) != ranks.end()) {
     attach(created, std::nullopt);  // without a message, since the other job may run without Sidelane
@@ -147,7 +156,8 @@ void Communicators::adopt(MPI_Comm parent, MPI_Comm created) {
   int rank = 0;
   LIBRARY(MPI_Comm_rank)(created, &rank);
   std::vector<core::Peer> peers(ranks.size());
-  std::transform(ranks.begin(), ranks.end(), peers.begin(), [](int world_rank) { return core::Peer{world_rank}; });
+  std::transform(ranks.begin(), ranks.end(), peers.begin(),
+                 [](int world_rank) { return core::Peer{world_rank}; });
   const core::Team members(core::Sequence(), std::move(peers), rank, context_.engine().host_of());
   attach(created, core::Team(core::Sequence(name), members, neighbors_of(created, rank)));
 }

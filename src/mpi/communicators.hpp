@@ -50,6 +50,17 @@ class Communicators {
   std::atomic<std::uint64_t> teams_named_ = 0;
 };
 
+// Held during a constructor that is no duplication. Open MPI's MPI_Comm_create_group copies attributes,
+// although MPI says that it does not, and would so advance the parent's sequence on some of its ranks only.
+class NotDuplicating {
+ public:
+  NotDuplicating() { active = true; }
+  NotDuplicating(const NotDuplicating&) = delete;
+  ~NotDuplicating() { active = false; }
+
+  static inline thread_local bool active = false;
+};
+
 bool is_intercommunicator(MPI_Comm comm);
 
 }  // namespace sidelane::mpi

@@ -33,7 +33,8 @@ const Datatype& Datatypes::get(MPI_Datatype type) {
   const Datatype& known = entry->second;
   lock.unlock();
   // Only one thread may set it: a second attribute would delete the first, and with it the entry.
-  if (is_first && !known.is_predefined) check(LIBRARY(MPI_Type_set_attr)(type, self.key_, nullptr), "mark a datatype");
+  if (is_first && !known.is_predefined)
+    check(LIBRARY(MPI_Type_set_attr)(type, self.key_, nullptr), "mark a datatype");
   return known;
 }
 

@@ -26,52 +26,72 @@ Names names_of(const CollectiveTraits& kind, Direction direction) {
   const bool has_both = kind.lists(kind.send) && kind.lists(kind.receive);
   if (kind.pattern == Pattern::bcast) return {"buffer", "count", "", "datatype"};
   const std::string_view buffer = sending ? "sendbuf" : "recvbuf";
-  if (kind.pattern == Pattern::reduce_scatter) return {buffer, kind.form == Form::v ? "recvcounts" : "recvcount", "", "datatype"};
+  if (kind.pattern == Pattern::reduce_scatter)
+    return {buffer, kind.form == Form::v ? "recvcounts" : "recvcount", "", "datatype"};
   if (kind.reduces()) return {buffer, "count", "", "datatype"};
   const bool typed = kind.form == Form::w;
-  if (sending) return {buffer, listed ? "sendcounts" : "sendcount", has_both ? "sdispls" : "displs", typed ? "sendtypes" : "sendtype"};
-  return {buffer, listed ? "recvcounts" : "recvcount", has_both ? "rdispls" : "displs", typed ? "recvtypes" : "recvtype"};
+  if (sending)
+    return {buffer, listed ? "sendcounts" : "sendcount", has_both ? "sdispls" : "displs",
+            typed ? "sendtypes" : "sendtype"};
+  return {buffer, listed ? "recvcounts" : "recvcount", has_both ? "rdispls" : "displs",
+          typed ? "recvtypes" : "recvtype"};
 }
 
 bool is_null(MPI_Datatype type) { return type == MPI_DATATYPE_NULL || type == MPI_Datatype{}; }
 
 class BufferReader {
  public:
-  BufferReader(const BufferArguments& buffer, Names names, std::vector<Block>& blocks) : buffer_(buffer), names_(names), blocks_(blocks) {}
+  BufferReader(const BufferArguments& buffer, Names names, std::vector<Block>& blocks)
+      : buffer_(buffer), names_(names), blocks_(blocks) {}
 
   void read(const CollectiveTraits& kind, core::Parts parts, int count, core::Partition& partition) {
     if (count == 0) return;
-    if (buffer_.data == MPI_IN_PLACE) throw MpiError(MPI_ERR_BUFFER, "{} is MPI_IN_PLACE, which is not allowed here", names_.buffer);
-    if (!kind.lists(parts)) return partition.assign(count, add(0, buffer_.count, count, buffer_.type, std::nullopt));
+    if (buffer_.data == MPI_IN_PLACE)
+      throw MpiError(MPI_ERR_BUFFER, "{} is MPI_IN_PLACE, which is not allowed here", names_.buffer);
+    if (!kind.lists(parts))
+      return partition.assign(count, add(0, buffer_.count, count, buffer_.type, std::nullopt));
 
     const bool consecutive = kind.pattern == Pattern::reduce_scatter;
     if (!buffer_.counts) throw MpiError(MPI_ERR_ARG, "{} is null", names_.count);
-    if (!buffer_.displacements && !consecutive) throw MpiError(MPI_ERR_ARG, "{} is null", names_.displacements);
-    if (kind.form == Form::w && buffer_.types == nullptr) throw MpiError(MPI_ERR_ARG, "{} is null", names_.type);
+    if (!buffer_.displacements && !consecutive)
+      throw MpiError(MPI_ERR_ARG, "{} is null", names_.displacements);
+    if (kind.form == Form::w && buffer_.types == nullptr)
+      throw MpiError(MPI_ERR_ARG, "{} is null", names_.type);
     in_bytes_ = kind.form == Form::w;
     std::int64_t next = 0;
     for (int i = 0; i < count; next += buffer_.counts[i++]) {
-      partition.append(add(consecutive ? next : buffer_.displacements[i], buffer_.counts[i], 1, in_bytes_ ? buffer_.types[i] : buffer_.type, i));
+      partition.append(add(consecutive ? next : buffer_.displacements[i], buffer_.counts[i], 1,
+                           in_bytes_ ? buffer_.types[i] : buffer_.type, i));
     }
   }
 
  private:
   // Adds `repeats` blocks that follow one another, and returns the size of one.
-  std::uint64_t add(std::int64_t displacement, std::int64_t count, int repeats, MPI_Datatype handle, std::optional<int> index) {
-    const auto named = [&](std::string_view name, bool indexed) { return indexed ? fmt::format("{}[{}]", name, *index) : std::string(name); };
-    if (count < 0) throw MpiError(MPI_ERR_COUNT, "{} is {}, but cannot be negative", named(names_.count, index.has_value()), count);
+  std::uint64_t add(std::int64_t displacement, std::int64_t count, int repeats, MPI_Datatype handle,
+                    std::optional<int> index) {
+    const auto named = [&](std::string_view name, bool indexed) {
+      return indexed ? fmt::format("{}[{}]", name, *index) : std::string(name);
+    };
+    if (count < 0)
+      throw MpiError(MPI_ERR_COUNT, "{} is {}, but cannot be negative",
+                     named(names_.count, index.has_value()), count);
     if (count == 0) return 0;
-    if (is_null(handle)) throw MpiError(MPI_ERR_TYPE, "{} is MPI_DATATYPE_NULL", named(names_.type, in_bytes_));
-    const Datatype& type = blocks_.empty() || blocks_.back().handle != handle ? Datatypes::get(handle) : *blocks_.back().type;
+    if (is_null(handle))
+      throw MpiError(MPI_ERR_TYPE, "{} is MPI_DATATYPE_NULL", named(names_.type, in_bytes_));
+    const Datatype& type =
+        blocks_.empty() || blocks_.back().handle != handle ? Datatypes::get(handle) : *blocks_.back().type;
     if (type.size == 0) return 0;
     if (count > std::numeric_limits<std::int64_t>::max() / repeats / type.size) {
-      throw MpiError(MPI_ERR_COUNT, "{} is {}, which is more than memory can hold", named(names_.count, index.has_value()), count);
+      throw MpiError(MPI_ERR_COUNT, "{} is {}, which is more than memory can hold",
+                     named(names_.count, index.has_value()), count);
     }
     // A null buffer is MPI_BOTTOM if the datatype or the displacement holds an address.
     if (buffer_.data == nullptr && type.true_lb == 0 && (!in_bytes_ || displacement == 0)) {
-      throw MpiError(MPI_ERR_BUFFER, "{} is null, but {} is {}", names_.buffer, named(names_.count, index.has_value()), count);
+      throw MpiError(MPI_ERR_BUFFER, "{} is null, but {} is {}", names_.buffer,
+                     named(names_.count, index.has_value()), count);
     }
-    blocks_.push_back({core::address_of(buffer_.data) + displacement * (in_bytes_ ? 1 : type.extent), count * repeats, handle, &type});
+    blocks_.push_back({core::address_of(buffer_.data) + displacement * (in_bytes_ ? 1 : type.extent),
+                       count * repeats, handle, &type});
     return count * type.size;
   }
 
@@ -92,7 +112,8 @@ bool is_in_place(const Arguments& arguments, const CollectiveTraits& kind, bool 
 }  // namespace
 
 std::variant<std::pair<Type, Op>, Reason> classify_reduction(const Arguments& arguments) {
-  if (arguments.op == MPI_OP_NULL || arguments.op == MPI_Op{}) throw MpiError(MPI_ERR_OP, "op is MPI_OP_NULL");
+  if (arguments.op == MPI_OP_NULL || arguments.op == MPI_Op{})
+    throw MpiError(MPI_ERR_OP, "op is MPI_OP_NULL");
   if (is_null(arguments.send.type)) throw MpiError(MPI_ERR_TYPE, "datatype is MPI_DATATYPE_NULL");
   const std::optional<Op> op = predefined_op(arguments.op);
   if (!op) return Reason::user_operation;
@@ -102,11 +123,13 @@ std::variant<std::pair<Type, Op>, Reason> classify_reduction(const Arguments& ar
   return std::pair(*type, *op);
 }
 
-void describe(const Arguments& arguments, const core::Topology& team, core::Shape& shape, UserBlocks& blocks) {
+void describe(const Arguments& arguments, const core::Topology& team, core::Shape& shape,
+              UserBlocks& blocks) {
   const CollectiveTraits& kind = traits(shape.collective);
   if (kind.on_neighbors() && !team.neighbors) throw MpiError(MPI_ERR_TOPOLOGY, "comm has no topology");
   if (kind.rooted() && (arguments.root < 0 || arguments.root >= team.size())) {
-    throw MpiError(MPI_ERR_ROOT, "root is {}, but the ranks of comm are 0 to {}", arguments.root, team.size() - 1);
+    throw MpiError(MPI_ERR_ROOT, "root is {}, but the ranks of comm are 0 to {}", arguments.root,
+                   team.size() - 1);
   }
   shape.root = arguments.root;
   shape.in_place = is_in_place(arguments, kind, team.rank == shape.root);
@@ -129,8 +152,10 @@ void describe(const Arguments& arguments, const core::Topology& team, core::Shap
     BufferReader(receive, receive_names, blocks.receive).read(kind, kind.receive, received, shape.receive);
   }
 
-  if (shape.collective == core::Collective::alltoall && team.size() > 1 && !blocks.send.empty() && !blocks.receive.empty() &&
-      blocks.send[0].address + blocks.send[0].type->true_lb == blocks.receive[0].address + blocks.receive[0].type->true_lb) {
+  if (shape.collective == core::Collective::alltoall && team.size() > 1 && !blocks.send.empty() &&
+      !blocks.receive.empty() &&
+      blocks.send[0].address + blocks.send[0].type->true_lb ==
+          blocks.receive[0].address + blocks.receive[0].type->true_lb) {
     throw MpiError(MPI_ERR_BUFFER, "sendbuf and recvbuf are the same; pass MPI_IN_PLACE as sendbuf");
   }
   core::complete_shape(shape, team, send_names.count, receive_names.count);

@@ -16,19 +16,20 @@ int enter(const Entrance& entrance, const Arguments& arguments, MPI_Request* req
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and parameter lists
 #define LIST(...) __VA_ARGS__
 
-// `parameters` and `names` are in parentheses and end with the communicator; the rest initialises an Arguments.
-#define THREE_FORMS(kind, Blocking, Nonblocking, Persistent, parameters, names, ...)                      \
-  extern "C" int Blocking(LIST parameters) {                                                              \
-    return enter({#Blocking, Collective::kind, Mode::blocking, comm}, {__VA_ARGS__}, nullptr,             \
-                 [&](MPI_Request*) { return LIBRARY(Blocking)(LIST names); });                            \
-  }                                                                                                       \
-  extern "C" int Nonblocking(LIST parameters, MPI_Request* request) {                                     \
-    return enter({#Nonblocking, Collective::kind, Mode::nonblocking, comm}, {__VA_ARGS__}, request,       \
-                 [&](MPI_Request* result) { return LIBRARY(Nonblocking)(LIST names, result); });          \
-  }                                                                                                       \
-  extern "C" int Persistent(LIST parameters, MPI_Info info, MPI_Request* request) {                       \
-    return enter({#Persistent, Collective::kind, Mode::persistent, comm}, {__VA_ARGS__}, request,         \
-                 [&](MPI_Request* result) { return LIBRARY(Persistent)(LIST names, info, result); });     \
+// `parameters` and `names` are in parentheses and end with the communicator; the rest initialises an
+// Arguments.
+#define THREE_FORMS(kind, Blocking, Nonblocking, Persistent, parameters, names, ...)                  \
+  extern "C" int Blocking(LIST parameters) {                                                          \
+    return enter({#Blocking, Collective::kind, Mode::blocking, comm}, {__VA_ARGS__}, nullptr,         \
+                 [&](MPI_Request*) { return LIBRARY(Blocking)(LIST names); });                        \
+  }                                                                                                   \
+  extern "C" int Nonblocking(LIST parameters, MPI_Request* request) {                                 \
+    return enter({#Nonblocking, Collective::kind, Mode::nonblocking, comm}, {__VA_ARGS__}, request,   \
+                 [&](MPI_Request* result) { return LIBRARY(Nonblocking)(LIST names, result); });      \
+  }                                                                                                   \
+  extern "C" int Persistent(LIST parameters, MPI_Info info, MPI_Request* request) {                   \
+    return enter({#Persistent, Collective::kind, Mode::persistent, comm}, {__VA_ARGS__}, request,     \
+                 [&](MPI_Request* result) { return LIBRARY(Persistent)(LIST names, info, result); }); \
   }
 
 #if defined(OPEN_MPI) && OMPI_MAJOR_VERSION < 5
@@ -36,20 +37,25 @@ int enter(const Entrance& entrance, const Arguments& arguments, MPI_Request* req
 #else
 #define PLAIN(kind, Name, ...) THREE_FORMS(kind, MPI_##Name, MPI_I##kind, MPI_##Name##_init, __VA_ARGS__)
 #endif
-#define LARGE(kind, Name, ...) THREE_FORMS(kind, MPI_##Name##_c, MPI_I##kind##_c, MPI_##Name##_init_c, __VA_ARGS__)
+#define LARGE(kind, Name, ...) \
+  THREE_FORMS(kind, MPI_##Name##_c, MPI_I##kind##_c, MPI_##Name##_init_c, __VA_ARGS__)
 
 // A buffer's parameters, and their names, in the regular, v and w forms.
 #define BUFFER(Void, Count, b) Void *b, Count b##_count, MPI_Datatype b##_type
-#define BUFFER_V(Void, Count, Offset, b) Void *b, const Count *b##_count, const Offset *b##_offsets, MPI_Datatype b##_type
-#define BUFFER_W(Void, Count, Offset, b) Void *b, const Count *b##_count, const Offset *b##_offsets, const MPI_Datatype *b##_type
+#define BUFFER_V(Void, Count, Offset, b) \
+  Void *b, const Count *b##_count, const Offset *b##_offsets, MPI_Datatype b##_type
+#define BUFFER_W(Void, Count, Offset, b) \
+  Void *b, const Count *b##_count, const Offset *b##_offsets, const MPI_Datatype *b##_type
 #define ONE(b) b, b##_count, b##_type
 #define MANY(b) b, b##_count, b##_offsets, b##_type
 
-#define UNROOTED(DEFINE, kind, Name, SEND, RECEIVE, SENT, RECEIVED) \
-  DEFINE(kind, Name, (SEND, RECEIVE, MPI_Comm comm), (SENT(in), RECEIVED(out), comm), {SENT(in)}, {RECEIVED(out)})
-#define ROOTED(DEFINE, kind, Name, SEND, RECEIVE, SENT, RECEIVED) \
-  DEFINE(kind, Name, (SEND, RECEIVE, int root, MPI_Comm comm), (SENT(in), RECEIVED(out), root, comm), {SENT(in)}, {RECEIVED(out)}, root)
-#define REDUCTION(DEFINE, kind, Name, Count)                                                          \
+#define UNROOTED(DEFINE, kind, Name, SEND, RECEIVE, SENT, RECEIVED)                               \
+  DEFINE(kind, Name, (SEND, RECEIVE, MPI_Comm comm), (SENT(in), RECEIVED(out), comm), {SENT(in)}, \
+         {RECEIVED(out)})
+#define ROOTED(DEFINE, kind, Name, SEND, RECEIVE, SENT, RECEIVED)                                     \
+  DEFINE(kind, Name, (SEND, RECEIVE, int root, MPI_Comm comm), (SENT(in), RECEIVED(out), root, comm), \
+         {SENT(in)}, {RECEIVED(out)}, root)
+#define REDUCTION(DEFINE, kind, Name, Count)                                                                \
   DEFINE(kind, Name, (const void* in, void* out, Count count, MPI_Datatype type, MPI_Op op, MPI_Comm comm), \
          (in, out, count, type, op, comm), {in, count, type}, {out, count, type}, 0, op)
 

@@ -67,39 +67,48 @@ int MPI_Testall(int count, MPI_Request* requests, int* flag, MPI_Status* statuse
 
 int MPI_Waitany(int count, MPI_Request* requests, int* index, MPI_Status* status) {
   RequestSet set(runtime_if_given(index), count, requests);
-  return set.has_ours() ? set.any(index, nullptr, status) : LIBRARY(MPI_Waitany)(count, requests, index, status);
+  return set.has_ours() ? set.any(index, nullptr, status)
+                        : LIBRARY(MPI_Waitany)(count, requests, index, status);
 }
 
 int MPI_Testany(int count, MPI_Request* requests, int* index, int* flag, MPI_Status* status) {
   RequestSet set(runtime_if_given(index, flag), count, requests);
-  return set.has_ours() ? set.any(index, flag, status) : LIBRARY(MPI_Testany)(count, requests, index, flag, status);
+  return set.has_ours() ? set.any(index, flag, status)
+                        : LIBRARY(MPI_Testany)(count, requests, index, flag, status);
 }
 
 int MPI_Waitsome(int count, MPI_Request* requests, int* done, int* indices, MPI_Status* statuses) {
   RequestSet set(runtime_if_given(done, indices), count, requests);
-  return set.has_ours() ? set.some(true, done, indices, statuses) : LIBRARY(MPI_Waitsome)(count, requests, done, indices, statuses);
+  return set.has_ours() ? set.some(true, done, indices, statuses)
+                        : LIBRARY(MPI_Waitsome)(count, requests, done, indices, statuses);
 }
 
 int MPI_Testsome(int count, MPI_Request* requests, int* done, int* indices, MPI_Status* statuses) {
   RequestSet set(runtime_if_given(done, indices), count, requests);
-  return set.has_ours() ? set.some(false, done, indices, statuses) : LIBRARY(MPI_Testsome)(count, requests, done, indices, statuses);
+  return set.has_ours() ? set.some(false, done, indices, statuses)
+                        : LIBRARY(MPI_Testsome)(count, requests, done, indices, statuses);
 }
 
 #if MPI_VERSION > 4 || (MPI_VERSION == 4 && MPI_SUBVERSION >= 1)
 
 int MPI_Request_get_status_all(int count, const MPI_Request* requests, int* flag, MPI_Status* statuses) {
   RequestSet set(runtime_if_given(flag), count, requests, Effect::look);
-  return set.has_ours() ? set.all(flag, statuses) : LIBRARY(MPI_Request_get_status_all)(count, requests, flag, statuses);
+  return set.has_ours() ? set.all(flag, statuses)
+                        : LIBRARY(MPI_Request_get_status_all)(count, requests, flag, statuses);
 }
 
-int MPI_Request_get_status_any(int count, const MPI_Request* requests, int* index, int* flag, MPI_Status* status) {
+int MPI_Request_get_status_any(int count, const MPI_Request* requests, int* index, int* flag,
+                               MPI_Status* status) {
   RequestSet set(runtime_if_given(index, flag), count, requests, Effect::look);
-  return set.has_ours() ? set.any(index, flag, status) : LIBRARY(MPI_Request_get_status_any)(count, requests, index, flag, status);
+  return set.has_ours() ? set.any(index, flag, status)
+                        : LIBRARY(MPI_Request_get_status_any)(count, requests, index, flag, status);
 }
 
-int MPI_Request_get_status_some(int count, const MPI_Request* requests, int* done, int* indices, MPI_Status* statuses) {
+int MPI_Request_get_status_some(int count, const MPI_Request* requests, int* done, int* indices,
+                                MPI_Status* statuses) {
   RequestSet set(runtime_if_given(done, indices), count, requests, Effect::look);
-  return set.has_ours() ? set.some(false, done, indices, statuses) : LIBRARY(MPI_Request_get_status_some)(count, requests, done, indices, statuses);
+  return set.has_ours() ? set.some(false, done, indices, statuses)
+                        : LIBRARY(MPI_Request_get_status_some)(count, requests, done, indices, statuses);
 }
 
 #endif
@@ -110,7 +119,8 @@ int MPI_Start(MPI_Request* request) {
 }
 
 int MPI_Startall(int count, MPI_Request* requests) {
-  if (!RequestSet(runtime_if_given(), count, requests).has_ours()) return LIBRARY(MPI_Startall)(count, requests);
+  if (!RequestSet(runtime_if_given(), count, requests).has_ours())
+    return LIBRARY(MPI_Startall)(count, requests);
   int result = MPI_SUCCESS;
   for (int i = 0; i < count && result == MPI_SUCCESS; ++i) {
     Task* task = find_task(&requests[i]);
@@ -131,7 +141,8 @@ int MPI_Request_free(MPI_Request* request) {
 
 int MPI_Cancel(MPI_Request* request) {
   const Task* task = find_task(request);
-  return task != nullptr ? refuse(*task, "MPI_Cancel", "request is a collective, which cannot be cancelled") : LIBRARY(MPI_Cancel)(request);
+  return task != nullptr ? refuse(*task, "MPI_Cancel", "request is a collective, which cannot be cancelled")
+                         : LIBRARY(MPI_Cancel)(request);
 }
 
 }  // extern "C"

@@ -11,7 +11,10 @@ int started(int result) {
   return result;
 }
 
-int adopted(const char* function, MPI_Comm parent, const MPI_Comm* created, int result) {
+int construct(const char* function, MPI_Comm parent, const MPI_Comm* created,
+              sidelane::core::FunctionRef<int()> library) {
+  const NotDuplicating guard;
+  const int result = library();
   Runtime* runtime = Runtime::get();
   if (result != MPI_SUCCESS || runtime == nullptr) return result;
   try {
@@ -24,7 +27,8 @@ int adopted(const char* function, MPI_Comm parent, const MPI_Comm* created, int 
 
 }  // namespace
 
-#define CONSTRUCT(function, ...) adopted(#function, comm, created, LIBRARY(function)(comm, __VA_ARGS__, created))
+#define CONSTRUCT(function, ...) \
+  construct(#function, comm, created, [&] { return LIBRARY(function)(comm, __VA_ARGS__, created); })
 
 extern "C" {
 
@@ -35,36 +39,51 @@ int MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
   return started(LIBRARY(MPI_Init_thread)(argc, argv, required, provided));
 }
 
-int MPI_Comm_create(MPI_Comm comm, MPI_Group group, MPI_Comm* created) { return CONSTRUCT(MPI_Comm_create, group); }
+int MPI_Comm_create(MPI_Comm comm, MPI_Group group, MPI_Comm* created) {
+  return CONSTRUCT(MPI_Comm_create, group);
+}
 
-int MPI_Comm_create_group(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm* created) { return CONSTRUCT(MPI_Comm_create_group, group, tag); }
+int MPI_Comm_create_group(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm* created) {
+  return CONSTRUCT(MPI_Comm_create_group, group, tag);
+}
 
-int MPI_Comm_split(MPI_Comm comm, int color, int key, MPI_Comm* created) { return CONSTRUCT(MPI_Comm_split, color, key); }
+int MPI_Comm_split(MPI_Comm comm, int color, int key, MPI_Comm* created) {
+  return CONSTRUCT(MPI_Comm_split, color, key);
+}
 
 int MPI_Comm_split_type(MPI_Comm comm, int type, int key, MPI_Info info, MPI_Comm* created) {
   return CONSTRUCT(MPI_Comm_split_type, type, key, info);
 }
 
-int MPI_Intercomm_merge(MPI_Comm comm, int high, MPI_Comm* created) { return CONSTRUCT(MPI_Intercomm_merge, high); }
+int MPI_Intercomm_merge(MPI_Comm comm, int high, MPI_Comm* created) {
+  return CONSTRUCT(MPI_Intercomm_merge, high);
+}
 
-int MPI_Cart_create(MPI_Comm comm, int dimensions, const int* sizes, const int* periodic, int reorder, MPI_Comm* created) {
+int MPI_Cart_create(MPI_Comm comm, int dimensions, const int* sizes, const int* periodic, int reorder,
+                    MPI_Comm* created) {
   return CONSTRUCT(MPI_Cart_create, dimensions, sizes, periodic, reorder);
 }
 
-int MPI_Cart_sub(MPI_Comm comm, const int* remaining, MPI_Comm* created) { return CONSTRUCT(MPI_Cart_sub, remaining); }
+int MPI_Cart_sub(MPI_Comm comm, const int* remaining, MPI_Comm* created) {
+  return CONSTRUCT(MPI_Cart_sub, remaining);
+}
 
-int MPI_Graph_create(MPI_Comm comm, int nodes, const int* index, const int* edges, int reorder, MPI_Comm* created) {
+int MPI_Graph_create(MPI_Comm comm, int nodes, const int* index, const int* edges, int reorder,
+                     MPI_Comm* created) {
   return CONSTRUCT(MPI_Graph_create, nodes, index, edges, reorder);
 }
 
-int MPI_Dist_graph_create(MPI_Comm comm, int count, const int* sources, const int* degrees, const int* destinations,
-                          const int* weights, MPI_Info info, int reorder, MPI_Comm* created) {
+int MPI_Dist_graph_create(MPI_Comm comm, int count, const int* sources, const int* degrees,
+                          const int* destinations, const int* weights, MPI_Info info, int reorder,
+                          MPI_Comm* created) {
   return CONSTRUCT(MPI_Dist_graph_create, count, sources, degrees, destinations, weights, info, reorder);
 }
 
-int MPI_Dist_graph_create_adjacent(MPI_Comm comm, int in, const int* sources, const int* source_weights, int out, const int* destinations,
-                                   const int* destination_weights, MPI_Info info, int reorder, MPI_Comm* created) {
-  return CONSTRUCT(MPI_Dist_graph_create_adjacent, in, sources, source_weights, out, destinations, destination_weights, info, reorder);
+int MPI_Dist_graph_create_adjacent(MPI_Comm comm, int in, const int* sources, const int* source_weights,
+                                   int out, const int* destinations, const int* destination_weights,
+                                   MPI_Info info, int reorder, MPI_Comm* created) {
+  return CONSTRUCT(MPI_Dist_graph_create_adjacent, in, sources, source_weights, out, destinations,
+                   destination_weights, info, reorder);
 }
 
 }  // extern "C"

@@ -16,7 +16,8 @@ class Contents {
   explicit Contents(MPI_Datatype type) {
 #if MPI_VERSION >= 4
     std::array<MPI_Count, 4> n{};
-    check(LIBRARY(MPI_Type_get_envelope_c)(type, n.data(), &n[1], &n[2], &n[3], &combiner_), "decode a datatype");
+    check(LIBRARY(MPI_Type_get_envelope_c)(type, n.data(), &n[1], &n[2], &n[3], &combiner_),
+          "decode a datatype");
 #else
     std::array<int, 4> n{};
     check(LIBRARY(MPI_Type_get_envelope)(type, n.data(), &n[1], &n[3], &combiner_), "decode a datatype");
@@ -27,9 +28,13 @@ class Contents {
     large_.resize(n[2]);
     std::vector<MPI_Datatype> types(n[3]);
 #if MPI_VERSION >= 4
-    check(LIBRARY(MPI_Type_get_contents_c)(type, n[0], n[1], n[2], n[3], integers_.data(), addresses_.data(), large_.data(), types.data()), "decode a datatype");
+    check(LIBRARY(MPI_Type_get_contents_c)(type, n[0], n[1], n[2], n[3], integers_.data(), addresses_.data(),
+                                           large_.data(), types.data()),
+          "decode a datatype");
 #else
-    check(LIBRARY(MPI_Type_get_contents)(type, n[0], n[1], n[3], integers_.data(), addresses_.data(), types.data()), "decode a datatype");
+    check(LIBRARY(MPI_Type_get_contents)(type, n[0], n[1], n[3], integers_.data(), addresses_.data(),
+                                         types.data()),
+          "decode a datatype");
 #endif
     for (std::size_t i = 0; i < types.size(); ++i) {
       parts.push_back(i > 0 && types[i] == types[i - 1] ? parts.back() : flatten(types[i]));
@@ -64,7 +69,8 @@ class Contents {
   std::size_t next_large_ = 0;
 };
 
-Layout::Shared repeated(std::int64_t at, std::int64_t count, std::int64_t stride, const Layout::Shared& element) {
+Layout::Shared repeated(std::int64_t at, std::int64_t count, std::int64_t stride,
+                        const Layout::Shared& element) {
   auto layout = std::make_shared<Layout>();
   layout->append(at, count, stride, element);
   return layout;
@@ -74,7 +80,8 @@ Layout::Shared strided(Contents& arguments) {
   const Datatype& old = arguments.parts[0];
   const std::int64_t count = arguments.count();
   const std::int64_t length = arguments.count();
-  const std::int64_t stride = arguments.combiner() == MPI_COMBINER_VECTOR ? arguments.count() * old.extent : arguments.address();
+  const std::int64_t stride =
+      arguments.combiner() == MPI_COMBINER_VECTOR ? arguments.count() * old.extent : arguments.address();
   return repeated(0, count, stride, repeated(0, length, old.extent, old.layout));
 }
 
@@ -94,9 +101,10 @@ Layout::Shared listed(Contents& arguments) {
   return layout;
 }
 
-// Builds an array's selection from the fastest dimension outwards. `select` is given a dimension, the layout of
-// one of its elements and their stride.
-Layout::Shared by_dimension(const Datatype& old, std::span<const std::int64_t> sizes, std::int64_t order, const auto& select) {
+// Builds an array's selection from the fastest dimension outwards. `select` is given a dimension, the layout
+// of one of its elements and their stride.
+Layout::Shared by_dimension(const Datatype& old, std::span<const std::int64_t> sizes, std::int64_t order,
+                            const auto& select) {
   Layout::Shared layout = old.layout;
   std::int64_t stride = old.extent;
   for (std::size_t i = 0; i < sizes.size(); ++i) {
@@ -112,9 +120,10 @@ Layout::Shared subarray(Contents& arguments) {
   const auto sizes = arguments.list(dimensions, &Contents::count);
   const auto lengths = arguments.list(dimensions, &Contents::count);
   const auto starts = arguments.list(dimensions, &Contents::count);
-  return by_dimension(arguments.parts[0], sizes, arguments.integer(), [&](std::size_t d, const Layout::Shared& inner, std::int64_t stride) {
-    return repeated(starts[d] * stride, lengths[d], stride, inner);
-  });
+  return by_dimension(arguments.parts[0], sizes, arguments.integer(),
+                      [&](std::size_t d, const Layout::Shared& inner, std::int64_t stride) {
+                        return repeated(starts[d] * stride, lengths[d], stride, inner);
+                      });
 }
 
 // Every distribution is block-cyclic with some block length.
@@ -129,20 +138,23 @@ Layout::Shared darray(Contents& arguments) {
   std::vector<std::int64_t> coordinates(dimensions);
   for (std::int64_t d = dimensions - 1; d >= 0; rank /= processes[d--]) coordinates[d] = rank % processes[d];
 
-  return by_dimension(arguments.parts[0], sizes, arguments.integer(), [&](std::size_t d, const Layout::Shared& inner, std::int64_t stride) {
-    std::int64_t length = lengths[d];
-    if (distributions[d] == MPI_DISTRIBUTE_NONE || length == MPI_DISTRIBUTE_DFLT_DARG) {
-      length = distributions[d] == MPI_DISTRIBUTE_CYCLIC ? 1 : (sizes[d] + processes[d] - 1) / processes[d];
-    }
-    const std::int64_t period = length * processes[d];
-    const std::int64_t first = coordinates[d] * length;
-    const std::int64_t whole = sizes[d] < first + length ? 0 : (sizes[d] - first - length) / period + 1;
-    const std::int64_t rest = first + whole * period;
-    auto layout = std::make_shared<Layout>();
-    layout->append(first * stride, whole, period * stride, repeated(0, length, stride, inner));
-    layout->append(rest * stride, std::max<std::int64_t>(sizes[d] - rest, 0), stride, inner);
-    return layout;
-  });
+  return by_dimension(
+      arguments.parts[0], sizes, arguments.integer(),
+      [&](std::size_t d, const Layout::Shared& inner, std::int64_t stride) {
+        std::int64_t length = lengths[d];
+        if (distributions[d] == MPI_DISTRIBUTE_NONE || length == MPI_DISTRIBUTE_DFLT_DARG) {
+          length =
+              distributions[d] == MPI_DISTRIBUTE_CYCLIC ? 1 : (sizes[d] + processes[d] - 1) / processes[d];
+        }
+        const std::int64_t period = length * processes[d];
+        const std::int64_t first = coordinates[d] * length;
+        const std::int64_t whole = sizes[d] < first + length ? 0 : (sizes[d] - first - length) / period + 1;
+        const std::int64_t rest = first + whole * period;
+        auto layout = std::make_shared<Layout>();
+        layout->append(first * stride, whole, period * stride, repeated(0, length, stride, inner));
+        layout->append(rest * stride, std::max<std::int64_t>(sizes[d] - rest, 0), stride, inner);
+        return layout;
+      });
 }
 
 Layout::Shared derived_layout(Contents& arguments) {
@@ -151,7 +163,8 @@ Layout::Shared derived_layout(Contents& arguments) {
   switch (arguments.combiner()) {
     case MPI_COMBINER_DUP:
     case MPI_COMBINER_RESIZED: return arguments.parts[0].layout;
-    case MPI_COMBINER_CONTIGUOUS: return repeated(0, arguments.count(), arguments.parts[0].extent, arguments.parts[0].layout);
+    case MPI_COMBINER_CONTIGUOUS:
+      return repeated(0, arguments.count(), arguments.parts[0].extent, arguments.parts[0].layout);
     case MPI_COMBINER_VECTOR:
     case MPI_COMBINER_HVECTOR: return strided(arguments);
     case MPI_COMBINER_INDEXED:
@@ -176,7 +189,8 @@ std::optional<Type> fortran_kind(Contents& arguments, std::int64_t bytes) {
 }
 
 void describe_predefined(MPI_Datatype handle, Contents& arguments, std::int64_t true_extent, Datatype& type) {
-  type.element = arguments.combiner() == MPI_COMBINER_NAMED ? element_type(handle, type.size) : fortran_kind(arguments, type.size);
+  type.element = arguments.combiner() == MPI_COMBINER_NAMED ? element_type(handle, type.size)
+                                                            : fortran_kind(arguments, type.size);
   auto layout = std::make_shared<Layout>();
   if (type.element) {
     const core::TypeTraits& element = core::traits(*type.element);

@@ -44,7 +44,8 @@ void* open_library() {
   if (look_up(library, ours.marker) != nullptr) return library;
   for (const Family& other : {open_mpi, mpich}) {
     if (look_up(library, other.marker) == nullptr) continue;
-    stop(fmt::format("{} is for {}, but this program uses {}; preload {}, or start it with 'sidelane run'", ours.layer, ours.name, other.name, other.layer));
+    stop(fmt::format("{} is for {}, but this program uses {}; preload {}, or start it with 'sidelane run'",
+                     ours.layer, ours.name, other.name, other.layer));
   }
   stop(fmt::format("{} is for {}, but this program has loaded no such library", ours.layer, ours.name));
 }
@@ -58,7 +59,9 @@ void* find_symbol(const char* name) {
 
 void* require_symbol(const char* name) {
   void* found = find_symbol(name);
-  if (found == nullptr) stop(fmt::format("this {} has no {}; build Sidelane against the version that the program uses", ours.name, name));
+  if (found == nullptr)
+    stop(fmt::format("this {} has no {}; build Sidelane against the version that the program uses", ours.name,
+                     name));
   return found;
 }
 
@@ -69,7 +72,8 @@ MpiError current_mpi_error() {
     return error;
   } catch (const std::exception&) {
     const Error error = core::current_error();
-    const bool is_argument = error.status() == SIDELANE_INVALID_ARGUMENT || error.status() == SIDELANE_MISMATCH;
+    const bool is_argument =
+        error.status() == SIDELANE_INVALID_ARGUMENT || error.status() == SIDELANE_MISMATCH;
     const int other = error.status() == SIDELANE_NO_MEMORY ? MPI_ERR_NO_MEM : MPI_ERR_OTHER;
     return {is_argument ? MPI_ERR_ARG : other, "{}", error.what()};
   }

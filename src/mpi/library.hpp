@@ -1,5 +1,6 @@
-// The program's MPI library. This layer does not link it: every symbol is looked up in what the program has loaded.
-// So a preloaded process without MPI loads none, and a program on another library gets a message, not a crash.
+// The program's MPI library. This layer does not link it: every symbol is looked up in what the program has
+// loaded. So a preloaded process without MPI loads none, and a program on another library gets a message, not
+// a crash.
 #pragma once
 
 #pragma GCC visibility push(default)  // our definitions of MPI_* must be exported
@@ -23,7 +24,9 @@ void* require_symbol(const char* name);
 
 template <std::size_t length>
 struct SymbolName {
-  constexpr SymbolName(const char (&name)[length]) { std::copy_n(name, length, text.begin()); }  // NOLINT(*-c-arrays)
+  constexpr SymbolName(const char (&name)[length]) {
+    std::copy_n(name, length, text.begin());
+  }  // NOLINT(*-c-arrays)
   std::array<char, length> text{};
 };
 
@@ -56,10 +59,12 @@ inline void check(int result, std::string_view what) {
 }  // namespace sidelane::mpi
 
 // LIBRARY(MPI_Wait) is the library's PMPI_Wait.
-#define LIBRARY(name) (::sidelane::mpi::symbol<decltype(&P##name), "P" #name, ::sidelane::mpi::require_symbol>())
+#define LIBRARY(name) \
+  (::sidelane::mpi::symbol<decltype(&P##name), "P" #name, ::sidelane::mpi::require_symbol>())
 
 #ifdef OPEN_MPI
 // Open MPI's predefined handles are addresses of its variables.
 #undef OMPI_PREDEFINED_GLOBAL
-#define OMPI_PREDEFINED_GLOBAL(type, global) (::sidelane::mpi::symbol<type, #global, ::sidelane::mpi::find_symbol>())
+#define OMPI_PREDEFINED_GLOBAL(type, global) \
+  (::sidelane::mpi::symbol<type, #global, ::sidelane::mpi::find_symbol>())
 #endif

@@ -12,12 +12,16 @@ void set_empty(MPI_Status* status) {
   LIBRARY(MPI_Status_set_cancelled)(status, 0);
 }
 
-MPI_Status* status_at(MPI_Status* statuses, int index) { return statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : statuses + index; }
+MPI_Status* status_at(MPI_Status* statuses, int index) {
+  return statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : statuses + index;
+}
 
-// Folds one request's error into the result of a call on many, whose statuses must then all carry their errors.
+// Folds one request's error into the result of a call on many, whose statuses must then all carry their
+// errors.
 class Outcome {
  public:
-  Outcome(int library_result, MPI_Status* statuses, int count) : result_(library_result), statuses_(statuses), count_(count) {}
+  Outcome(int library_result, MPI_Status* statuses, int count)
+      : result_(library_result), statuses_(statuses), count_(count) {}
 
   void add(int index, int error) {
     const bool has_statuses = statuses_ != MPI_STATUSES_IGNORE;
@@ -37,8 +41,9 @@ class Outcome {
 
 // The library's tests, in the form that completes requests or the one that only looks.
 #if MPI_VERSION > 4 || (MPI_VERSION == 4 && MPI_SUBVERSION >= 1)
-#define LIBRARY_TEST(form, ...) \
-  (effect_ == Effect::look ? LIBRARY(MPI_Request_get_status_##form)(__VA_ARGS__) : LIBRARY(MPI_Test##form)(__VA_ARGS__))
+#define LIBRARY_TEST(form, ...)                                                  \
+  (effect_ == Effect::look ? LIBRARY(MPI_Request_get_status_##form)(__VA_ARGS__) \
+                           : LIBRARY(MPI_Test##form)(__VA_ARGS__))
 #else
 #define LIBRARY_TEST(form, ...) LIBRARY(MPI_Test##form)(__VA_ARGS__)
 #endif
@@ -112,13 +117,15 @@ int RequestSet::all(int* flag, MPI_Status* statuses) {
   advance(flag == nullptr, ours_done);
   // A test changes nothing unless all are complete, so the library is asked only once ours are.
   if (flag != nullptr && (*flag = ours_done() ? 1 : 0) == 0) return MPI_SUCCESS;
-  const int result = flag == nullptr ? LIBRARY(MPI_Waitall)(size(), theirs_.data(), statuses) : LIBRARY_TEST(all, size(), theirs_.data(), flag, statuses);
+  const int result = flag == nullptr ? LIBRARY(MPI_Waitall)(size(), theirs_.data(), statuses)
+                                     : LIBRARY_TEST(all, size(), theirs_.data(), flag, statuses);
   copy_back();
   if (flag != nullptr && *flag == 0 && result == MPI_SUCCESS) return result;
 
   raised_ = result != MPI_SUCCESS;
   Outcome outcome(result, statuses, size());
-  for (std::size_t i = 0; i < active_.size(); ++i) outcome.add(positions_[i], finish(i, status_at(statuses, positions_[i]), MPI_ERR_IN_STATUS));
+  for (std::size_t i = 0; i < active_.size(); ++i)
+    outcome.add(positions_[i], finish(i, status_at(statuses, positions_[i]), MPI_ERR_IN_STATUS));
   return outcome.result();
 }
 
@@ -128,11 +135,13 @@ int RequestSet::any(int* index, int* flag, MPI_Status* status) {
   bool settled = false;
   const auto done = [&] {
     if (settled) return true;
-    ours = std::find_if(active_.begin(), active_.end(), [](Task* task) { return task->is_done(); }) - active_.begin();
+    ours = std::find_if(active_.begin(), active_.end(), [](Task* task) { return task->is_done(); }) -
+           active_.begin();
     if (ours < active_.size()) return settled = true;
     int found = 0;
     result = LIBRARY_TEST(any, size(), theirs_.data(), index, &found, status);
-    // The library also reports success when it has nothing active, which ends the call only if we have none either.
+    // The library also reports success when it has nothing active, which ends the call only if we have none
+    // either.
     return settled = result != MPI_SUCCESS || (found != 0 && (*index != MPI_UNDEFINED || active_.empty()));
   };
   advance(flag == nullptr, done);
@@ -149,8 +158,10 @@ int RequestSet::some(bool wait, int* count, int* indices, MPI_Status* statuses) 
   const auto done = [&] {
     if (settled) return true;
     result = LIBRARY_TEST(some, size(), theirs_.data(), count, indices, statuses);
-    const bool library_has_news = result != MPI_SUCCESS || (*count == MPI_UNDEFINED ? active_.empty() : *count > 0);
-    return settled = library_has_news || std::any_of(active_.begin(), active_.end(), [](Task* task) { return task->is_done(); });
+    const bool library_has_news =
+        result != MPI_SUCCESS || (*count == MPI_UNDEFINED ? active_.empty() : *count > 0);
+    return settled = library_has_news ||
+                     std::any_of(active_.begin(), active_.end(), [](Task* task) { return task->is_done(); });
   };
   advance(wait, done);
   copy_back();

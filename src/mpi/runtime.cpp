@@ -1,7 +1,7 @@
 #include "mpi/runtime.hpp"
 
-#include <sidelane/calls.hpp>
 #include <unistd.h>
+#include <sidelane/calls.hpp>
 
 #include <cstdlib>
 
@@ -35,8 +35,8 @@ void Runtime::start() {
     check(LIBRARY(MPI_Allgather)(mine, count, MPI_BYTE, all, count, MPI_BYTE, comm), "gather at start-up");
   });
 
-  // MPI_Finalize deletes MPI_COMM_SELF's attributes first, newest first. Libraries such as PETSc and HDF5 still
-  // communicate from theirs, so ours is set before any other and we stop when it goes.
+  // MPI_Finalize deletes MPI_COMM_SELF's attributes first, newest first. Libraries such as PETSc and HDF5
+  // still communicate from theirs, so ours is set before any other and we stop when it goes.
   const auto never_copy = [](MPI_Comm, int, void*, void*, void*, int* copied) {
     *copied = 0;
     return MPI_SUCCESS;
@@ -72,8 +72,10 @@ Runtime::Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm)
   try {
     context_.emplace(bootstrap, settings_);
   } catch (const Error& error) {
-    if (settings_.strict) core::fail(error.status(), "the engine cannot start, and SIDELANE_STRICT is set: {}", error.what());
-    if (bootstrap.rank() == 0) core::say(fmt::format("running on plain MPI, as the engine cannot start: {}", error.what()));
+    if (settings_.strict)
+      core::fail(error.status(), "the engine cannot start, and SIDELANE_STRICT is set: {}", error.what());
+    if (bootstrap.rank() == 0)
+      core::say(fmt::format("running on plain MPI, as the engine cannot start: {}", error.what()));
     return;
   }
   communicators_.emplace(*context_);
@@ -84,19 +86,23 @@ Runtime::Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm)
 // library where it can, because MPICH over TCP can hang in an MPI_Finalize that closely follows a message.
 void Runtime::sum_over_ranks(std::span<std::uint64_t> counters) {
   if (!context_) {
-    LIBRARY(MPI_Allreduce)(MPI_IN_PLACE, counters.data(), static_cast<int>(counters.size()), MPI_UINT64_T, MPI_SUM, own_comm_);
+    LIBRARY(MPI_Allreduce)
+    (MPI_IN_PLACE, counters.data(), static_cast<int>(counters.size()), MPI_UINT64_T, MPI_SUM, own_comm_);
     return;
   }
   core::Operation sum;
   core::describe_native(allreduce(in_place, counters, Op::sum), context_->world(), sum);
   sum.id = context_->world().sequence().next();
   context_->post(sum, core::Placement::Caller::waits);
-  wait({}, [&] { return !sum.pending(); }, false);
+  wait(
+      {}, [&] { return !sum.pending(); }, false);
   if (sum.error) core::say(fmt::format("MPI_Finalize: {}", sum.error->what()));
 }
 
 void Runtime::stop() {
-  if (tasks_) wait({}, [&] { return tasks_->reap_orphans(); }, false);
+  if (tasks_)
+    wait(
+        {}, [&] { return tasks_->reap_orphans(); }, false);
   Tally totals = tally_.value_or(Tally());
   if (context_ || tally_) sum_over_ranks(totals.counters());
   if (context_) context_->engine().close();
@@ -126,28 +132,35 @@ void Runtime::notice_new_objects() {
 std::variant<const Communicators::Entry*, Reason> Runtime::find_team(MPI_Comm comm) const {
   if (!context_) return settings_.offload == core::Offload::off ? Reason::offload_off : Reason::no_engine;
   const Communicators::Entry* entry = communicators_->find(comm);
-  if (entry == nullptr) return is_intercommunicator(comm) ? Reason::intercommunicator : Reason::unseen_communicator;
+  if (entry == nullptr)
+    return is_intercommunicator(comm) ? Reason::intercommunicator : Reason::unseen_communicator;
   if (!(*entry)->team) return Reason::other_job;
   return entry;
 }
 
-int Runtime::pass_through(const Entrance& entrance, Reason reason, MPI_Request* request, LibraryCall library) {
+int Runtime::pass_through(const Entrance& entrance, Reason reason, MPI_Request* request,
+                          LibraryCall library) {
   if (tally_) tally_->add(entrance.collective, reason);
   return library(request);
 }
 
-// Whatever decides here must be equal on all ranks of the call: never a layout, a kind of memory or a local size.
-int Runtime::collective(const Entrance& entrance, const Arguments& arguments, MPI_Request* request, LibraryCall library) {
-  if (entrance.comm == MPI_COMM_NULL || entrance.comm == MPI_Comm{}) return library(request);  // which reports it
+// Whatever decides here must be equal on all ranks of the call: never a layout, a kind of memory or a local
+// size.
+int Runtime::collective(const Entrance& entrance, const Arguments& arguments, MPI_Request* request,
+                        LibraryCall library) {
+  if (entrance.comm == MPI_COMM_NULL || entrance.comm == MPI_Comm{})
+    return library(request);  // which reports it
   const Clock::time_point began = now();
   const auto found = find_team(entrance.comm);
-  if (const auto* reason = std::get_if<Reason>(&found)) return pass_through(entrance, *reason, request, library);
+  if (const auto* reason = std::get_if<Reason>(&found))
+    return pass_through(entrance, *reason, request, library);
   const Communicators::Entry& communicator = *std::get<const Communicators::Entry*>(found);
   const auto decline = [&](Reason reason) {
     communicator->team->sequence().next();  // so that a rank that offloads this call cannot meet our next one
     return pass_through(entrance, reason, request, library);
   };
-  if (entrance.mode == Mode::blocking && settings_.offload != core::Offload::all) return decline(Reason::blocking);
+  if (entrance.mode == Mode::blocking && settings_.offload != core::Offload::all)
+    return decline(Reason::blocking);
 
   Task* task = nullptr;
   try {
@@ -175,7 +188,8 @@ int Runtime::hand_over(Task& task, MPI_Request* request, LibraryCall library) {
     *request = task.handle();
     return result;
   }
-  wait(std::array{&task}, [&] { return task.is_done(); }, false);
+  wait(
+      std::array{&task}, [&] { return task.is_done(); }, false);
   if (const int own = task.deliver(); own != MPI_SUCCESS) task.raise(result = own);
   tasks_->release(task);
   return result;

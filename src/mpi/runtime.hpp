@@ -20,12 +20,15 @@ class Runtime {
   }
 
   // Runs a collective on the engine or in the library. `request` is null for a blocking one.
-  int collective(const Entrance& entrance, const Arguments& arguments, MPI_Request* request, LibraryCall library);
+  int collective(const Entrance& entrance, const Arguments& arguments, MPI_Request* request,
+                 LibraryCall library);
   void adopt(MPI_Comm parent, MPI_Comm created);
 
   TaskTable& tasks() { return *tasks_; }
   // A clock reading if there is a report to keep, else a dummy.
-  [[nodiscard]] core::Clock::time_point now() const { return tally_ ? core::Clock::now() : core::Clock::time_point(); }
+  [[nodiscard]] core::Clock::time_point now() const {
+    return tally_ ? core::Clock::now() : core::Clock::time_point();
+  }
 
   // Both advance the engine and the library. The time is charged to `tasks`.
   void poll(std::span<Task* const> tasks);

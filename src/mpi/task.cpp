@@ -6,7 +6,8 @@ namespace {
 using core::Clock;
 using Measure = Tally::Measure;
 
-std::unique_ptr<StagedBuffer> bind_buffer(std::span<const Block> blocks, bool must_stage, core::Layout& layout) {
+std::unique_ptr<StagedBuffer> bind_buffer(std::span<const Block> blocks, bool must_stage,
+                                          core::Layout& layout) {
   if (!must_stage && !needs_library(blocks)) {
     lay_out(blocks, layout);
     return nullptr;
@@ -18,8 +19,8 @@ std::unique_ptr<StagedBuffer> bind_buffer(std::span<const Block> blocks, bool mu
 
 }  // namespace
 
-void Task::prepare(const Entrance& entrance, const Communicators::Entry& communicator, const Arguments& arguments,
-                   std::optional<std::pair<Type, Op>> reduction, bool verify) {
+void Task::prepare(const Entrance& entrance, const Communicators::Entry& communicator,
+                   const Arguments& arguments, std::optional<std::pair<Type, Op>> reduction, bool verify) {
   entrance_ = entrance;
   communicator_ = communicator;
   core::Team& team = *communicator->team;
@@ -41,14 +42,18 @@ void Task::prepare(const Entrance& entrance, const Communicators::Entry& communi
   }
 }
 
-bool Task::is_bcast_root() const { return entrance_.collective == core::Collective::bcast && operation_.rank() == operation_.shape.root; }
+bool Task::is_bcast_root() const {
+  return entrance_.collective == core::Collective::bcast && operation_.rank() == operation_.shape.root;
+}
 
 void Task::start(Clock::time_point began) {
   if (is_persistent()) operation_.id = starts_.next();
   if (staged_send_) staged_send_->read_user(staged_send_->copy());
-  // The whole copy is written back, so parts that the collective leaves alone must be read first, like inputs.
+  // The whole copy is written back, so parts that the collective leaves alone must be read first, like
+  // inputs.
   const core::CollectiveTraits& kind = traits(entrance_.collective);
-  if (staged_receive_ && (operation_.shape.in_place || is_bcast_root() || kind.on_neighbors() || kind.pattern == core::Pattern::exscan)) {
+  if (staged_receive_ && (operation_.shape.in_place || is_bcast_root() || kind.on_neighbors() ||
+                          kind.pattern == core::Pattern::exscan)) {
     staged_receive_->read_user(staged_receive_->copy());
   }
   if (verifier_) verifier_->begin(context_, operation_);
@@ -60,7 +65,8 @@ void Task::start(Clock::time_point began) {
   if (tally_ == nullptr) return;
   unattended_since_ = Clock::now();
   tally_->add(entrance_.collective, Measure::calls, 1);
-  tally_->add(entrance_.collective, Measure::bytes, std::max(operation_.send.size(), operation_.receive.size()));
+  tally_->add(entrance_.collective, Measure::bytes,
+              std::max(operation_.send.size(), operation_.receive.size()));
   tally_->add(entrance_.collective, Measure::exposed_ns, unattended_since_ - began);
 }
 
@@ -78,7 +84,8 @@ int Task::deliver() {
   try {
     if (operation_.error) throw Error(*operation_.error);
     if (verifier_) {
-      if (const auto difference = verifier_->find_difference(operation_, *staged_receive_)) report_difference(*difference);
+      if (const auto difference = verifier_->find_difference(operation_, *staged_receive_))
+        report_difference(*difference);
     } else if (staged_receive_ && !is_bcast_root()) {
       staged_receive_->write_user();
     }
@@ -95,7 +102,8 @@ void Task::report_difference(const std::string& difference) const {
   static std::atomic<bool> reported = false;
   if (tally_ != nullptr) tally_->add(entrance_.collective, Measure::differences, 1);
   if (reported.exchange(true)) return;
-  core::say(fmt::format("verify: first difference on rank {} of the job, in {}: {}", context_.world().rank(), entrance_.function, difference));
+  core::say(fmt::format("verify: first difference on rank {} of the job, in {}: {}", context_.world().rank(),
+                        entrance_.function, difference));
 }
 
 void Task::clear() {

@@ -10,7 +10,8 @@ namespace sidelane::mpi {
 class Task {
  public:
   // `tally` is null unless there is to be a report.
-  Task(core::Context& context, Tally* tally, MPI_Request handle) : context_(context), tally_(tally), handle_(handle) {}
+  Task(core::Context& context, Tally* tally, MPI_Request handle)
+      : context_(context), tally_(tally), handle_(handle) {}
 
   void prepare(const Entrance& entrance, const Communicators::Entry& communicator, const Arguments& arguments,
                std::optional<std::pair<Type, Op>> reduction, bool verify);

@@ -1,4 +1,5 @@
-// Tasks by their MPI_Request. A task keeps its handle when it is reused, so a repeated call allocates nothing.
+// Tasks by their MPI_Request. A task keeps its handle when it is reused, so a repeated call allocates
+// nothing.
 #pragma once
 
 #include <atomic>

@@ -13,7 +13,8 @@ bool needs_library(std::span<const Block> blocks) {
 }
 
 void lay_out(std::span<const Block> blocks, core::Layout& layout) {
-  for (const Block& block : blocks) layout.append(block.address, block.count, block.type->extent, block.type->layout);
+  for (const Block& block : blocks)
+    layout.append(block.address, block.count, block.type->extent, block.type->layout);
 }
 
 void StagedBuffer::FreeType::operator()(MPI_Datatype* type) const {
@@ -29,18 +30,24 @@ StagedBuffer::StagedBuffer(std::span<const Block> blocks) {
     lay_out(blocks, layout_);
     return;
   }
-  const auto new_type = [] { return std::unique_ptr<MPI_Datatype, FreeType>(new MPI_Datatype(MPI_DATATYPE_NULL)); };
+  const auto new_type = [] {
+    return std::unique_ptr<MPI_Datatype, FreeType>(new MPI_Datatype(MPI_DATATYPE_NULL));
+  };
   for (const Block& block : blocks) {
     const Datatype& type = *block.type;
-    if (type.size > INT_MAX) throw MpiError(MPI_ERR_TYPE, "a datatype of {} bytes is too large for MPI_Pack, which this buffer needs", type.size);
+    if (type.size > INT_MAX)
+      throw MpiError(MPI_ERR_TYPE,
+                     "a datatype of {} bytes is too large for MPI_Pack, which this buffer needs", type.size);
     // Shifted to start at its first byte, so that the library is given a real address and never MPI_BOTTOM.
     const MPI_Aint shift = -type.true_lb;
     const auto shifted = new_type();
     auto own = new_type();
-    check(LIBRARY(MPI_Type_create_hindexed_block)(1, 1, &shift, block.handle, shifted.get()), "copy a datatype");
+    check(LIBRARY(MPI_Type_create_hindexed_block)(1, 1, &shift, block.handle, shifted.get()),
+          "copy a datatype");
     check(LIBRARY(MPI_Type_create_resized)(*shifted, 0, type.extent, own.get()), "copy a datatype");
     check(LIBRARY(MPI_Type_commit)(own.get()), "copy a datatype");
-    library_blocks_.push_back({block.address + type.true_lb, block.count, type.size, type.extent, std::move(own)});
+    library_blocks_.push_back(
+        {block.address + type.true_lb, block.count, type.size, type.extent, std::move(own)});
   }
 }
 
@@ -51,7 +58,9 @@ void StagedBuffer::for_each_part(std::span<std::byte> packed, const auto& move) 
       const std::int64_t count = std::min(block.count - done, INT_MAX / block.size);
       const auto bytes = static_cast<int>(count * block.size);
       int position = 0;
-      check(move(core::pointer_to(block.address + done * block.extent), static_cast<int>(count), *block.type, packed.data(), bytes, &position), "pack or unpack a buffer");
+      check(move(core::pointer_to(block.address + done * block.extent), static_cast<int>(count), *block.type,
+                 packed.data(), bytes, &position),
+            "pack or unpack a buffer");
       packed = packed.subspan(bytes);
       done += count;
     }

@@ -10,7 +10,9 @@ Verifier::~Verifier() {
 }
 
 void Verifier::begin(core::Context& context, const core::Operation& operation) {
-  if (!traits(operation.shape.collective).reduces() || operation.op != Op::sum || !core::is_floating(operation.type)) return;
+  if (!traits(operation.shape.collective).reduces() || operation.op != Op::sum ||
+      !core::is_floating(operation.type))
+    return;
   static_cast<core::Descriptor&>(magnitudes_) = operation;
   magnitudes_.id = core::OperationId{core::scramble(static_cast<std::uint64_t>(operation.id))};
   const auto use_magnitudes = [&](core::Layout& layout, std::vector<std::byte>& copy) {
@@ -31,15 +33,18 @@ bool Verifier::is_done() {
   return done != 0 && !magnitudes_.pending();
 }
 
-std::optional<std::string> Verifier::find_difference(const core::Operation& operation, StagedBuffer& received) const {
+std::optional<std::string> Verifier::find_difference(const core::Operation& operation,
+                                                     StagedBuffer& received) const {
   const core::Shape& shape = operation.shape;
-  if (shape.collective == core::Collective::exscan && operation.rank() == 0) return std::nullopt;  // undefined
+  if (shape.collective == core::Collective::exscan && operation.rank() == 0)
+    return std::nullopt;  // undefined
   std::vector<std::byte> library(received.copy().size());
   received.read_user(library);
   // In place, what follows a reduce-scatter's result is undefined too.
   const Bytes engine = received.copy().first(std::min(library.size(), shape.receive.total()));
   if (!traits(shape.collective).reduces()) return compare_bytes(engine, library);
-  return compare_reduced(engine, library, {operation.type, operation.op, operation.team->topology.size(), magnitudes_out_});
+  return compare_reduced(engine, library,
+                         {operation.type, operation.op, operation.team->topology.size(), magnitudes_out_});
 }
 
 }  // namespace sidelane::mpi

@@ -1,5 +1,5 @@
-// SIDELANE_VERIFY: the library runs the call on the program's buffers, the engine on copies, and the two results
-// are compared. The program gets the library's.
+// SIDELANE_VERIFY: the library runs the call on the program's buffers, the engine on copies, and the two
+// results are compared. The program gets the library's.
 #pragma once
 
 #include "client/context.hpp"

@@ -11,7 +11,8 @@ Kernel find_kernel(Type type, Op op) {
 
 // Either the engine's thread or the program's may run a kernel. The program's rounding mode, flush-to-zero
 // flag and traps must not decide the result.
-void Reducer::operator()(const std::byte* left, const std::byte* right, std::byte* target, std::size_t bytes) const {
+void Reducer::operator()(const std::byte* left, const std::byte* right, std::byte* target,
+                         std::size_t bytes) const {
   femode_t callers{};
   if (floating_) {
     fegetmode(&callers);

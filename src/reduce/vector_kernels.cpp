@@ -73,7 +73,8 @@ struct Narrow {
   using Tag = hn::ScalableTag<float>;
   using Halves = hn::Rebind<std::uint16_t, Tag>;
   static auto load(const Stored* from) {
-    return hn::BitCast(Tag(), Conversion::widen(hn::PromoteTo(hn::RebindToSigned<Tag>(), hn::LoadU(Halves(), from))));
+    return hn::BitCast(
+        Tag(), Conversion::widen(hn::PromoteTo(hn::RebindToSigned<Tag>(), hn::LoadU(Halves(), from))));
   }
   static void store(hn::Vec<Tag> value, Stored* to) {
     const auto bits = hn::BitCast(hn::RebindToSigned<Tag>(), value);
@@ -113,16 +114,19 @@ struct Float16 {
   static Bits widen(Bits bits) {
     const Bits magnitude = hn::And(bits, constant(0x7fff));
     const Bits shifted = hn::ShiftLeft<13>(magnitude);
-    const Bits subnormal =
-        hn::BitCast(Words(), hn::Sub(as_float(hn::Or(magnitude, constant(one_half))), as_float(constant(one_half))));
-    Bits wide = hn::IfThenElse(hn::Lt(magnitude, constant(0x400)), subnormal, hn::Add(shifted, constant(rebias)));
-    wide = hn::IfThenElse(hn::Lt(magnitude, constant(infinity)), wide, hn::Or(shifted, constant(float_infinity)));
+    const Bits subnormal = hn::BitCast(
+        Words(), hn::Sub(as_float(hn::Or(magnitude, constant(one_half))), as_float(constant(one_half))));
+    Bits wide =
+        hn::IfThenElse(hn::Lt(magnitude, constant(0x400)), subnormal, hn::Add(shifted, constant(rebias)));
+    wide = hn::IfThenElse(hn::Lt(magnitude, constant(infinity)), wide,
+                          hn::Or(shifted, constant(float_infinity)));
     return hn::Or(wide, hn::ShiftLeft<16>(hn::Xor(bits, magnitude)));
   }
   static Bits narrow(Bits magnitude) {
-    const Bits normal = hn::Min(shift_to_nearest_even<13>(hn::Sub(magnitude, constant(rebias))), constant(infinity));
-    const Bits subnormal =
-        hn::Sub(hn::BitCast(Words(), hn::Add(as_float(magnitude), as_float(constant(one_half)))), constant(one_half));
+    const Bits normal =
+        hn::Min(shift_to_nearest_even<13>(hn::Sub(magnitude, constant(rebias))), constant(infinity));
+    const Bits subnormal = hn::Sub(
+        hn::BitCast(Words(), hn::Add(as_float(magnitude), as_float(constant(one_half)))), constant(one_half));
     const Bits finite = hn::IfThenElse(hn::Lt(magnitude, constant(rebias + (1 << 23))), subnormal, normal);
     return hn::IfThenElse(hn::Gt(magnitude, constant(float_infinity)), constant(0x7e00), finite);
   }

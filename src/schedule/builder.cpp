@@ -40,7 +40,8 @@ void Builder::order(Handle before, Handle after) {
 
 Builder::Handle Builder::add(Action action, int peer, Range source, Range target, Side side) {
   if (source.bytes != target.bytes) {
-    fail(SIDELANE_MISMATCH, "rank {} sends itself {} bytes but receives {}", rank_, source.bytes, target.bytes);
+    fail(SIDELANE_MISMATCH, "rank {} sends itself {} bytes but receives {}", rank_, source.bytes,
+         target.bytes);
   }
   if (source.bytes == 0) return std::nullopt;
   return add({source.offset, target.offset, source.bytes, peer, 0, action, source.space, target.space, side});

@@ -16,7 +16,9 @@ constexpr StepId unpaired = ~StepId{0};
 class RankSet {
  public:
   RankSet() = default;
-  RankSet(int only, std::size_t ranks) : words_((ranks + 63) / 64) { words_[only / 64] = std::uint64_t{1} << (only % 64); }
+  RankSet(int only, std::size_t ranks) : words_((ranks + 63) / 64) {
+    words_[only / 64] = std::uint64_t{1} << (only % 64);
+  }
   void add(const RankSet& other) {
     for (std::size_t i = 0; i < words_.size(); ++i) words_[i] |= other.words_[i];
   }
@@ -29,7 +31,9 @@ class RankSet {
 class SymbolicRun {
  public:
   explicit SymbolicRun(const Scenario& scenario)
-      : scenario_(scenario), is_barrier_(scenario[0].shape.collective == Collective::barrier), ranks_(scenario.size()) {
+      : scenario_(scenario),
+        is_barrier_(scenario[0].shape.collective == Collective::barrier),
+        ranks_(scenario.size()) {
     for (const RankPlan& plan : scenario) set_up(plan);
     for (const RankPlan& plan : scenario) pair_sends(plan);
   }
@@ -38,7 +42,8 @@ class SymbolicRun {
     for (const RankPlan& plan : scenario_) {
       for (StepId id = 0; id < plan.schedule.size(); ++id) {
         if (plan.schedule[id].has_peer() && ranks_[plan.team.rank].steps[id].partner == unpaired) {
-          reject("rank {} step {} receives a message that rank {} never sends", plan.team.rank, id, plan.schedule[id].peer);
+          reject("rank {} step {} receives a message that rank {} never sends", plan.team.rank, id,
+                 plan.schedule[id].peer);
         }
         if (plan.schedule[id].prerequisites == 0) ready_.push_back({plan.team.rank, id});
       }
@@ -66,7 +71,8 @@ class SymbolicRun {
     for (int rank = 0; rank < std::ssize(ranks_); ++rank) {
       const std::vector<Symbol> wanted = expected.of(rank);
       for (std::size_t i = 0; i < wanted.size(); ++i) {
-        if (output(rank)[i].inputs != wanted[i].inputs) reject("rank {} output element {} has the wrong inputs", rank, i);
+        if (output(rank)[i].inputs != wanted[i].inputs)
+          reject("rank {} output element {} has the wrong inputs", rank, i);
         if (all_alike && output(rank)[i].order != output(0)[i].order) {
           reject("ranks 0 and {} combine element {} in different orders", rank, i);
         }
@@ -113,7 +119,8 @@ class SymbolicRun {
         reject("rank {} step {} sends a message that rank {} never receives", rank, id, send.peer);
       }
       if (other[*receive].bytes != send.bytes) {
-        reject("rank {} sends {} bytes where rank {} receives {}", rank, send.bytes, send.peer, other[*receive].bytes);
+        reject("rank {} sends {} bytes where rank {} receives {}", rank, send.bytes, send.peer,
+               other[*receive].bytes);
       }
       ranks_[rank].steps[id].partner = *receive;
       ranks_[send.peer].steps[*receive].partner = id;
@@ -134,7 +141,8 @@ class SymbolicRun {
     const auto [sender, receiver] = step.receives() ? std::pair(there, here) : std::pair(here, there);
     apply(receiver, symbols(sender.rank, step_at(sender).source()));
     // Only the receiver learns anything, since a real send may complete before its receive starts.
-    if (is_barrier_) ranks_[receiver.rank].entered[receiver.step].add(ranks_[sender.rank].entered[sender.step]);
+    if (is_barrier_)
+      ranks_[receiver.rank].entered[receiver.step].add(ranks_[sender.rank].entered[sender.step]);
     complete(here);
     complete(there);
   }

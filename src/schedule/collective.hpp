@@ -9,15 +9,45 @@ namespace sidelane::core {
 
 // In the order of sidelane_collective.
 enum class Collective : std::uint8_t {
-  barrier, bcast, gather, gatherv, scatter, scatterv, allgather, allgatherv, alltoall, alltoallv, alltoallw,
-  reduce, allreduce, reduce_scatter, reduce_scatter_block, scan, exscan, neighbor_allgather,
-  neighbor_allgatherv, neighbor_alltoall, neighbor_alltoallv, neighbor_alltoallw,
+  barrier,
+  bcast,
+  gather,
+  gatherv,
+  scatter,
+  scatterv,
+  allgather,
+  allgatherv,
+  alltoall,
+  alltoallv,
+  alltoallw,
+  reduce,
+  allreduce,
+  reduce_scatter,
+  reduce_scatter_block,
+  scan,
+  exscan,
+  neighbor_allgather,
+  neighbor_allgatherv,
+  neighbor_alltoall,
+  neighbor_alltoallv,
+  neighbor_alltoallw,
 };
 
 // Collectives of one pattern move data alike, and differ only in whether all blocks have one size.
 enum class Pattern : std::uint8_t {
-  barrier, bcast, gather, scatter, allgather, alltoall, reduce, allreduce, reduce_scatter, scan, exscan,
-  neighbor_allgather, neighbor_alltoall,
+  barrier,
+  bcast,
+  gather,
+  scatter,
+  allgather,
+  alltoall,
+  reduce,
+  allreduce,
+  reduce_scatter,
+  scan,
+  exscan,
+  neighbor_allgather,
+  neighbor_alltoall,
 };
 
 // How many blocks a buffer holds.
@@ -37,11 +67,17 @@ struct CollectiveTraits {
     return pattern == Pattern::bcast || pattern == Pattern::gather || pattern == Pattern::scatter ||
            pattern == Pattern::reduce;
   }
-  [[nodiscard]] constexpr bool reduces() const { return pattern >= Pattern::reduce && pattern <= Pattern::exscan; }
+  [[nodiscard]] constexpr bool reduces() const {
+    return pattern >= Pattern::reduce && pattern <= Pattern::exscan;
+  }
   [[nodiscard]] constexpr bool on_neighbors() const { return receive == Parts::per_neighbor; }
-  [[nodiscard]] constexpr bool arrives_by_block() const { return receive == Parts::per_rank || on_neighbors(); }
+  [[nodiscard]] constexpr bool arrives_by_block() const {
+    return receive == Parts::per_rank || on_neighbors();
+  }
   // Whether a buffer of these parts lists its blocks one by one.
-  [[nodiscard]] constexpr bool lists(Parts parts) const { return form != Form::regular && parts >= Parts::per_rank; }
+  [[nodiscard]] constexpr bool lists(Parts parts) const {
+    return form != Form::regular && parts >= Parts::per_rank;
+  }
 };
 
 // clang-format off

@@ -13,7 +13,8 @@ std::uint64_t space_bytes(const RankPlan& plan, Space space) {
 }
 
 void check_range(const RankPlan& plan, StepId id, Range range) {
-  if (range.end() > space_bytes(plan, range.space)) reject("rank {} step {} leaves its buffer", plan.team.rank, id);
+  if (range.end() > space_bytes(plan, range.space))
+    reject("rank {} step {} leaves its buffer", plan.team.rank, id);
   if (range.offset % plan.shape.element != 0 || range.bytes % plan.shape.element != 0) {
     reject("rank {} step {} splits an element", plan.team.rank, id);
   }
@@ -101,8 +102,8 @@ void check_locally(const RankPlan& plan) {
     if (!step.has_target()) continue;
     check_range(plan, id, target);
     if (target.space == Space::send) reject("rank {} step {} writes the send buffer", rank, id);
-    if (step.has_source() && source != target && source.space == target.space && source.offset < target.end() &&
-        target.offset < source.end()) {
+    if (step.has_source() && source != target && source.space == target.space &&
+        source.offset < target.end() && target.offset < source.end()) {
       reject("rank {} step {} overlaps its own source", rank, id);
     }
     races.access(id, target, true);

@@ -5,7 +5,8 @@
 
 namespace sidelane::core {
 
-// Throws if a step leaves its buffer or team, splits an element, writes the send buffer, or races with another.
+// Throws if a step leaves its buffer or team, splits an element, writes the send buffer, or races with
+// another.
 void check_locally(const RankPlan& plan);
 
 }  // namespace sidelane::core

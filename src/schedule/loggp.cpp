@@ -25,8 +25,13 @@ class Resource {
 class Simulation {
  public:
   Simulation(const Scenario& scenario, const Machine& machine)
-      : scenario_(scenario), machine_(machine), hosts_(*scenario[0].team.hosts), states_(scenario.size()),
-        processors_(scenario.size()), uplinks_(hosts_.count()), downlinks_(hosts_.count()) {
+      : scenario_(scenario),
+        machine_(machine),
+        hosts_(*scenario[0].team.hosts),
+        states_(scenario.size()),
+        processors_(scenario.size()),
+        uplinks_(hosts_.count()),
+        downlinks_(hosts_.count()) {
     for (const RankPlan& plan : scenario) {
       for (StepId id = 0; id < plan.schedule.size(); ++id) {
         states_[plan.team.rank].push_back({plan.schedule[id].prerequisites});
@@ -74,13 +79,19 @@ class Simulation {
   };
 
   void at(double time, Stage stage, int rank, StepId step) { events_.push({time, step, rank, stage}); }
-  [[nodiscard]] const Step& step_of(const Event& event) const { return scenario_[event.rank].schedule[event.step]; }
+  [[nodiscard]] const Step& step_of(const Event& event) const {
+    return scenario_[event.rank].schedule[event.step];
+  }
   [[nodiscard]] StepId receive_of(const Event& send) const {
     return *scenario_[step_of(send).peer].schedule.find_receive(send.rank, step_of(send).message);
   }
   [[nodiscard]] bool same_host(int a, int b) const { return hosts_.of(a) == hosts_.of(b); }
-  [[nodiscard]] const Link& link(int a, int b) const { return same_host(a, b) ? machine_.local : machine_.network; }
-  [[nodiscard]] bool is_eager(int rank, const Step& step) const { return step.bytes <= link(rank, step.peer).eager_limit; }
+  [[nodiscard]] const Link& link(int a, int b) const {
+    return same_host(a, b) ? machine_.local : machine_.network;
+  }
+  [[nodiscard]] bool is_eager(int rank, const Step& step) const {
+    return step.bytes <= link(rank, step.peer).eager_limit;
+  }
   [[nodiscard]] double on_wire(const Step& step) const {
     return std::max(machine_.network.gap, static_cast<double>(step.bytes) * machine_.network.per_byte);
   }
@@ -92,7 +103,8 @@ class Simulation {
       states_[event.rank][event.step].posted = true;
       meet(event.time, event.rank, event.step, states_[event.rank][event.step].arrived);
     } else if (step.action != Action::send) {
-      const double end = processor.finish(event.time, static_cast<double>(step.bytes) * machine_.copy_per_byte);
+      const double end =
+          processor.finish(event.time, static_cast<double>(step.bytes) * machine_.copy_per_byte);
       at(end, Stage::complete, event.rank, event.step);
     } else {
       const Link& way = link(event.rank, step.peer);
@@ -139,8 +151,10 @@ class Simulation {
     const StepId receive = receive_of(event);
     const Link& way = link(event.rank, send.peer);
     double per_byte = same_host(event.rank, send.peer) ? way.per_byte : 0;
-    if (scenario_[send.peer].schedule[receive].action == Action::receive_reduce) per_byte += machine_.copy_per_byte;
-    const double end = processors_[send.peer].finish(event.time, way.overhead + static_cast<double>(send.bytes) * per_byte);
+    if (scenario_[send.peer].schedule[receive].action == Action::receive_reduce)
+      per_byte += machine_.copy_per_byte;
+    const double end =
+        processors_[send.peer].finish(event.time, way.overhead + static_cast<double>(send.bytes) * per_byte);
     at(end, Stage::complete, send.peer, receive);
     if (!is_eager(event.rank, send)) at(end + way.latency, Stage::complete, event.rank, event.step);
   }
@@ -175,8 +189,10 @@ Prediction simulate(const Scenario& scenario, const Machine& machine) {
     }
     most.steps = std::max<std::uint64_t>(most.steps, plan.schedule.size());
     most.bytes_sent = std::max(most.bytes_sent, sent);
-    most.connections = std::max<std::uint64_t>(most.connections, std::count(connected.begin(), connected.end(), true));
-    most.memory_bytes = std::max(most.memory_bytes, plan.schedule.scratch_bytes() + plan.schedule.steps().size_bytes());
+    most.connections =
+        std::max<std::uint64_t>(most.connections, std::count(connected.begin(), connected.end(), true));
+    most.memory_bytes =
+        std::max(most.memory_bytes, plan.schedule.scratch_bytes() + plan.schedule.steps().size_bytes());
   }
   return most;
 }

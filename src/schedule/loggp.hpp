@@ -9,10 +9,10 @@ namespace sidelane::core {
 
 // Times are in seconds.
 struct Link {
-  double latency;   // L
-  double overhead;  // o: processor time per message, at each end
-  double gap;       // g: least time between two messages
-  double per_byte;  // G
+  double latency;             // L
+  double overhead;            // o: processor time per message, at each end
+  double gap;                 // g: least time between two messages
+  double per_byte;            // G
   std::uint64_t eager_limit;  // larger messages wait for their receive, and cost a round trip first
 };
 

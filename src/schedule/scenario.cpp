@@ -3,7 +3,8 @@
 namespace sidelane::core {
 namespace {
 
-std::uint64_t listed_bytes(const Shape& shape, const Topology& team, Direction direction, int block, BlockBytes bytes) {
+std::uint64_t listed_bytes(const Shape& shape, const Topology& team, Direction direction, int block,
+                           BlockBytes bytes) {
   const CollectiveTraits& kind = traits(shape.collective);
   const bool sending = direction == Direction::send;
   const Parts parts = sending ? kind.send : kind.receive;
@@ -16,7 +17,8 @@ std::uint64_t listed_bytes(const Shape& shape, const Topology& team, Direction d
   }
   const int from = sending ? team.rank : peer;
   const int to = sending ? peer : team.rank;
-  if (kind.pattern == Pattern::allgather || kind.pattern == Pattern::neighbor_allgather) return bytes(from, from);
+  if (kind.pattern == Pattern::allgather || kind.pattern == Pattern::neighbor_allgather)
+    return bytes(from, from);
   return kind.pattern == Pattern::reduce_scatter ? bytes(to, to) : bytes(from, to);
 }
 
@@ -31,7 +33,8 @@ void divide(Shape& shape, const Topology& team, BlockBytes bytes) {
       continue;
     }
     partition.clear();
-    for (int block = 0; block < count; ++block) partition.append(listed_bytes(shape, team, direction, block, bytes));
+    for (int block = 0; block < count; ++block)
+      partition.append(listed_bytes(shape, team, direction, block, bytes));
   }
 }
 
@@ -45,7 +48,8 @@ Neighbors grid_neighbors(int rank, std::span<const int> extents, bool periodic) 
     const int here = rank / stride % extent;
     for (const int there : {here - 1, here + 1}) {
       const bool exists = periodic || (there >= 0 && there < extent);
-      neighbors.sources.push_back(exists ? rank + ((there + extent) % extent - here) * stride : Neighbors::nobody);
+      neighbors.sources.push_back(exists ? rank + ((there + extent) % extent - here) * stride
+                                         : Neighbors::nobody);
     }
   }
   neighbors.destinations = neighbors.sources;

@@ -18,7 +18,8 @@ struct RankPlan {
 
 using Scenario = std::vector<RankPlan>;
 
-// The bytes that `from` sends `to` in a v or w form. Allgatherv asks with to = from, reduce_scatter with from = to.
+// The bytes that `from` sends `to` in a v or w form. Allgatherv asks with to = from, reduce_scatter with from
+// = to.
 using BlockBytes = FunctionRef<std::uint64_t(int from, int to)>;
 
 // Fills in the partitions of a shape whose collective and root are set. The regular forms use bytes(0, 0).

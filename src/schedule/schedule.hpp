@@ -39,7 +39,9 @@ struct Step {
   [[nodiscard]] Range target() const { return {target_space, target_offset, bytes}; }
   [[nodiscard]] bool has_source() const { return action != Action::receive; }
   [[nodiscard]] bool has_target() const { return action != Action::send; }
-  [[nodiscard]] bool receives() const { return action == Action::receive || action == Action::receive_reduce; }
+  [[nodiscard]] bool receives() const {
+    return action == Action::receive || action == Action::receive_reduce;
+  }
   [[nodiscard]] bool has_peer() const { return receives() || action == Action::send; }
 };
 

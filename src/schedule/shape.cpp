@@ -6,7 +6,8 @@ std::uint64_t Shape::agreed_bytes() const {
   const CollectiveTraits& kind = traits(collective);
   if (kind.on_neighbors() || kind.pattern == Pattern::barrier) return 0;
   if (kind.form == Form::regular) return send.count() > 0 ? send.bytes(0) : receive.bytes(0);
-  if (kind.pattern == Pattern::allgather) return receive.total() / static_cast<std::uint64_t>(receive.count());
+  if (kind.pattern == Pattern::allgather)
+    return receive.total() / static_cast<std::uint64_t>(receive.count());
   if (kind.pattern == Pattern::reduce_scatter) return send.total() / static_cast<std::uint64_t>(send.count());
   return 0;
 }

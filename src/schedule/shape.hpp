@@ -59,7 +59,9 @@ struct Shape {
   [[nodiscard]] std::uint64_t agreed_bytes() const;
 
   [[nodiscard]] Range input(int rank, int block) const;
-  [[nodiscard]] Range output(int block) const { return {Space::receive, receive.offset(block), receive.bytes(block)}; }
+  [[nodiscard]] Range output(int block) const {
+    return {Space::receive, receive.offset(block), receive.bytes(block)};
+  }
   // The length of the send or receive stream.
   [[nodiscard]] std::uint64_t stream_bytes(Space space) const;
 

@@ -14,9 +14,11 @@ Range input_range(const RankPlan& plan, int block) {
 
 std::vector<Symbol> initial_symbols(const RankPlan& plan, Space space) {
   // Whatever a receive buffer held is unique too, so that a block that must stay as it was can be checked.
-  const bool holds_input = space == Space::send || plan.shape.in_place || plan.shape.collective == Collective::bcast;
+  const bool holds_input =
+      space == Space::send || plan.shape.in_place || plan.shape.collective == Collective::bcast;
   std::vector<Symbol> symbols(plan.shape.stream_bytes(space) / plan.shape.element);
-  for (std::size_t i = 0; i < symbols.size(); ++i) symbols[i] = Symbol::input(plan.team.rank, holds_input ? i : ~i);
+  for (std::size_t i = 0; i < symbols.size(); ++i)
+    symbols[i] = Symbol::input(plan.team.rank, holds_input ? i : ~i);
   return symbols;
 }
 
@@ -65,7 +67,8 @@ std::vector<Symbol> ExpectedOutputs::of(int rank) {
     if (kind.pattern == Pattern::exscan && rank == 0) return output;
     if (kind.pattern == Pattern::scan) accumulate(rank);
     if (kind.pattern == Pattern::exscan) accumulate(rank - 1);
-    const std::uint64_t first = kind.pattern == Pattern::reduce_scatter ? shape.send.offset(rank) / shape.element : 0;
+    const std::uint64_t first =
+        kind.pattern == Pattern::reduce_scatter ? shape.send.offset(rank) / shape.element : 0;
     std::copy_n(sum_.data() + first, output.size(), output.begin());
     return output;
   }

@@ -22,7 +22,8 @@ int Topology::blocks(Collective collective, Direction direction, int root) const
     case Parts::one_at_root: return rank == root ? 1 : 0;
     case Parts::per_rank: return size();
     case Parts::per_rank_at_root: return rank == root ? size() : 0;
-    case Parts::per_neighbor: return static_cast<int>((sending ? neighbors->destinations : neighbors->sources).size());
+    case Parts::per_neighbor:
+      return static_cast<int>((sending ? neighbors->destinations : neighbors->sources).size());
   }
   return 0;
 }

@@ -15,7 +15,9 @@ class AddressMap {
     Value value;
   };
 
-  void insert(std::span<const std::byte> memory, Value value) { entries_.emplace(memory.data(), Entry{memory, std::move(value)}); }
+  void insert(std::span<const std::byte> memory, Value value) {
+    entries_.emplace(memory.data(), Entry{memory, std::move(value)});
+  }
   void erase(const std::byte* start) { entries_.erase(start); }
 
   // The entry that holds all of `part`.

@@ -38,7 +38,8 @@ Card own_card() {
 std::vector<int> first_alike(std::span<const Card> cards, std::uint64_t Card::*field) {
   std::unordered_map<std::uint64_t, int> first;
   std::vector<int> result;
-  for (const Card& card : cards) result.push_back(first.try_emplace(card.*field, std::ssize(result)).first->second);
+  for (const Card& card : cards)
+    result.push_back(first.try_emplace(card.*field, std::ssize(result)).first->second);
   return result;
 }
 
@@ -78,11 +79,13 @@ Route Network::add(Transport& transport, const Settings& settings) {
 
 std::string Network::description() const {
   if (!fabric_) return shm_ ? "shm" : "none";
-  return fmt::format("{}{} on {}", shm_ ? "shm and " : "", fabric_->chosen().provider, fabric_->chosen().interface);
+  return fmt::format("{}{} on {}", shm_ ? "shm and " : "", fabric_->chosen().provider,
+                     fabric_->chosen().interface);
 }
 
 Mapping Network::allocate(std::size_t bytes) {
-  // Shared memory is not checked against overcommit, and would call the out-of-memory killer instead of failing.
+  // Shared memory is not checked against overcommit, and would call the out-of-memory killer instead of
+  // failing.
   if (bytes / page_size() >= static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES))) {
     fail(SIDELANE_NO_MEMORY, "bytes is {}, more than this host's memory", bytes);
   }

@@ -97,7 +97,8 @@ class Transport {
   virtual ~Transport() = default;
   virtual Abilities abilities() = 0;
 
-  // Room for a frame, or null until the peer has taken earlier ones. commit() must follow before any other call.
+  // Room for a frame, or null until the peer has taken earlier ones. commit() must follow before any other
+  // call.
   virtual std::byte* reserve(Peer peer, std::size_t bytes) = 0;
   virtual void commit(Peer peer, std::size_t bytes) = 0;
 

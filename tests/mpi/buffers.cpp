@@ -15,7 +15,8 @@ namespace sidelane::test {
 namespace {
 
 std::span<int> map_ints(std::size_t count, int value, void* at = nullptr) {
-  void* pages = mmap(at, count * sizeof(int), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | (at != nullptr ? MAP_FIXED : 0), -1, 0);
+  void* pages = mmap(at, count * sizeof(int), PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | (at != nullptr ? MAP_FIXED : 0), -1, 0);
   CHECK(pages != MAP_FAILED);
   const std::span ints(static_cast<int*>(pages), count);
   std::fill(ints.begin(), ints.end(), value);
@@ -44,12 +45,14 @@ MPI_TEST(read_only_and_remapped) {
 MPI_TEST(past_2_gib) {
   constexpr int count = 9 << 25;
   constexpr int step = 1 << 20;
-  void* pages = mmap(nullptr, count * sizeof(long), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* pages =
+      mmap(nullptr, count * sizeof(long), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   madvise(pages, count * sizeof(long), world.rank == 0 ? MADV_HUGEPAGE : MADV_NORMAL);
   const std::span values(static_cast<long*>(pages), count);
   for (int i = step - 1; i < count; i += step) values[i] = world.rank == 1 ? i : -1;
   if (world.rank == 0) {
-    MPI_Gatherv(MPI_IN_PLACE, 0, MPI_LONG, pages, std::array{0, count}.data(), std::array{0, 0}.data(), MPI_LONG, 0, MPI_COMM_WORLD);
+    MPI_Gatherv(MPI_IN_PLACE, 0, MPI_LONG, pages, std::array{0, count}.data(), std::array{0, 0}.data(),
+                MPI_LONG, 0, MPI_COMM_WORLD);
   } else {
     MPI_Gatherv(pages, count, MPI_LONG, nullptr, nullptr, nullptr, MPI_LONG, 0, MPI_COMM_WORLD);
   }
@@ -61,7 +64,8 @@ MPI_TEST(empty_types) {
   MPI_Type_contiguous(0, MPI_INT, &empty);
   MPI_Type_commit(&empty);
   int untouched = 5;
-  MPI_Allgather(nullptr, world.rank == 0 ? 3 : 0, world.rank == 0 ? empty : MPI_INT, &untouched, 7, empty, MPI_COMM_WORLD);
+  MPI_Allgather(nullptr, world.rank == 0 ? 3 : 0, world.rank == 0 ? empty : MPI_INT, &untouched, 7, empty,
+                MPI_COMM_WORLD);
   CHECK(untouched == 5);
 }
 
@@ -95,7 +99,8 @@ MPI_TEST(signals_and_environment) {
 // touches it. Only rank 0 uses it.
 MPI_TEST(device_buffers) {
   const auto allocate = reinterpret_cast<int* (*)(std::size_t)>(dlsym(RTLD_DEFAULT, "stand_in_allocate"));
-  const auto copy = reinterpret_cast<void (*)(void*, const void*, std::size_t)>(dlsym(RTLD_DEFAULT, "stand_in_copy"));
+  const auto copy =
+      reinterpret_cast<void (*)(void*, const void*, std::size_t)>(dlsym(RTLD_DEFAULT, "stand_in_copy"));
   CHECK(allocate != nullptr && copy != nullptr);
   constexpr int count = 200000;
   std::vector<int> host(std::size_t{count} * world.size, world.rank + 1);
@@ -122,7 +127,8 @@ MPI_TEST(device_buffers) {
   MPI_Datatype every_other{};
   MPI_Type_vector(count / 2, 1, -2, MPI_INT, &every_other);
   MPI_Type_commit(&every_other);
-  MPI_Ibcast(world.rank == 1 ? send : receive + count - 1, world.rank == 1 ? count / 2 : 1, world.rank == 1 ? MPI_INT : every_other, 1, MPI_COMM_WORLD, &request);
+  MPI_Ibcast(world.rank == 1 ? send : receive + count - 1, world.rank == 1 ? count / 2 : 1,
+             world.rank == 1 ? MPI_INT : every_other, 1, MPI_COMM_WORLD, &request);
   MPI_Type_free(&every_other);
   finish(request);
   copy(result.data(), receive, bytes);
@@ -151,7 +157,12 @@ void check_numbers(const World& world, std::initializer_list<MPI_Datatype> types
       check_op<T>(world, type, MPI_MAX, odd, 6, std::max<T>(odd, 6));
     }
     if constexpr (std::is_integral_v<T>) {
-      for (const auto& [op, expected] : {std::pair(MPI_BAND, 2), {MPI_BOR, 7}, {MPI_BXOR, 5}, {MPI_LAND, 1}, {MPI_LOR, 1}, {MPI_LXOR, 0}}) {
+      for (const auto& [op, expected] : {std::pair(MPI_BAND, 2),
+                                         {MPI_BOR, 7},
+                                         {MPI_BXOR, 5},
+                                         {MPI_LAND, 1},
+                                         {MPI_LOR, 1},
+                                         {MPI_LXOR, 0}}) {
         check_op<T>(world, type, op, 3, 6, static_cast<T>(expected));
       }
     }
@@ -169,7 +180,8 @@ MPI_TEST(predefined_reductions) {
   check_numbers<std::int8_t>(world, {MPI_SIGNED_CHAR, MPI_INT8_T, MPI_INTEGER1});
   check_numbers<std::int16_t>(world, {MPI_SHORT, MPI_INT16_T, MPI_INTEGER2});
   check_numbers<std::int32_t>(world, {MPI_INT, MPI_INT32_T, MPI_INTEGER, MPI_INTEGER4});
-  check_numbers<std::int64_t>(world, {MPI_LONG, MPI_LONG_LONG, MPI_INT64_T, MPI_INTEGER8, MPI_AINT, MPI_OFFSET, MPI_COUNT});
+  check_numbers<std::int64_t>(
+      world, {MPI_LONG, MPI_LONG_LONG, MPI_INT64_T, MPI_INTEGER8, MPI_AINT, MPI_OFFSET, MPI_COUNT});
   check_numbers<std::uint8_t>(world, {MPI_UNSIGNED_CHAR, MPI_UINT8_T});
   check_numbers<std::uint16_t>(world, {MPI_UNSIGNED_SHORT, MPI_UINT16_T});
   check_numbers<std::uint32_t>(world, {MPI_UNSIGNED, MPI_UINT32_T});
@@ -179,8 +191,10 @@ MPI_TEST(predefined_reductions) {
   MPI_Type_create_f90_real(15, MPI_UNDEFINED, &kind);
   check_numbers<double>(world, {MPI_DOUBLE, MPI_DOUBLE_PRECISION, MPI_REAL8, kind});
   check_numbers<long double>(world, {MPI_LONG_DOUBLE});
-  check_numbers<std::complex<float>>(world, {MPI_C_FLOAT_COMPLEX, MPI_CXX_FLOAT_COMPLEX, MPI_COMPLEX, MPI_COMPLEX8});
-  check_numbers<std::complex<double>>(world, {MPI_C_DOUBLE_COMPLEX, MPI_CXX_DOUBLE_COMPLEX, MPI_DOUBLE_COMPLEX, MPI_COMPLEX16});
+  check_numbers<std::complex<float>>(world,
+                                     {MPI_C_FLOAT_COMPLEX, MPI_CXX_FLOAT_COMPLEX, MPI_COMPLEX, MPI_COMPLEX8});
+  check_numbers<std::complex<double>>(
+      world, {MPI_C_DOUBLE_COMPLEX, MPI_CXX_DOUBLE_COMPLEX, MPI_DOUBLE_COMPLEX, MPI_COMPLEX16});
   check_numbers<std::complex<long double>>(world, {MPI_C_LONG_DOUBLE_COMPLEX, MPI_CXX_LONG_DOUBLE_COMPLEX});
   for (MPI_Datatype type : {MPI_C_BOOL, MPI_CXX_BOOL}) check_op(world, type, MPI_LXOR, true, false, true);
   check_op(world, MPI_LOGICAL, MPI_LAND, 1, 0, 0);
@@ -199,7 +213,8 @@ MPI_TEST(predefined_reductions) {
 // For SIDELANE_VERIFY: sums whose terms cancel, so that two orders of summing differ in every digit.
 MPI_TEST(cancelling_sums) {
   std::vector<float> terms(40000);
-  for (std::size_t i = 0; i < terms.size(); ++i) terms[i] = std::array{1e8F, 1.0F, -1e8F}.at((i + world.rank) % 3);
+  for (std::size_t i = 0; i < terms.size(); ++i)
+    terms[i] = std::array{1e8F, 1.0F, -1e8F}.at((i + world.rank) % 3);
   std::vector<float> sums(terms.size());
   MPI_Request request{};
   MPI_Iallreduce(terms.data(), sums.data(), 40000, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &request);
@@ -207,7 +222,8 @@ MPI_TEST(cancelling_sums) {
   MPI_Allreduce(MPI_IN_PLACE, terms.data(), 40000, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
   std::vector<int> blocks(world.size, world.rank);
   MPI_Alltoall(MPI_IN_PLACE, 0, MPI_INT, blocks.data(), 1, MPI_INT, MPI_COMM_WORLD);
-  PERSISTENT(Allgather)(&world.rank, 1, MPI_INT, blocks.data(), 1, MPI_INT, MPI_COMM_WORLD, MPI_INFO_NULL, &request);
+  PERSISTENT(Allgather)
+  (&world.rank, 1, MPI_INT, blocks.data(), 1, MPI_INT, MPI_COMM_WORLD, MPI_INFO_NULL, &request);
   MPI_Start(&request);
   finish(request);
   MPI_Request_free(&request);

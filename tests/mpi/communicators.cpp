@@ -3,6 +3,7 @@
 
 #include <array>
 #include <filesystem>
+#include <limits>
 
 #include "mpi/harness.hpp"
 
@@ -44,7 +45,8 @@ void check_topologies(const World& world) {
   check_and_free(comm);
 
   const int one = 1;
-  MPI_Dist_graph_create(MPI_COMM_WORLD, 1, &world.rank, &one, &edges[2 * world.rank + 1], &one, MPI_INFO_NULL, 0, &comm);
+  MPI_Dist_graph_create(MPI_COMM_WORLD, 1, &world.rank, &one, &edges[2 * world.rank + 1], &one, MPI_INFO_NULL,
+                        0, &comm);
   check_ring(world, comm);
   check_and_free(comm);
 }
@@ -89,35 +91,54 @@ MPI_TEST(constructors) {
   check_and_free(comm);
 }
 
-MPI_TEST(no_growth) {
-  const auto churn = [&](int count) {
-    for (int i = 0; i < count; ++i) {
+// The least that the heap grows over several stretches: a leak shows in each, a growing pool only in some.
+long growth_from_churn(const World& world, MPI_Comm parent, bool offloaded) {
+  const auto heap = [] { return static_cast<long>(mallinfo2().uordblks + mallinfo2().hblkhd); };
+  long least = std::numeric_limits<long>::max();
+  for (int stretch = 0; stretch < 3; ++stretch) {
+    const long before = heap();
+    for (int i = 0; i < 2500; ++i) {
       MPI_Comm comm{};
       MPI_Datatype type{};
       MPI_Request request{};
       std::array values{world.rank, 0, world.rank};
-      i % 2 == 0 ? MPI_Comm_dup(MPI_COMM_WORLD, &comm) : MPI_Comm_split(MPI_COMM_WORLD, 0, 0, &comm);
+      i % 2 == 0 ? MPI_Comm_dup(parent, &comm) : MPI_Comm_split(parent, 0, 0, &comm);
       MPI_Type_vector(2, 1, 2, MPI_INT, &type);
       MPI_Type_commit(&type);
-      MPI_Ibcast(values.data(), 1, type, 1, comm, &request);
+      (offloaded ? MPI_Ibcast : PMPI_Ibcast)(values.data(), 1, type, 1, comm, &request);
       MPI_Type_free(&type);
       MPI_Comm_free(&comm);
       finish(request);
       CHECK((values == std::array{1, 0, 1}));
     }
-    const struct mallinfo2 heap = mallinfo2();
-    return std::pair(heap.uordblks + heap.hblkhd, std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {}));
+    least = std::min(least, heap() - before);
+  }
+  return std::max(least, 0L);
+}
+
+// MPICH itself grows here, so the measure is the same loop on a communicator that Sidelane has not seen.
+MPI_TEST(no_growth) {
+  const auto open_files = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
   };
-  const auto before = churn(500);
-  const auto after = churn(5000);
-  CHECK_THAT(after.first < before.first + 5000UL * 16, "the heap grew by " + std::to_string(after.first - before.first));
-  CHECK(after.second == before.second);
+  MPI_Comm unseen{};
+  PMPI_Comm_split(MPI_COMM_WORLD, 0, 0, &unseen);
+  const long plain = growth_from_churn(world, unseen, false);
+  const auto files = open_files();
+  const long ours = growth_from_churn(world, MPI_COMM_WORLD, true);
+  CHECK_THAT(ours < plain + 2500L * 8,
+             "the heap grew by " + std::to_string(ours) + ", against " + std::to_string(plain));
+  CHECK(open_files() == files);
 }
 
 MPI_TEST(pass_through) {
   MPI_Op first{};
   // NOLINTNEXTLINE(*-non-const-parameter)
-  MPI_Op_create([](void* in, void* inout, int* count, MPI_Datatype* /*type*/) { std::copy_n(static_cast<int*>(in), *count, static_cast<int*>(inout)); }, 0, &first);
+  MPI_Op_create(
+      [](void* in, void* inout, int* count, MPI_Datatype* /*type*/) {
+        std::copy_n(static_cast<int*>(in), *count, static_cast<int*>(inout));
+      },
+      0, &first);
   const int mine = 10 + world.rank;
   int result = 0;
   MPI_Request request{};
@@ -144,7 +165,9 @@ MPI_TEST(spawn) {
   MPI_Comm_get_parent(&other);
   const bool is_child = other != MPI_COMM_NULL;
   std::array<char*, 2> arguments{world.arguments[1], nullptr};
-  if (!is_child) MPI_Comm_spawn(world.arguments[0], arguments.data(), 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE);
+  if (!is_child)
+    MPI_Comm_spawn(world.arguments[0], arguments.data(), 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other,
+                   MPI_ERRCODES_IGNORE);
   MPI_Intercomm_merge(other, is_child ? 1 : 0, &both);
   check_and_free(both);
   check_sum(MPI_COMM_WORLD);

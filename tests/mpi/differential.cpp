@@ -21,7 +21,8 @@ Communicator grid_communicator(const World& world, std::mt19937_64& shared) {
   const int periodic = static_cast<int>(shared() % 2);
   Communicator made;
   MPI_Cart_create(MPI_COMM_WORLD, 2, extents.data(), std::array{periodic, periodic}.data(), 0, &made.handle);
-  for (int rank = 0; rank < world.size; ++rank) made.neighbors.push_back(core::grid_neighbors(rank, extents, periodic != 0));
+  for (int rank = 0; rank < world.size; ++rank)
+    made.neighbors.push_back(core::grid_neighbors(rank, extents, periodic != 0));
   return made;
 }
 
@@ -34,8 +35,8 @@ Communicator graph_communicator(const World& world, std::mt19937_64& shared) {
   own.destinations.push_back(0);
   const std::vector<int> weights(in + out + 1, 1);
   MPI_Comm graph{};
-  MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, in, own.sources.data(), weights.data(), out, own.destinations.data(),
-                                 weights.data(), MPI_INFO_NULL, 0, &graph);
+  MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, in, own.sources.data(), weights.data(), out,
+                                 own.destinations.data(), weights.data(), MPI_INFO_NULL, 0, &graph);
   MPI_Comm_dup(graph, &made.handle);
   MPI_Comm_free(&graph);
   return made;
@@ -51,7 +52,9 @@ Communicator random_communicator(const World& world, std::mt19937_64& shared) {
       MPI_Comm_idup(MPI_COMM_WORLD, &made.handle, &request);
       finish(request);
       break;
-    default: MPI_Comm_split(MPI_COMM_WORLD, world.rank % static_cast<int>(1 + shared() % 2), -world.rank, &made.handle);
+    default:
+      MPI_Comm_split(MPI_COMM_WORLD, world.rank % static_cast<int>(1 + shared() % 2), -world.rank,
+                     &made.handle);
   }
   return made;
 }
@@ -70,7 +73,8 @@ void complete(std::vector<MPI_Request>& requests, std::uint64_t way, const auto&
   }
   for (int i = count - 1; way >= 2 && way <= 4 && i >= 0; --i) {
     for (flag = way == 2 ? 1 : 0; flag == 0;) {
-      way == 3 ? MPI_Test(&requests[i], &flag, statuses.data()) : MPI_Request_get_status(requests[i], &flag, statuses.data());
+      way == 3 ? MPI_Test(&requests[i], &flag, statuses.data())
+               : MPI_Request_get_status(requests[i], &flag, statuses.data());
     }
     if (way == 2) finish(requests[i]);
     on_done(i);
@@ -78,7 +82,8 @@ void complete(std::vector<MPI_Request>& requests, std::uint64_t way, const auto&
   }
   while ((way == 5 || way == 6) && !(flag == 1 && found == MPI_UNDEFINED)) {
     flag = 1;
-    way == 5 ? MPI_Waitany(count, requests.data(), &found, statuses.data()) : MPI_Testany(count, requests.data(), &found, &flag, statuses.data());
+    way == 5 ? MPI_Waitany(count, requests.data(), &found, statuses.data())
+             : MPI_Testany(count, requests.data(), &found, &flag, statuses.data());
     if (found != MPI_UNDEFINED) on_done(found);
   }
   while (way >= 7 && found != MPI_UNDEFINED) {
@@ -97,7 +102,9 @@ class Round {
     int rank = 0;
     MPI_Comm_rank(comm.handle, &rank);
     MPI_Comm_size(comm.handle, &model.ranks);
-    const std::size_t choices = comm.neighbors.empty() ? static_cast<std::size_t>(core::Collective::exscan) + 1 : core::collective_count;
+    const std::size_t choices = comm.neighbors.empty()
+                                    ? static_cast<std::size_t>(core::Collective::exscan) + 1
+                                    : core::collective_count;
     model.collective = static_cast<core::Collective>(shared() % choices);
     model.root = static_cast<int>(shared() % model.ranks);
     model.in_place = shared() % 3 == 0;
@@ -138,7 +145,8 @@ class Round {
     const int below = (world_.rank + world_.size - 1) % world_.size;
     for (int i = 0; i < 3; ++i) push(MPI_REQUEST_NULL, nullptr);
     MPI_Irecv(&received, 1, MPI_INT, below, 0, MPI_COMM_WORLD, &requests_[requests_.size() - 3]);
-    MPI_Isend(&world_.rank, 1, MPI_INT, (world_.rank + 1) % world_.size, 0, MPI_COMM_WORLD, &requests_.back());
+    MPI_Isend(&world_.rank, 1, MPI_INT, (world_.rank + 1) % world_.size, 0, MPI_COMM_WORLD,
+              &requests_.back());
     complete(requests_, own_() % 9, [&](int index) {
       if (owners_[index] != nullptr) owners_[index]->check();
     });
@@ -159,7 +167,8 @@ MPI_TEST(differential) {
   const std::uint64_t seed = std::stoull(world.arguments[2]);
   std::mt19937_64 shared(seed);
   std::mt19937_64 own(seed * 1000 + world.rank + 1);
-  std::array<Communicator, 3> comms{Communicator{MPI_COMM_WORLD}, grid_communicator(world, shared), graph_communicator(world, shared)};
+  std::array<Communicator, 3> comms{Communicator{MPI_COMM_WORLD}, grid_communicator(world, shared),
+                                    graph_communicator(world, shared)};
   for (int round = 0; round < std::stoi(world.arguments[3]); ++round) {
     Round calls(world, own);
     for (std::uint64_t left = 1 + shared() % 6; left > 0; --left) calls.add(comms.at(shared() % 3), shared);

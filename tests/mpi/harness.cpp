@@ -14,7 +14,9 @@ auto& registry() {
 
 }  // namespace
 
-Registered::Registered(const char* name, void (*body)(const World&), int thread_level) noexcept { registry()[name] = {body, thread_level}; }
+Registered::Registered(const char* name, void (*body)(const World&), int thread_level) noexcept {
+  registry()[name] = {body, thread_level};
+}
 
 void fail(const char* file, int line, const std::string& what) {
   std::fprintf(stderr, "%s:%d: failed: %s\n", file, line, what.c_str());

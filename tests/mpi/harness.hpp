@@ -1,5 +1,6 @@
 // The MPI tests are plain MPI programs that know nothing of Sidelane. `mpi_tests NAME` runs one; tests/launch
-// starts it and checks the report. Their own bookkeeping calls PMPI, so the report counts only what is tested.
+// starts it and checks the report. Their own bookkeeping calls PMPI, so the report counts only what is
+// tested.
 #pragma once
 
 #include <mpi.h>
@@ -41,8 +42,8 @@ void check_sum(MPI_Comm comm, int count = 1);
 
 #define CHECK_THAT(condition, what) ((condition) ? void() : ::sidelane::test::fail(__FILE__, __LINE__, what))
 #define CHECK(condition) CHECK_THAT(condition, #condition)
-#define MPI_TEST_AT(name, level)                                 \
-  void name(const World& world);                                 \
-  const Registered registered_##name(#name, name, level);        \
+#define MPI_TEST_AT(name, level)                          \
+  void name(const World& world);                          \
+  const Registered registered_##name(#name, name, level); \
   void name([[maybe_unused]] const World& world)
 #define MPI_TEST(name) MPI_TEST_AT(name, MPI_THREAD_SINGLE)

@@ -17,7 +17,8 @@ IntType any_type(std::mt19937_64& random) {
 }  // namespace
 
 // Listed blocks lie in reverse order, with gaps.
-void MpiCase::Side::lay_out(const std::vector<Values>& blocks, bool listed, bool typed, const IntType& common, std::mt19937_64& random) {
+void MpiCase::Side::lay_out(const std::vector<Values>& blocks, bool listed, bool typed, const IntType& common,
+                            std::mt19937_64& random) {
   const std::size_t entries = std::max<std::size_t>(blocks.size(), 1);
   counts.assign(entries, 0);
   offsets.assign(entries, 0);
@@ -34,12 +35,14 @@ void MpiCase::Side::lay_out(const std::vector<Values>& blocks, bool listed, bool
   }
   for (std::size_t i = 0; i < blocks.size(); ++i) {
     for (int element = 0; element < counts[i]; ++element) {
-      for (const std::int64_t offset : types[i].offsets) positions.push_back(starts[i] + element * types[i].extent + offset);
+      for (const std::int64_t offset : types[i].offsets)
+        positions.push_back(starts[i] + element * types[i].extent + offset);
     }
   }
   std::int64_t low = 0;
   std::int64_t high = 0;
-  for (const std::int64_t position : positions) std::tie(low, high) = std::pair(std::min(low, position), std::max(high, position));
+  for (const std::int64_t position : positions)
+    std::tie(low, high) = std::pair(std::min(low, position), std::max(high, position));
   for (std::int64_t& position : positions) position -= low - 1;
   memory.resize(high - low + 3);
   address = &memory[1 - low];
@@ -71,7 +74,8 @@ void MpiCase::Side::spoil() {
   std::fill(handles.begin(), handles.end(), MPI_DATATYPE_NULL);
 }
 
-MpiCase::MpiCase(const Case& model, int rank, std::mt19937_64& random) : model_(model), rank_(rank), large_counts_(random() % 3 == 0) {
+MpiCase::MpiCase(const Case& model, int rank, std::mt19937_64& random)
+    : model_(model), rank_(rank), large_counts_(random() % 3 == 0) {
   const core::CollectiveTraits& kind = model.kind();
   const Case::Buffers buffers = model.buffers(rank);
   sent_ = joined(buffers.send);
@@ -80,7 +84,8 @@ MpiCase::MpiCase(const Case& model, int rank, std::mt19937_64& random) : model_(
   const bool typed = kind.form == core::Form::w;
   const IntType type = any_type(random);
   send_.lay_out(buffers.send, kind.lists(kind.send) && !kind.reduces(), typed, type, random);
-  receive_.lay_out(buffers.before, kind.lists(kind.receive), typed, kind.reduces() ? type : any_type(random), random);
+  receive_.lay_out(buffers.before, kind.lists(kind.receive), typed, kind.reduces() ? type : any_type(random),
+                   random);
   for (Side* side : {&send_, &receive_}) {
     if (!kind.reduces() && random() % 8 == 0) side->move_to_bottom();
   }
@@ -95,22 +100,24 @@ void MpiCase::reset() {
 void MpiCase::check() const {
   Values stream = after_;
   // What follows the result of a reduce-scatter in place is undefined.
-  for (std::size_t i = stream.size(); i < before_.size(); ++i) stream.push_back(receive_.memory[receive_.positions[i]]);
-  CHECK_THAT(receive_.memory == receive_.filled(stream), "wrong result on rank " + std::to_string(rank_) + " of " + model_.text());
+  for (std::size_t i = stream.size(); i < before_.size(); ++i)
+    stream.push_back(receive_.memory[receive_.positions[i]]);
+  CHECK_THAT(receive_.memory == receive_.filled(stream),
+             "wrong result on rank " + std::to_string(rank_) + " of " + model_.text());
   CHECK_THAT(send_.memory == send_.filled(sent_), "the send buffer changed in " + model_.text());
 }
 
 // Calls the form that `mode` asks for.
-#define FORMS(Blocking, Nonblocking, Persistent, ...)       \
-  (mode == Mode::blocking      ? Blocking(__VA_ARGS__)      \
+#define FORMS(Blocking, Nonblocking, Persistent, ...)              \
+  (mode == Mode::blocking      ? Blocking(__VA_ARGS__)             \
    : mode == Mode::nonblocking ? Nonblocking(__VA_ARGS__, request) \
                                : Persistent(__VA_ARGS__, MPI_INFO_NULL, request))
 #if MPI_VERSION >= 4
-#define CALL(Name, name, ...)                                                                    \
-  if constexpr (std::is_same_v<Count, int>) {                                                    \
-    return FORMS(MPI_##Name, MPI_I##name, PERSISTENT(Name), __VA_ARGS__, comm);                  \
-  } else {                                                                                       \
-    return FORMS(MPI_##Name##_c, MPI_I##name##_c, MPI_##Name##_init_c, __VA_ARGS__, comm);       \
+#define CALL(Name, name, ...)                                                              \
+  if constexpr (std::is_same_v<Count, int>) {                                              \
+    return FORMS(MPI_##Name, MPI_I##name, PERSISTENT(Name), __VA_ARGS__, comm);            \
+  } else {                                                                                 \
+    return FORMS(MPI_##Name##_c, MPI_I##name##_c, MPI_##Name##_init_c, __VA_ARGS__, comm); \
   }
 #else
 #define CALL(Name, name, ...) return FORMS(MPI_##Name, MPI_I##name, PERSISTENT(Name), __VA_ARGS__, comm);
@@ -170,7 +177,8 @@ MPI_Request MpiCase::call(MPI_Comm comm, Mode mode) {
   MPI_Request request = MPI_REQUEST_NULL;
   using LargeCount = std::conditional_t<MPI_VERSION >= 4, MPI_Count, int>;
   using LargeOffset = std::conditional_t<MPI_VERSION >= 4, MPI_Aint, int>;
-  const int result = large_counts_ ? dispatch<LargeCount, LargeOffset>(comm, mode, &request) : dispatch<int, int>(comm, mode, &request);
+  const int result = large_counts_ ? dispatch<LargeCount, LargeOffset>(comm, mode, &request)
+                                   : dispatch<int, int>(comm, mode, &request);
   CHECK(result == MPI_SUCCESS);
   send_.spoil();
   receive_.spoil();

@@ -22,7 +22,8 @@ class MpiCase {
 
  private:
   struct Side {
-    void lay_out(const std::vector<Values>& blocks, bool listed, bool typed, const IntType& common, std::mt19937_64& random);
+    void lay_out(const std::vector<Values>& blocks, bool listed, bool typed, const IntType& common,
+                 std::mt19937_64& random);
     void move_to_bottom();
     [[nodiscard]] Values filled(const Values& stream) const;
     void spoil();

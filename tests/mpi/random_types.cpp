@@ -17,7 +17,8 @@ class Maker {
     outer_ = divisor(ints);
     inner_ = divisor(ints / outer_);
     old_ = random_type(random_, ints / outer_ / inner_, depth_ - 1);
-    constexpr std::array ways{&Maker::contiguous, &Maker::vector, &Maker::indexed, &Maker::structure, &Maker::subarray, &Maker::darray};
+    constexpr std::array ways{&Maker::contiguous, &Maker::vector,   &Maker::indexed,
+                              &Maker::structure,  &Maker::subarray, &Maker::darray};
     (this->*ways.at(below(ways.size())))();
     made_.handle = owned(handle_);
     settle_extent();
@@ -40,7 +41,8 @@ class Maker {
 
   void contiguous() {
     place(old_, 0, outer_ * inner_);
-    outer_* inner_ == 1 ? MPI_Type_dup(*old_.handle, &handle_) : MPI_Type_contiguous(outer_ * inner_, *old_.handle, &handle_);
+    outer_* inner_ == 1 ? MPI_Type_dup(*old_.handle, &handle_)
+                        : MPI_Type_contiguous(outer_ * inner_, *old_.handle, &handle_);
   }
 
   void vector() {
@@ -49,8 +51,9 @@ class Maker {
 #if MPI_VERSION >= 4
     if (below(3) == 0) return void(MPI_Type_vector_c(outer_, inner_, stride, *old_.handle, &handle_));
 #endif
-    below(2) == 0 ? MPI_Type_vector(outer_, inner_, stride, *old_.handle, &handle_)
-                  : MPI_Type_create_hvector(outer_, inner_, stride * old_.extent * int_bytes, *old_.handle, &handle_);
+    below(2) == 0
+        ? MPI_Type_vector(outer_, inner_, stride, *old_.handle, &handle_)
+        : MPI_Type_create_hvector(outer_, inner_, stride * old_.extent * int_bytes, *old_.handle, &handle_);
   }
 
   void indexed() {
@@ -79,7 +82,8 @@ class Maker {
     std::vector<MPI_Datatype> types;
     std::int64_t next = -below(5);
     for (int i = 0; i < outer_; ++i) {
-      const IntType& member = members.emplace_back(random_type(random_, static_cast<int>(old_.offsets.size()), depth_ - 1));
+      const IntType& member =
+          members.emplace_back(random_type(random_, static_cast<int>(old_.offsets.size()), depth_ - 1));
       const std::int64_t at = next - *std::min_element(member.offsets.begin(), member.offsets.end());
       place(member, at, inner_);
       bytes.push_back(at * int_bytes);
@@ -104,7 +108,8 @@ class Maker {
     std::array starts{below(2), below(3)};
     std::array sizes{outer_ + 1, inner_ + 2};
     std::array lengths{outer_, inner_};
-    for (int row = 0; row < outer_; ++row) place(old_, ((starts[0] + row) * sizes[1] + starts[1]) * old_.extent, inner_);
+    for (int row = 0; row < outer_; ++row)
+      place(old_, ((starts[0] + row) * sizes[1] + starts[1]) * old_.extent, inner_);
     const int order = order_of(sizes, lengths, starts);
     MPI_Type_create_subarray(2, sizes.data(), lengths.data(), starts.data(), order, *old_.handle, &handle_);
   }
@@ -118,7 +123,8 @@ class Maker {
       if (cell % sizes[1] % 4 >= 2) place(old_, cell * old_.extent, 1);
     }
     const int order = order_of(sizes, distributions, lengths);
-    MPI_Type_create_darray(4, 3, 2, sizes.data(), distributions.data(), lengths.data(), std::array{2, 2}.data(), order, *old_.handle, &handle_);
+    MPI_Type_create_darray(4, 3, 2, sizes.data(), distributions.data(), lengths.data(),
+                           std::array{2, 2}.data(), order, *old_.handle, &handle_);
   }
 
   void settle_extent() {
@@ -147,7 +153,8 @@ class Maker {
 
 std::shared_ptr<MPI_Datatype> owned(MPI_Datatype type) {
   MPI_Type_commit(&type);
-  return {new MPI_Datatype(type), [](MPI_Datatype* handle) { MPI_Type_free(std::unique_ptr<MPI_Datatype>(handle).get()); }};
+  return {new MPI_Datatype(type),
+          [](MPI_Datatype* handle) { MPI_Type_free(std::unique_ptr<MPI_Datatype>(handle).get()); }};
 }
 
 IntType random_type(std::mt19937_64& random, int ints, int depth) {

@@ -25,7 +25,8 @@ MPI_TEST(overlap) {
   MPI_Request request{};
   MPI_Ialltoall(send.data(), count, MPI_INT, receive.data(), count, MPI_INT, MPI_COMM_WORLD, &request);
   for (std::size_t i = 0; i < receive.size(); ++i) {
-    while (std::atomic_ref(receive[i]).load() != static_cast<int>(i / count) + 1) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    while (std::atomic_ref(receive[i]).load() != static_cast<int>(i / count) + 1)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   CHECK(finish(request) == MPI_SUCCESS);
 }
@@ -34,7 +35,9 @@ MPI_TEST(progress_both_ways) {
   std::vector<int> message(1 << 22, world.rank);
   std::vector<int> values(1 << 20, 1);
   std::array<MPI_Request, 2> requests{};
-  const auto post = [&] { MPI_Iallreduce(MPI_IN_PLACE, values.data(), 1 << 20, MPI_INT, MPI_SUM, MPI_COMM_WORLD, requests.data()); };
+  const auto post = [&] {
+    MPI_Iallreduce(MPI_IN_PLACE, values.data(), 1 << 20, MPI_INT, MPI_SUM, MPI_COMM_WORLD, requests.data());
+  };
 
   // Rank 0 is blocked in the library until rank 1's collective has finished.
   post();
@@ -112,7 +115,8 @@ MPI_TEST(many_outstanding) {
   std::vector<int> values(count, world.rank + 1);
   std::vector<MPI_Request> requests(count);
   if (world.rank == 1) PMPI_Barrier(MPI_COMM_WORLD);
-  for (int i = 0; i < count; ++i) MPI_Iallreduce(MPI_IN_PLACE, &values[i], 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &requests[i]);
+  for (int i = 0; i < count; ++i)
+    MPI_Iallreduce(MPI_IN_PLACE, &values[i], 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &requests[i]);
   if (world.rank == 0) PMPI_Barrier(MPI_COMM_WORLD);
   MPI_Waitall(count, requests.data(), MPI_STATUSES_IGNORE);
   CHECK(all_equal(values, 3));
@@ -140,20 +144,27 @@ MPI_TEST(bad_arguments) {
   const std::array ones{1, 1};
   const std::array negative{1, -2};
   MPI_Request request{};
-  const auto fails_with = [](int expected, int result) { CHECK(result == expected && raised == std::vector{expected}); raised.clear(); };
+  const auto fails_with = [](int expected, int result) {
+    CHECK(result == expected && raised == std::vector{expected});
+    raised.clear();
+  };
   if (world.rank == 0) {
     fails_with(MPI_ERR_COUNT, MPI_Ialltoall(in.data(), -1, MPI_INT, out.data(), 1, MPI_INT, comm, &request));
-    fails_with(MPI_ERR_COUNT, MPI_Ialltoallv(in.data(), ones.data(), ones.data(), MPI_INT, out.data(), negative.data(), ones.data(), MPI_INT, comm, &request));
-    fails_with(MPI_ERR_ARG, MPI_Ialltoallv(in.data(), ones.data(), nullptr, MPI_INT, out.data(), ones.data(), ones.data(), MPI_INT, comm, &request));
+    fails_with(MPI_ERR_COUNT, MPI_Ialltoallv(in.data(), ones.data(), ones.data(), MPI_INT, out.data(),
+                                             negative.data(), ones.data(), MPI_INT, comm, &request));
+    fails_with(MPI_ERR_ARG, MPI_Ialltoallv(in.data(), ones.data(), nullptr, MPI_INT, out.data(), ones.data(),
+                                           ones.data(), MPI_INT, comm, &request));
     fails_with(MPI_ERR_BUFFER, MPI_Ialltoall(in.data(), 1, MPI_INT, nullptr, 1, MPI_INT, comm, &request));
     fails_with(MPI_ERR_BUFFER, MPI_Ialltoall(out.data(), 1, MPI_INT, out.data(), 1, MPI_INT, comm, &request));
     fails_with(MPI_ERR_BUFFER, MPI_Ireduce(MPI_IN_PLACE, out.data(), 1, MPI_INT, MPI_SUM, 1, comm, &request));
-    fails_with(MPI_ERR_TYPE, MPI_Ialltoall(in.data(), 1, MPI_DATATYPE_NULL, out.data(), 1, MPI_INT, comm, &request));
+    fails_with(MPI_ERR_TYPE,
+               MPI_Ialltoall(in.data(), 1, MPI_DATATYPE_NULL, out.data(), 1, MPI_INT, comm, &request));
     fails_with(MPI_ERR_ARG, MPI_Ialltoall(in.data(), 2, MPI_INT, out.data(), 1, MPI_INT, comm, &request));
     fails_with(MPI_ERR_ARG, MPI_Ibarrier(comm, nullptr));
     fails_with(MPI_ERR_ROOT, MPI_Ibcast(out.data(), 1, MPI_INT, 2, comm, &request));
     fails_with(MPI_ERR_OP, MPI_Iallreduce(in.data(), out.data(), 1, MPI_INT, MPI_OP_NULL, comm, &request));
-    fails_with(MPI_ERR_TOPOLOGY, MPI_Ineighbor_allgather(in.data(), 1, MPI_INT, out.data(), 1, MPI_INT, comm, &request));
+    fails_with(MPI_ERR_TOPOLOGY,
+               MPI_Ineighbor_allgather(in.data(), 1, MPI_INT, out.data(), 1, MPI_INT, comm, &request));
   }
   MPI_Ibarrier(comm, &request);
   fails_with(MPI_ERR_REQUEST, MPI_Start(&request));
@@ -162,7 +173,8 @@ MPI_TEST(bad_arguments) {
 
   // The library judges what MPI does not define.
   int error_class = 0;
-  MPI_Error_class(MPI_Iallreduce(in.data(), out.data(), 1, MPI_DOUBLE, MPI_BAND, comm, &request), &error_class);
+  MPI_Error_class(MPI_Iallreduce(in.data(), out.data(), 1, MPI_DOUBLE, MPI_BAND, comm, &request),
+                  &error_class);
   CHECK(error_class == MPI_ERR_OP);
   check_sum(comm);
 }
@@ -176,7 +188,8 @@ MPI_TEST(disagreement) {
   MPI_Iallreduce(MPI_IN_PLACE, values.data(), 1 + world.rank, MPI_INT, MPI_SUM, comm, requests.data());
   CHECK(finish(requests[0]) == MPI_ERR_ARG && requests[0] == MPI_REQUEST_NULL);
   MPI_Ibarrier(comm, requests.data());
-  MPI_Iallreduce(MPI_IN_PLACE, values.data(), 1, MPI_INT, world.rank == 0 ? MPI_SUM : MPI_MAX, comm, &requests[1]);
+  MPI_Iallreduce(MPI_IN_PLACE, values.data(), 1, MPI_INT, world.rank == 0 ? MPI_SUM : MPI_MAX, comm,
+                 &requests[1]);
   MPI_Comm_free(&comm);
   statuses[0].MPI_ERROR = -1;
   CHECK(MPI_Waitall(2, requests.data(), statuses.data()) == MPI_ERR_IN_STATUS);

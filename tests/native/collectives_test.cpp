@@ -30,12 +30,15 @@ std::string nth_algorithms(std::size_t n) {
   std::string setting;
   for (std::size_t i = 0; i < core::collective_count; ++i) {
     const auto algorithms = algorithms_for(static_cast<Collective>(i));
-    setting += fmt::format("{}={},", core::collective_traits[i].name, algorithms[n % algorithms.size()]->name);
+    setting +=
+        fmt::format("{}={},", core::collective_traits[i].name, algorithms[n % algorithms.size()]->name);
   }
   return setting;
 }
 
-Team with_edges(Context& context, const core::Neighbors& edges) { return context.world().with_neighbors(edges.sources, edges.destinations); }
+Team with_edges(Context& context, const core::Neighbors& edges) {
+  return context.world().with_neighbors(edges.sources, edges.destinations);
+}
 
 // Blocking, nonblocking or persistent, as the seed has it.
 void run_case(Team& team, const Case& model) {
@@ -62,7 +65,8 @@ void run_all_collectives(const Job& job, const std::vector<std::int64_t>& counts
       for (const std::int64_t count : counts) {
         for (const bool is_in_place : {false, true}) {
           ++seed;
-          run_case(team, {static_cast<Collective>(i), job.ranks, static_cast<int>(seed % job.ranks), is_in_place, count, 1, seed, graph});
+          run_case(team, {static_cast<Collective>(i), job.ranks, static_cast<int>(seed % job.ranks),
+                          is_in_place, count, 1, seed, graph});
         }
       }
     }
@@ -93,7 +97,8 @@ TEST_P(Collectives, AlltoallIsRightAroundEveryThreshold) {
     for (std::int64_t power = 16; power <= (rank.size <= 3 ? 1 << 19 : 1 << 17); power *= 2) {
       for (const std::int64_t count : {power - 16, power - 15, power, power + 1, power + 4, power + 5}) {
         ++seed;
-        run_case(context.world(), {seed % 5 == 0 ? Collective::alltoallv : Collective::alltoall, rank.size, 0, seed % 7 == 0, count, 1, seed});
+        run_case(context.world(), {seed % 5 == 0 ? Collective::alltoallv : Collective::alltoall, rank.size, 0,
+                                   seed % 7 == 0, count, 1, seed});
       }
     }
   });
@@ -112,7 +117,14 @@ TEST_P(Collectives, ManyAreInFlightOnManyTeamsInDifferentOrders) {
     for (int i = 0; i < teams * calls; ++i) {
       const int team = (i / calls + rank.number) % teams;
       const std::uint64_t seed = team * calls + i % calls;
-      const Case model{static_cast<Collective>(i % calls), rank.size, team % rank.size, seed % 2 == 0, seed % 5 == 0 ? 20000 : 50, 1, seed, graph};
+      const Case model{static_cast<Collective>(i % calls),
+                       rank.size,
+                       team % rank.size,
+                       seed % 2 == 0,
+                       seed % 5 == 0 ? 20000 : 50,
+                       1,
+                       seed,
+                       graph};
       requests.push_back(all[team].post(cases.emplace_back(model, rank.number).call()));
     }
     for (std::size_t left = requests.size(); left > 0; --left) {
@@ -123,14 +135,18 @@ TEST_P(Collectives, ManyAreInFlightOnManyTeamsInDifferentOrders) {
   });
 }
 
-INSTANTIATE_TEST_SUITE_P(On, Collectives, testing::Combine(testing::Values(shm, fabric, mixed), testing::Values(1, 2, 3, 4, 7, 8)),
-                         [](const auto& p) { return fmt::format("{}_{}", std::get<0>(p.param).name, std::get<1>(p.param)); });
+INSTANTIATE_TEST_SUITE_P(
+    On, Collectives, testing::Combine(testing::Values(shm, fabric, mixed), testing::Values(1, 2, 3, 4, 7, 8)),
+    [](const auto& p) { return fmt::format("{}_{}", std::get<0>(p.param).name, std::get<1>(p.param)); });
 
 TEST(Protocols, AllRendezvousOrAllEager) {
-  for (const char* limit : {"0", "1G"}) run_all_collectives({4, 2, {{"SIDELANE_EAGER_LIMIT", limit}}}, {3, 150000});
+  for (const char* limit : {"0", "1G"})
+    run_all_collectives({4, 2, {{"SIDELANE_EAGER_LIMIT", limit}}}, {3, 150000});
 }
 
-TEST(Protocols, OtherProviders) { run_all_collectives({3, 3, {{"SIDELANE_PROVIDER", "tcp;ofi_rxm"}}}, {3, 5000, 150000}); }
+TEST(Protocols, OtherProviders) {
+  run_all_collectives({3, 3, {{"SIDELANE_PROVIDER", "tcp;ofi_rxm"}}}, {3, 5000, 150000});
+}
 
 // On a machine with an RDMA device, this runs on verbs.
 TEST(Protocols, OnTheBestProvider) { run_all_collectives({2, 2}, {3, 3000, 80000}); }
@@ -140,8 +156,9 @@ TEST(Protocols, LargeMessagesOnOneHostTakeOneCopyUnlessTheKernelForbidsIt) {
   const auto bytes_read = [&](int calls_allowed, const char* setting) {
     CrossMemory::allowed = calls_allowed;
     CrossMemory::bytes_read = 0;
-    run_job({2, 1, {{"SIDELANE_SINGLE_COPY", setting}}},
-            [&](Rank& /*rank*/, Context& context) { run_case(context.world(), {Collective::alltoall, 2, 0, false, count}); });
+    run_job({2, 1, {{"SIDELANE_SINGLE_COPY", setting}}}, [&](Rank& /*rank*/, Context& context) {
+      run_case(context.world(), {Collective::alltoall, 2, 0, false, count});
+    });
     CrossMemory::allowed = -1;
     return CrossMemory::bytes_read.load();
   };
@@ -161,7 +178,10 @@ TEST(Protocols, OwnBuffersNeedNoSystemCall) {
       EXPECT_EQ(std::count(receive.begin(), receive.end(), 0), count);
       std::fill(send.begin(), send.end(), 10 * round + rank.number);
       context.world().run(alltoall(send, receive));
-      for (int from = 0; from < 3; ++from) EXPECT_EQ(std::count(receive.begin() + from * count / 3, receive.begin() + (from + 1) * count / 3, 10 * round + from), count / 3);
+      for (int from = 0; from < 3; ++from)
+        EXPECT_EQ(std::count(receive.begin() + from * count / 3, receive.begin() + (from + 1) * count / 3,
+                             10 * round + from),
+                  count / 3);
       context.world().run(allreduce(send, receive, Op::sum));
       EXPECT_EQ(std::count(receive.begin(), receive.end(), 30 * round + 3), count);
     }
@@ -175,7 +195,8 @@ TEST(Reductions, FloatingPointSumsHaveTheSameBitsOnEveryRankAndInEveryRun) {
     run_job({7, 3, {{"SIDELANE_ALGORITHMS", nth_algorithms(n)}}}, [&](Rank& rank, Context& context) {
       std::mt19937 random(rank.number);
       std::vector<float> terms(200000);
-      for (float& term : terms) term = std::ldexp(static_cast<float>(random() % 20001) - 10000, static_cast<int>(random() % 30));
+      for (float& term : terms)
+        term = std::ldexp(static_cast<float>(random() % 20001) - 10000, static_cast<int>(random() % 30));
       for (int run = 0; run < 3; ++run) {
         std::this_thread::sleep_for(std::chrono::milliseconds(random() % 10));
         context.world().run(allreduce(in_place, results[run * 7 + rank.number] = terms, Op::sum));
@@ -189,13 +210,16 @@ template <class Value, class Index = std::int32_t>
 void check_locations(Team& team, std::size_t count) {
   using Pair = Located<Value, Index>;
   std::vector<Pair> mine(count);
-  for (std::size_t i = 0; i < count; ++i) mine[i] = {static_cast<Value>((team.rank() + i) % 2), static_cast<Index>(9 - team.rank())};
+  for (std::size_t i = 0; i < count; ++i)
+    mine[i] = {static_cast<Value>((team.rank() + i) % 2), static_cast<Index>(9 - team.rank())};
   for (const Op op : {Op::minloc, Op::maxloc}) {
     std::vector<Pair> best(count);
     team.run(allreduce(mine, best, op));
     const int value = op == Op::minloc ? 0 : 1;
     for (std::size_t i = 0; i < count; ++i) {  // of ranks 0 and 2, which tie, the latter has the lower index
-      ASSERT_TRUE(best[i].value == static_cast<Value>(value) && best[i].index == static_cast<Index>((i + value) % 2 == 0 ? 7 : 8)) << i;
+      ASSERT_TRUE(best[i].value == static_cast<Value>(value) &&
+                  best[i].index == static_cast<Index>((i + value) % 2 == 0 ? 7 : 8))
+          << i;
     }
   }
 }
@@ -217,7 +241,8 @@ TEST(Reductions, MinlocAndMaxlocWorkOnPaddedPairs) {
 
 TEST(Reductions, SixteenBitFloats) {
   run_job({3}, [](Rank& /*rank*/, Context& context) {
-    for (const auto& [type, one, three] : {std::tuple(Type::float16, 0x3c00, 0x4200), std::tuple(Type::bfloat16, 0x3f80, 0x4040)}) {
+    for (const auto& [type, one, three] :
+         {std::tuple(Type::float16, 0x3c00, 0x4200), std::tuple(Type::bfloat16, 0x3f80, 0x4040)}) {
       std::vector<std::uint16_t> values(1001, one);
       context.world().run(allreduce(in_place, {values.data(), 1001, type}, Op::sum));
       EXPECT_THAT(values, testing::Each(three));

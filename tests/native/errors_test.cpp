@@ -37,7 +37,8 @@ TEST(BadArguments, AreNamedBeforeAnyByteMoves) {
         {alltoall(in, {nullptr, 4, Type::float64}), "receive.data is null"},
         {alltoall(in, {out.data(), 4, Type{77}}), "receive.type is 77"},
         {alltoall(std::span(in).first(3), out), "send.count is 3, which does not divide into 2 blocks"},
-        {alltoall(in, std::span(out).first(2)), "send gives this rank's own block 16 bytes, but receive gives it 8"},
+        {alltoall(in, std::span(out).first(2)),
+         "send gives this rank's own block 16 bytes, but receive gives it 8"},
         {alltoall(out, out), "send and receive overlap"},
         {alltoallv(in, negative, out, good), "send.blocks[1].count is -1"},
         {alltoallv(in, good, out, beyond), "receive.blocks[1], with offset 3 and count 2, does not fit"},
@@ -49,7 +50,8 @@ TEST(BadArguments, AreNamedBeforeAnyByteMoves) {
         {neighbor_alltoall(in, out), "the team has no neighbours"},
         {unknown, "collective is 99"}};
     for (std::size_t i = 0; rank.number == 1 && i < calls.size(); ++i) {
-      EXPECT_THAT(error_of([&] { context.world().run(calls[i].first); }), AllOf(StartsWith("invalid"), HasSubstr(calls[i].second)));
+      EXPECT_THAT(error_of([&] { context.world().run(calls[i].first); }),
+                  AllOf(StartsWith("invalid"), HasSubstr(calls[i].second)));
     }
     EXPECT_THAT(out, Each(7));
     expect_usable(context);
@@ -80,7 +82,9 @@ TEST(BadArguments, ToRequestsAndContexts) {
 
 TEST(StartUp, FailsOnAllRanksAndSaysWhatThereIs) {
   run_threads({3, 3, {{"SIDELANE_INTERFACE", "nosuch0"}}}, [](Rank& rank) {
-    EXPECT_THAT(error_of([&] { rank.connect(); }), AllOf(StartsWith("unavailable"), HasSubstr("SIDELANE_INTERFACE=nosuch0"), HasSubstr(" on lo")));
+    EXPECT_THAT(
+        error_of([&] { rank.connect(); }),
+        AllOf(StartsWith("unavailable"), HasSubstr("SIDELANE_INTERFACE=nosuch0"), HasSubstr(" on lo")));
   });
 }
 
@@ -107,7 +111,9 @@ TEST_P(Failures, UnlikeSizesAreAnErrorThatShowsBoth) {
 TEST_P(Failures, UnlikeOperationsAreAnErrorOnEveryRank) {
   run_job(job(4), [](Rank& rank, Context& context) {
     std::vector<int> values(count());
-    EXPECT_THAT(error_of([&] { context.world().run(allreduce(in_place, values, rank.number == 3 ? Op::max : Op::sum)); }),
+    EXPECT_THAT(error_of([&] {
+                  context.world().run(allreduce(in_place, values, rank.number == 3 ? Op::max : Op::sum));
+                }),
                 AllOf(StartsWith("mismatch"), HasSubstr("max on int32"), HasSubstr("sum on int32")));
     expect_usable(context);
   });
@@ -122,7 +128,8 @@ TEST_P(Failures, ACancelledOperationFailsOnItsPeersAndLeavesItsBuffersAlone) {
     }
     rank.meet();
     if (rank.number != 0) {
-      EXPECT_EQ(error_of([&] { context.world().run(allreduce(in_place, values, Op::sum)); }), "peer failed: on rank 0: the operation was cancelled");
+      EXPECT_EQ(error_of([&] { context.world().run(allreduce(in_place, values, Op::sum)); }),
+                "peer failed: on rank 0: the operation was cancelled");
     }
     expect_usable(context);
     EXPECT_EQ(std::count(values.begin(), values.end(), -5), rank.number == 0 ? count() : 0);
@@ -136,7 +143,8 @@ TEST_P(Failures, CancellingInMidFlightNeverGivesAWrongAnswer) {
       std::vector<int> send(3UL * count(), 1);
       std::vector<int> receive(send.size());
       rank.meet();
-      Request request = context.world().post(i % 2 == 0 ? alltoall(send, receive) : allreduce(send, receive, Op::max));
+      Request request =
+          context.world().post(i % 2 == 0 ? alltoall(send, receive) : allreduce(send, receive, Op::max));
       if (rank.number == i % 3) {
         request.wait(Deadline::clock::now() + std::chrono::microseconds(i * i / 4));
         request = {};
@@ -176,7 +184,8 @@ TEST_P(Failures, ClosingCancelsWhatIsInFlight) {
     }
     rank.meet();
     for (int call = 0; call < 2; ++call) {
-      EXPECT_THAT(error_of([&] { team.run(alltoall(in_place, values)); }), StartsWith(rank.number == 0 ? "cancelled" : "peer failed"));
+      EXPECT_THAT(error_of([&] { team.run(alltoall(in_place, values)); }),
+                  StartsWith(rank.number == 0 ? "cancelled" : "peer failed"));
     }
     outlives[0] = 1;
   });

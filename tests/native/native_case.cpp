@@ -6,12 +6,14 @@ namespace sidelane::test {
 
 using core::Collective;
 
-NativeCase::Placed::Placed(const std::vector<Values>& contents, bool scattered, core::Form form) : blocks(contents.size()) {
+NativeCase::Placed::Placed(const std::vector<Values>& contents, bool scattered, core::Form form)
+    : blocks(contents.size()) {
   for (std::size_t i = 0; i < contents.size(); ++i) {
     const std::size_t index = scattered ? contents.size() - 1 - i : i;
     const Values& block = contents[index];
     const bool as_halves = form == core::Form::w && index % 2 == 1;
-    blocks[index] = {std::ssize(values), std::ssize(block) * (as_halves ? 2 : 1), as_halves ? Type::int16 : Type::int32};
+    blocks[index] = {std::ssize(values), std::ssize(block) * (as_halves ? 2 : 1),
+                     as_halves ? Type::int16 : Type::int32};
     values.insert(values.end(), block.begin(), block.end());
     if (scattered) values.push_back(-1);
   }
@@ -20,12 +22,16 @@ NativeCase::Placed::Placed(const std::vector<Values>& contents, bool scattered, 
 NativeCase::NativeCase(const Case& model, int rank) : NativeCase(model, rank, model.buffers(rank)) {}
 
 NativeCase::NativeCase(const Case& model, int rank, const Case::Buffers& buffers)
-    : model_(model), in_place_(model.is_in_place(rank)),
+    : model_(model),
+      in_place_(model.is_in_place(rank)),
       send_(buffers.send, model.kind().lists(model.kind().send), model.kind().form),
-      receive_(buffers.before, model.kind().lists(model.kind().receive), model.kind().form), before_(receive_.values),
+      receive_(buffers.before, model.kind().lists(model.kind().receive), model.kind().form),
+      before_(receive_.values),
       after_(Placed(buffers.after, model.kind().lists(model.kind().receive), model.kind().form).values) {}
 
-bool NativeCase::is_right() const { return std::equal(after_.begin(), after_.end(), receive_.values.begin()); }
+bool NativeCase::is_right() const {
+  return std::equal(after_.begin(), after_.end(), receive_.values.begin());
+}
 
 Call NativeCase::call() {
   const bool scatters = model_.kind().pattern == core::Pattern::scatter;

@@ -187,7 +187,8 @@ TEST(Teams, SplitByColorAndOrderByKey) {
 TEST(Teams, SequenceNumbersWrap) {
   run_threads({2}, [](Rank& rank) {
     const auto allgather = [](const void* mine, void* all, std::size_t bytes, void* user) {
-      static_cast<Rank*>(user)->allgather({static_cast<const std::byte*>(mine), bytes}, {static_cast<std::byte*>(all), 2 * bytes});
+      static_cast<Rank*>(user)->allgather({static_cast<const std::byte*>(mine), bytes},
+                                          {static_cast<std::byte*>(all), 2 * bytes});
       return 0;
     };
     sidelane_context* context = nullptr;

@@ -1,4 +1,4 @@
-// An MPI library whose blocking allreduce of floats is slightly wrong, for SIDELANE_VERIFY to find.
+// An MPI library whose blocking allreduce of 40,000 floats is slightly wrong, for SIDELANE_VERIFY to find.
 #pragma GCC visibility push(default)
 #include <mpi.h>
 #pragma GCC visibility pop
@@ -6,7 +6,8 @@
 #include <dlfcn.h>
 
 int PMPI_Allreduce(const void* in, void* out, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
-  const int result = reinterpret_cast<decltype(&PMPI_Allreduce)>(dlsym(RTLD_NEXT, "PMPI_Allreduce"))(in, out, count, type, op, comm);
-  if (type == MPI_FLOAT && count > 17) static_cast<float*>(out)[17] += 4096;
+  const int result = reinterpret_cast<decltype(&PMPI_Allreduce)>(dlsym(RTLD_NEXT, "PMPI_Allreduce"))(
+      in, out, count, type, op, comm);
+  if (count == 40000) static_cast<float*>(out)[17] += 4096;
   return result;
 }

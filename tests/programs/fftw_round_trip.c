@@ -29,7 +29,8 @@ int main(int argc, char** argv) {
   double error = 0;
   for (ptrdiff_t i = 0; i < planes * PLANE; ++i) space[i] = wave(first * PLANE + i);
   fftw_execute(forward);
-  for (ptrdiff_t i = 0; i < planes * PLANE; ++i) error += cabs(spectrum[i] / CELLS - (first * PLANE + i == PEAK));
+  for (ptrdiff_t i = 0; i < planes * PLANE; ++i)
+    error += cabs(spectrum[i] / CELLS - (first * PLANE + i == PEAK));
   fftw_execute(back);
   for (ptrdiff_t i = 0; i < planes * PLANE; ++i) error += cabs(space[i] / CELLS - wave(first * PLANE + i));
   printf("summed error %g\n", error);

@@ -1,4 +1,5 @@
-/* Solves a 2-D Poisson problem by pipelined conjugate gradients, which overlap an MPI_Iallreduce with work. */
+/* Solves a 2-D Poisson problem by pipelined conjugate gradients, which overlap an MPI_Iallreduce with work.
+ */
 #include <petscksp.h>
 
 enum { SIDE = 48, UNKNOWNS = SIDE * SIDE };
@@ -10,8 +11,8 @@ static Mat laplacian(void) {
   MatCreateAIJ(PETSC_COMM_WORLD, PETSC_DECIDE, PETSC_DECIDE, UNKNOWNS, UNKNOWNS, 5, NULL, 5, NULL, &matrix);
   for (MatGetOwnershipRange(matrix, &row, &end); row < end; ++row) {
     /* PETSc skips negative columns. */
-    const PetscInt columns[] = {row, row - SIDE, row + SIDE < UNKNOWNS ? row + SIDE : -1, row % SIDE > 0 ? row - 1 : -1,
-                                row % SIDE < SIDE - 1 ? row + 1 : -1};
+    const PetscInt columns[] = {row, row - SIDE, row + SIDE < UNKNOWNS ? row + SIDE : -1,
+                                row % SIDE > 0 ? row - 1 : -1, row % SIDE < SIDE - 1 ? row + 1 : -1};
     const PetscScalar values[] = {4, -1, -1, -1, -1};
     MatSetValues(matrix, 1, &row, 5, columns, values, INSERT_VALUES);
   }

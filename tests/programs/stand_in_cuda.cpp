@@ -1,5 +1,5 @@
-// Stands in for the CUDA driver and for an MPI library that can reach device memory. That memory faults on any
-// access, except within MPI_Pack, MPI_Unpack and stand_in_copy.
+// Stands in for the CUDA driver and for an MPI library that can reach device memory. That memory faults on
+// any access, except within MPI_Pack, MPI_Unpack and stand_in_copy.
 #pragma GCC visibility push(default)
 #include <mpi.h>
 #pragma GCC visibility pop
@@ -32,7 +32,10 @@ struct Access {
 extern "C" {
 
 void* stand_in_allocate(std::size_t bytes) {
-  return allocations.emplace_back(static_cast<std::byte*>(mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)), bytes).data();
+  return allocations
+      .emplace_back(
+          static_cast<std::byte*>(mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)), bytes)
+      .data();
 }
 
 void stand_in_copy(void* to, const void* from, std::size_t bytes) {
@@ -40,24 +43,32 @@ void stand_in_copy(void* to, const void* from, std::size_t bytes) {
   std::memcpy(to, from, bytes);
 }
 
-int cuPointerGetAttribute(void* value, int attribute, std::uintptr_t pointer) {  // NOLINT(*-identifier-naming)
+int cuPointerGetAttribute(void* value, int attribute,
+                          std::uintptr_t pointer) {  // NOLINT(*-identifier-naming)
   constexpr int memory_type = 2;
   constexpr unsigned device = 2;
   constexpr int invalid_value = 1;
-  const auto holds = [&](auto memory) { return pointer - reinterpret_cast<std::uintptr_t>(memory.data()) < memory.size(); };
-  if (attribute != memory_type || std::none_of(allocations.begin(), allocations.end(), holds)) return invalid_value;
+  const auto holds = [&](auto memory) {
+    return pointer - reinterpret_cast<std::uintptr_t>(memory.data()) < memory.size();
+  };
+  if (attribute != memory_type || std::none_of(allocations.begin(), allocations.end(), holds))
+    return invalid_value;
   *static_cast<unsigned*>(value) = device;
   return 0;
 }
 
-int PMPI_Pack(const void* in, int count, MPI_Datatype type, void* out, int size, int* position, MPI_Comm comm) {
+int PMPI_Pack(const void* in, int count, MPI_Datatype type, void* out, int size, int* position,
+              MPI_Comm comm) {
   const Access access;
-  return reinterpret_cast<decltype(&PMPI_Pack)>(dlsym(RTLD_NEXT, "PMPI_Pack"))(in, count, type, out, size, position, comm);
+  return reinterpret_cast<decltype(&PMPI_Pack)>(dlsym(RTLD_NEXT, "PMPI_Pack"))(in, count, type, out, size,
+                                                                               position, comm);
 }
 
-int PMPI_Unpack(const void* in, int size, int* position, void* out, int count, MPI_Datatype type, MPI_Comm comm) {
+int PMPI_Unpack(const void* in, int size, int* position, void* out, int count, MPI_Datatype type,
+                MPI_Comm comm) {
   const Access access;
-  return reinterpret_cast<decltype(&PMPI_Unpack)>(dlsym(RTLD_NEXT, "PMPI_Unpack"))(in, size, position, out, count, type, comm);
+  return reinterpret_cast<decltype(&PMPI_Unpack)>(dlsym(RTLD_NEXT, "PMPI_Unpack"))(in, size, position, out,
+                                                                                   count, type, comm);
 }
 
 }  // extern "C"

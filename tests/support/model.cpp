@@ -30,7 +30,8 @@ std::int64_t length(const Case& c, int from, int to) {
 Values block(const Case& c, int from, int index, int to) {
   Values values(length(c, from, to));
   const auto first = static_cast<std::uint32_t>(core::hash_pair(c.seed + index, from));
-  for (std::uint32_t i = 0; i < values.size(); ++i) values[i] = static_cast<std::int32_t>((first + i * 40503) % 1000003);
+  for (std::uint32_t i = 0; i < values.size(); ++i)
+    values[i] = static_cast<std::int32_t>((first + i * 40503) % 1000003);
   return values;
 }
 
@@ -86,12 +87,15 @@ std::vector<Values> outputs(const Case& c, int rank) {
     case Pattern::scatter: return {block(c, c.root, rank, rank)};
     case Pattern::allgather: return list(c.ranks, from_each);
     case Pattern::alltoall: return list(c.ranks, [&](int from) { return block(c, from, rank, rank); });
-    case Pattern::reduce: return list(rank == c.root ? 1 : 0, [&](int /*only*/) { return sum(c, c.ranks, 0); });
+    case Pattern::reduce:
+      return list(rank == c.root ? 1 : 0, [&](int /*only*/) { return sum(c, c.ranks, 0); });
     case Pattern::allreduce: return {sum(c, c.ranks, 0)};
     case Pattern::reduce_scatter: return {sum(c, c.ranks, rank)};
     case Pattern::scan: return {sum(c, rank + 1, 0)};
     case Pattern::exscan: return {sum(c, rank, 0)};
-    default: return list(static_cast<int>(c.neighbors[rank].sources.size()), [&](int edge) { return from_neighbor(c, rank, edge); });
+    default:
+      return list(static_cast<int>(c.neighbors[rank].sources.size()),
+                  [&](int edge) { return from_neighbor(c, rank, edge); });
   }
 }
 
@@ -114,7 +118,8 @@ Case::Buffers Case::buffers(int rank) const {
 }
 
 std::string Case::text() const {
-  return fmt::format("{} on {} ranks, count {}, root {}, seed {}{}", kind().name, ranks, count * unit, root, seed, in_place ? ", in place" : "");
+  return fmt::format("{} on {} ranks, count {}, root {}, seed {}{}", kind().name, ranks, count * unit, root,
+                     seed, in_place ? ", in place" : "");
 }
 
 std::vector<Neighbors> random_graph(int ranks, std::uint64_t seed) {

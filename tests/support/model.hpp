@@ -23,8 +23,12 @@ struct Case {
   std::vector<core::Neighbors> neighbors;
 
   [[nodiscard]] const core::CollectiveTraits& kind() const { return traits(collective); }
-  [[nodiscard]] bool can_be_in_place() const { return !kind().on_neighbors() && kind().send != core::Parts::none; }
-  [[nodiscard]] bool is_in_place(int rank) const { return in_place && can_be_in_place() && (!kind().rooted() || rank == root); }
+  [[nodiscard]] bool can_be_in_place() const {
+    return !kind().on_neighbors() && kind().send != core::Parts::none;
+  }
+  [[nodiscard]] bool is_in_place(int rank) const {
+    return in_place && can_be_in_place() && (!kind().rooted() || rank == root);
+  }
 
   // A rank's two buffers, block by block.
   struct Buffers {

@@ -14,20 +14,24 @@ thread_local int pretended_host = -1;
 // These two take the C library's place in the test program.
 extern "C" int uname(utsname* names) noexcept {
   const auto result = static_cast<int>(syscall(SYS_uname, names));
-  if (pretended_host >= 0) std::snprintf(&names->nodename[0], sizeof names->nodename, "host%d", pretended_host);
+  if (pretended_host >= 0)
+    std::snprintf(&names->nodename[0], sizeof names->nodename, "host%d", pretended_host);
   return result;
 }
 
-extern "C" ssize_t process_vm_readv(pid_t process, const iovec* local, unsigned long local_count, const iovec* remote,
-                                    unsigned long remote_count, unsigned long flags) noexcept {
+extern "C" ssize_t process_vm_readv(pid_t process, const iovec* local, unsigned long local_count,
+                                    const iovec* remote, unsigned long remote_count,
+                                    unsigned long flags) noexcept {
   using sidelane::test::CrossMemory;
-  for (int left = CrossMemory::allowed; left >= 0 && !CrossMemory::allowed.compare_exchange_weak(left, std::max(left - 1, 0));) {
+  for (int left = CrossMemory::allowed;
+       left >= 0 && !CrossMemory::allowed.compare_exchange_weak(left, std::max(left - 1, 0));) {
   }
   if (CrossMemory::allowed == 0) {
     errno = EPERM;
     return -1;
   }
-  const ssize_t bytes = syscall(SYS_process_vm_readv, process, local, local_count, remote, remote_count, flags);
+  const ssize_t bytes =
+      syscall(SYS_process_vm_readv, process, local, local_count, remote, remote_count, flags);
   if (bytes > 0) CrossMemory::bytes_read += bytes;
   return bytes;
 }
@@ -70,7 +74,8 @@ void run_job(const Job& job, const std::function<void(Rank&, Context&)>& body) {
 }
 
 std::string error_of(const std::function<void()>& body) {
-  static constexpr std::array names{"ok", "pending", "invalid", "mismatch", "cancelled", "peer failed", "unavailable", "no memory", "internal"};
+  static constexpr std::array names{"ok",          "pending",     "invalid",   "mismatch", "cancelled",
+                                    "peer failed", "unavailable", "no memory", "internal"};
   try {
     body();
     return "no error";
@@ -81,7 +86,8 @@ std::string error_of(const std::function<void()>& body) {
 
 bool eventually(const std::function<bool()>& condition) {
   const auto give_up = std::chrono::steady_clock::now() + std::chrono::seconds(30);
-  while (!condition() && std::chrono::steady_clock::now() < give_up) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  while (!condition() && std::chrono::steady_clock::now() < give_up)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   return condition();
 }
 

@@ -18,7 +18,8 @@ core::Scenario plan_scenario(const Sketch& sketch, const core::Algorithm& algori
     plan.team = {rank, hosts, kind.on_neighbors() ? std::optional(sketch.neighbors[rank]) : std::nullopt};
     plan.shape.collective = sketch.collective;
     plan.shape.root = kind.rooted() ? sketch.root : 0;
-    plan.shape.in_place = sketch.in_place && !kind.on_neighbors() && kind.send != core::Parts::none && (!kind.rooted() || rank == sketch.root);
+    plan.shape.in_place = sketch.in_place && !kind.on_neighbors() && kind.send != core::Parts::none &&
+                          (!kind.rooted() || rank == sketch.root);
     plan.shape.element = kind.reduces() ? sketch.element : 1;
     divide(plan.shape, plan.team, bytes);
     plan.schedule = algorithm.plan(core::Problem(plan.shape, plan.team, sketch.segment));

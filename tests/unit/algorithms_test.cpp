@@ -19,7 +19,8 @@ std::vector<Pairing> all_pairings() {
   std::vector<Pairing> pairings;
   for (std::size_t i = 0; i < core::collective_count; ++i) {
     const auto collective = static_cast<core::Collective>(i);
-    for (const core::Algorithm* algorithm : algorithms_for(collective)) pairings.push_back({collective, algorithm});
+    for (const core::Algorithm* algorithm : algorithms_for(collective))
+      pairings.push_back({collective, algorithm});
   }
   return pairings;
 }
@@ -27,28 +28,35 @@ std::vector<Pairing> all_pairings() {
 std::vector<core::Neighbors> grid(int ranks, int rows, bool periodic) {
   while (ranks % rows != 0) --rows;
   std::vector<core::Neighbors> neighbors(ranks);
-  for (int rank = 0; rank < ranks; ++rank) neighbors[rank] = core::grid_neighbors(rank, std::array{rows, ranks / rows}, periodic);
+  for (int rank = 0; rank < ranks; ++rank)
+    neighbors[rank] = core::grid_neighbors(rank, std::array{rows, ranks / rows}, periodic);
   return neighbors;
 }
 
-int draw(int least, int most) { return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(least, most + 1)); }
+int draw(int least, int most) {
+  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(least, most + 1));
+}
 
 Sketch draw_sketch(core::Collective collective) {
   const int ranks = draw(1, 64);
   const int hosts = draw(1, ranks);
   Sketch sketch{collective, std::vector<int>(ranks), draw(0, ranks - 1), draw(0, 1) == 1};
   for (int& host : sketch.hosts) host = draw(1, hosts);
-  sketch.elements = draw(0, traits(collective).send == core::Parts::one && traits(collective).reduces() ? 300 : 12);
+  sketch.elements =
+      draw(0, traits(collective).send == core::Parts::one && traits(collective).reduces() ? 300 : 12);
   sketch.element = *rc::gen::element(1, 2, 3);
   sketch.segment = *rc::gen::element(1, 4, 7, 1000);
   sketch.seed = draw(0, 1000000);
-  sketch.neighbors = draw(0, 1) == 0 ? random_graph(ranks, sketch.seed) : grid(ranks, draw(1, 8), draw(0, 1) == 1);
+  sketch.neighbors =
+      draw(0, 1) == 0 ? random_graph(ranks, sketch.seed) : grid(ranks, draw(1, 8), draw(0, 1) == 1);
   return sketch;
 }
 
 class Algorithms : public testing::TestWithParam<Pairing> {
  protected:
-  static std::string fault(const Sketch& sketch) { return find_fault(plan_scenario(sketch, *GetParam().algorithm)).value_or(""); }
+  static std::string fault(const Sketch& sketch) {
+    return find_fault(plan_scenario(sketch, *GetParam().algorithm)).value_or("");
+  }
 };
 
 // The seed is RC_PARAMS's, which CMake sets.
@@ -67,7 +75,8 @@ TEST_P(Algorithms, AreRightAtEverySizeUpTo64) {
 
 class AtScale : public Algorithms {
  protected:
-  // Hosts of 24 ranks, so that the last one is not full. Blocks are one element, and an allreduce's vector 300.
+  // Hosts of 24 ranks, so that the last one is not full. Blocks are one element, and an allreduce's vector
+  // 300.
   static void check_at(int ranks) {
     Sketch sketch{GetParam().collective, std::vector<int>(ranks), ranks / 3};
     for (int rank = 0; rank < ranks; ++rank) sketch.hosts[rank] = rank / 24;
@@ -83,7 +92,9 @@ TEST_P(AtScale, Of4096) { check_at(4096); }
 // Every algorithm runs a regular collective.
 std::vector<Pairing> regular_pairings() {
   std::vector<Pairing> pairings = all_pairings();
-  std::erase_if(pairings, [](const Pairing& pairing) { return traits(pairing.collective).form != core::Form::regular; });
+  std::erase_if(pairings, [](const Pairing& pairing) {
+    return traits(pairing.collective).form != core::Form::regular;
+  });
   return pairings;
 }
 

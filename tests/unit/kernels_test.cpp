@@ -36,11 +36,12 @@ class Kernels : public testing::TestWithParam<std::int64_t> {
       std::vector<T> right(count);
       std::vector<T> wanted(count);
       for (std::size_t i = 0; i < count; ++i) {
-left[i] = draw();
-right[i] = draw();
-wanted[i] = static_cast<T>(expected(left[i], right[i]));
-}
-      EXPECT_TRUE(reduced(type, op, left, right) == wanted) << core::traits(type).name << " " << core::name(op) << " " << count;
+        left[i] = draw();
+        right[i] = draw();
+        wanted[i] = static_cast<T>(expected(left[i], right[i]));
+      }
+      EXPECT_TRUE(reduced(type, op, left, right) == wanted)
+          << core::traits(type).name << " " << core::name(op) << " " << count;
     }
   }
 
@@ -74,7 +75,9 @@ wanted[i] = static_cast<T>(expected(left[i], right[i]));
     using Pair = std::array<T, 2>;
     const auto draw_pair = [&] { return Pair{draw(), draw()}; };
     check<Pair>(complex, Op::sum, draw_pair, [](Pair a, Pair b) { return Pair{a[0] + b[0], a[1] + b[1]}; });
-    check<Pair>(complex, Op::prod, draw_pair, [](Pair a, Pair b) { return Pair{a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]}; });
+    check<Pair>(complex, Op::prod, draw_pair, [](Pair a, Pair b) {
+      return Pair{a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]};
+    });
   }
 
  private:
@@ -108,7 +111,8 @@ struct Format {
   [[nodiscard]] double value(std::uint16_t bits) const {
     const int exponent = (bits & 0x7fff) >> fraction_bits;
     const int fraction = bits & ((1 << fraction_bits) - 1);
-    double magnitude = std::ldexp(fraction + (exponent > 0 ? 1 << fraction_bits : 0), std::max(exponent, 1) - bias() - fraction_bits);
+    double magnitude = std::ldexp(fraction + (exponent > 0 ? 1 << fraction_bits : 0),
+                                  std::max(exponent, 1) - bias() - fraction_bits);
     if (exponent == 2 * bias() + 1) magnitude = fraction == 0 ? INFINITY : NAN;
     return bits >= 0x8000 ? -magnitude : magnitude;
   }
@@ -131,9 +135,11 @@ TEST_P(Kernels, SixteenBitFloatsRoundToNearestEven) {
       for (std::size_t i = 0; i < all.size(); ++i) {
         const double a = format.value(all[i]);
         const double b = format.value(others[i]);
-        const double wanted = format.rounded(std::array{a + b, a * b, std::min(a, b), std::max(a, b)}.at(static_cast<int>(op)));
+        const double wanted =
+            format.rounded(std::array{a + b, a * b, std::min(a, b), std::max(a, b)}.at(static_cast<int>(op)));
         const double got = format.value(result[i]);
-        ASSERT_TRUE(got == wanted || (std::isnan(got) && std::isnan(wanted))) << a << " " << core::name(op) << " " << b << " gave " << got;
+        ASSERT_TRUE(got == wanted || (std::isnan(got) && std::isnan(wanted)))
+            << a << " " << core::name(op) << " " << b << " gave " << got;
       }
     }
   }

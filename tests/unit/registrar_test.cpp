@@ -46,16 +46,21 @@ class Registrations : public testing::Test {
     current->calls.emplace_back(call);
     return 0;
   }
-  static int reg(fid* /*domain*/, const void* /*start*/, std::size_t /*bytes*/, std::uint64_t /*access*/, std::uint64_t /*offset*/,
-                 std::uint64_t key, std::uint64_t /*flags*/, fid_mr** region, void* /*context*/) {
-    *region = new fid_mr{{0, nullptr, &current->object_ops_}, current, (current->mode_ & FI_MR_PROV_KEY) != 0 ? providers_key : key};
+  static int reg(fid* /*domain*/, const void* /*start*/, std::size_t /*bytes*/, std::uint64_t /*access*/,
+                 std::uint64_t /*offset*/, std::uint64_t key, std::uint64_t /*flags*/, fid_mr** region,
+                 void* /*context*/) {
+    *region = new fid_mr{{0, nullptr, &current->object_ops_},
+                         current,
+                         (current->mode_ & FI_MR_PROV_KEY) != 0 ? providers_key : key};
     return note("register");
   }
   static int close(fid* region) {
     delete reinterpret_cast<fid_mr*>(region);
     return note("close");
   }
-  static int bind(fid* /*region*/, fid* to, std::uint64_t /*flags*/) { return to == &current->endpoint_.fid ? note("bind") : -FI_EINVAL; }
+  static int bind(fid* /*region*/, fid* to, std::uint64_t /*flags*/) {
+    return to == &current->endpoint_.fid ? note("bind") : -FI_EINVAL;
+  }
   static int control(fid* /*object*/, int command, void* argument) {
     if (command == FI_GET_RAW_MR) {
       const auto& request = *static_cast<struct fi_mr_raw_attr*>(argument);

@@ -20,16 +20,21 @@ std::vector<int> in_hosts_of(int per_host, int ranks) {
 }
 
 // Also checks that all ranks choose alike.
-std::string_view chosen(const core::Selection& selection, Collective collective, std::uint64_t bytes, int ranks, int per_host = 1) {
-  const core::Scenario scenario = plan_scenario({collective, in_hosts_of(per_host, ranks), 1, false, bytes}, *algorithms_for(collective)[0]);
-  const auto choice = [&](const core::RankPlan& plan) { return selection.choose(plan.shape, *plan.team.hosts).name; };
+std::string_view chosen(const core::Selection& selection, Collective collective, std::uint64_t bytes,
+                        int ranks, int per_host = 1) {
+  const core::Scenario scenario = plan_scenario({collective, in_hosts_of(per_host, ranks), 1, false, bytes},
+                                                *algorithms_for(collective)[0]);
+  const auto choice = [&](const core::RankPlan& plan) {
+    return selection.choose(plan.shape, *plan.team.hosts).name;
+  };
   for (const core::RankPlan& plan : scenario) EXPECT_EQ(choice(plan), choice(scenario[0]));
   return choice(scenario[0]);
 }
 
 TEST(Selection, IsTheSameOnAllRanksForEveryCollective) {
   for (std::size_t i = 0; i <= static_cast<std::size_t>(Collective::exscan); ++i) {
-    for (const std::uint64_t bytes : {0UL, 200UL, 20 * KiB, 3 * MiB}) EXPECT_NE(chosen(core::Selection(), static_cast<Collective>(i), bytes, 17), "");
+    for (const std::uint64_t bytes : {0UL, 200UL, 20 * KiB, 3 * MiB})
+      EXPECT_NE(chosen(core::Selection(), static_cast<Collective>(i), bytes, 17), "");
   }
 }
 
@@ -45,7 +50,8 @@ TEST(Selection, GoesFromLatencyToBandwidth) {
 }
 
 TEST(Selection, OverridesApplyInOrderAndWithinTheirRanges) {
-  const core::Selection selection("Allreduce:1k-1MiB=ring, allreduce : 2M- = recursive-doubling;allreduce:-4K=rabenseifner");
+  const core::Selection selection(
+      "Allreduce:1k-1MiB=ring, allreduce : 2M- = recursive-doubling;allreduce:-4K=rabenseifner");
   EXPECT_EQ(chosen(selection, Collective::allreduce, 1023, 4), "rabenseifner");
   EXPECT_EQ(chosen(selection, Collective::allreduce, 1024, 4), "ring");
   EXPECT_EQ(chosen(selection, Collective::allreduce, 2 * MiB, 4), "recursive_doubling");
@@ -80,14 +86,17 @@ TEST(HostAware, BcastAndAllreduceUseOneRankOfEachHost) {
     std::map<int, int> talkers;
     for (const core::RankPlan& plan : plan_scenario(sketch, find_algorithm(collective, "host_aware"))) {
       const int host = sketch.hosts[plan.team.rank];
-      const auto crosses = [&](const core::Step& step) { return step.has_peer() && sketch.hosts[step.peer] != host; };
+      const auto crosses = [&](const core::Step& step) {
+        return step.has_peer() && sketch.hosts[step.peer] != host;
+      };
       if (std::any_of(plan.schedule.steps().begin(), plan.schedule.steps().end(), crosses)) ++talkers[host];
     }
     EXPECT_THAT(talkers, testing::AllOf(testing::SizeIs(4), testing::Each(testing::Pair(testing::_, 1))));
   }
 }
 
-core::Prediction predict(Collective collective, std::string_view algorithm, std::uint64_t bytes, int ranks, core::Link network) {
+core::Prediction predict(Collective collective, std::string_view algorithm, std::uint64_t bytes, int ranks,
+                         core::Link network) {
   const Sketch sketch{collective, in_hosts_of(1, ranks), 0, false, bytes};
   return simulate(plan_scenario(sketch, find_algorithm(collective, algorithm)), {network, {}, 0});
 }
@@ -107,7 +116,8 @@ TEST(LogGP, BandwidthAlgorithmsTakeTheTimeOfTheirBytes) {
     EXPECT_DOUBLE_EQ(cost.seconds, 14.0 * MiB);
   }
   EXPECT_DOUBLE_EQ(predict(Collective::gather, "linear", MiB, 8, only_bandwidth).seconds, 7.0 * MiB);
-  EXPECT_DOUBLE_EQ(predict(Collective::bcast, "pipelined", 8 * MiB, 8, only_bandwidth).seconds, 8.0 * MiB + 6 * 256 * KiB);
+  EXPECT_DOUBLE_EQ(predict(Collective::bcast, "pipelined", 8 * MiB, 8, only_bandwidth).seconds,
+                   8.0 * MiB + 6 * 256 * KiB);
 }
 
 }  // namespace

@@ -76,7 +76,10 @@ TEST(ProviderChoice, PrefersRdmaIfAllHostsHaveIt) {
 TEST(ProviderChoice, SkipsAddressesThatSeveralHostsHave) {
   EXPECT_EQ(choice({host("10.0.0.", 1, false), host("10.0.1.", 1, false)}), "net on eth0");
   const std::vector<Candidate> loopback_only{host("", 0, false)[1]};
-  EXPECT_THAT(error_of([&] { choice({loopback_only, loopback_only}); }), testing::HasSubstr("no libfabric provider joins all hosts"));
+  EXPECT_THAT(error_of([&] {
+                choice({loopback_only, loopback_only});
+              }),
+              testing::HasSubstr("no libfabric provider joins all hosts"));
 }
 
 TEST(ProviderChoice, UsesLoopbackOnOneHost) {

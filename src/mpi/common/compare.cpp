@@ -27,17 +27,22 @@ T load(Bytes bytes, std::size_t index) {
 }
 
 template <class T>
-std::optional<std::string> compare_reals(Bytes engine, Bytes library, const Reduction& reduction, std::size_t parts) {
+std::optional<std::string> compare_reals(Bytes engine, Bytes library, const Reduction& reduction,
+                                         std::size_t parts) {
   using Limits = std::numeric_limits<std::conditional_t<sizeof(T) <= sizeof(double), T, long double>>;
-  const auto value = [](Bytes bytes, std::size_t index) { return static_cast<long double>(load<T>(bytes, index)); };
+  const auto value = [](Bytes bytes, std::size_t index) {
+    return static_cast<long double>(load<T>(bytes, index));
+  };
   for (std::size_t i = 0; i < engine.size() / sizeof(T); ++i) {
     const long double ours = value(engine, i);
     const long double theirs = value(library, i);
     long double scale = 0;
     if (reduction.op == Op::sum) scale = value(reduction.magnitudes, i);
-    if (reduction.op == Op::prod) scale = std::abs(theirs) + (parts == 2 ? std::abs(value(library, i ^ 1)) : 0);
+    if (reduction.op == Op::prod)
+      scale = std::abs(theirs) + (parts == 2 ? std::abs(value(library, i ^ 1)) : 0);
     const long double tolerance = 4.0L * reduction.ranks * Limits::epsilon() * scale;
-    if (ours == theirs || (std::isnan(ours) && std::isnan(theirs)) || std::abs(ours - theirs) <= tolerance) continue;
+    if (ours == theirs || (std::isnan(ours) && std::isnan(theirs)) || std::abs(ours - theirs) <= tolerance)
+      continue;
     return fmt::format("element {} is {} by the engine and {} by the library", i / parts, ours, theirs);
   }
   return std::nullopt;
@@ -48,14 +53,16 @@ std::optional<std::string> compare_reals(Bytes engine, Bytes library, const Redu
 std::optional<std::string> compare_bytes(Bytes engine, Bytes library) {
   const auto [ours, theirs] = std::mismatch(engine.begin(), engine.end(), library.begin());
   if (ours == engine.end()) return std::nullopt;
-  return fmt::format("byte {} of {} is {:#04x} by the engine and {:#04x} by the library", ours - engine.begin(), engine.size(),
-                     std::to_integer<int>(*ours), std::to_integer<int>(*theirs));
+  return fmt::format("byte {} of {} is {:#04x} by the engine and {:#04x} by the library",
+                     ours - engine.begin(), engine.size(), std::to_integer<int>(*ours),
+                     std::to_integer<int>(*theirs));
 }
 
 std::optional<std::string> compare_reduced(Bytes engine, Bytes library, const Reduction& reduction) {
   std::optional<std::string> difference = compare_bytes(engine, library);
   if (!difference) return difference;
-  if (reduction.type == Type::long_double_int32) {  // the value has padding, which libraries leave as it falls
+  if (reduction.type ==
+      Type::long_double_int32) {  // the value has padding, which libraries leave as it falls
     const core::TypeTraits& pair = core::traits(reduction.type);
     for (std::size_t at = 0; at < engine.size(); at += pair.packed) {
       const Bytes ours = engine.subspan(at);
@@ -67,7 +74,9 @@ std::optional<std::string> compare_reduced(Bytes engine, Bytes library, const Re
     }
     return std::nullopt;
   }
-  with_real_part(reduction.type, [&]<class T>(T /*zero*/, std::size_t parts) { difference = compare_reals<T>(engine, library, reduction, parts); });
+  with_real_part(reduction.type, [&]<class T>(T /*zero*/, std::size_t parts) {
+    difference = compare_reals<T>(engine, library, reduction, parts);
+  });
   return difference;
 }
 

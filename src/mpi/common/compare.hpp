@@ -18,8 +18,8 @@ struct Reduction {
   Type type;
   Op op;
   int ranks;
-  // For a floating-point sum: the sum of the terms' absolute values, which bounds its rounding error even where
-  // the terms cancel.
+  // For a floating-point sum: the sum of the terms' absolute values, which bounds its rounding error even
+  // where the terms cancel.
   Bytes magnitudes;
 };
 std::optional<std::string> compare_reduced(Bytes engine, Bytes library, const Reduction& reduction);

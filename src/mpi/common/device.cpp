@@ -34,7 +34,8 @@ bool has_device_driver() { return get_attribute.load(std::memory_order_acquire) 
 bool is_device_memory(std::int64_t address) {
   const GetAttribute query = get_attribute.load(std::memory_order_acquire);
   unsigned type = 0;
-  return query != nullptr && query(&type, memory_type, static_cast<std::uint64_t>(address)) == 0 && type > host_memory;
+  return query != nullptr && query(&type, memory_type, static_cast<std::uint64_t>(address)) == 0 &&
+         type > host_memory;
 }
 
 }  // namespace sidelane::mpi

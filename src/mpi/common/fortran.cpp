@@ -14,11 +14,14 @@
 namespace sidelane::mpi {
 namespace {
 
-constexpr auto binding_names = std::to_array<std::string_view>({"libmpi_mpifh", "libmpi_usempi", "libmpichfort", "libmpifort"});
-constexpr auto request_functions = std::to_array<std::string_view>({"PMPI_Wait", "PMPI_Test", "PMPI_Start", "PMPI_Request_", "PMPI_Cancel"});
+constexpr auto binding_names =
+    std::to_array<std::string_view>({"libmpi_mpifh", "libmpi_usempi", "libmpichfort", "libmpifort"});
+constexpr auto request_functions =
+    std::to_array<std::string_view>({"PMPI_Wait", "PMPI_Test", "PMPI_Start", "PMPI_Request_", "PMPI_Cancel"});
 
 bool starts_with_any(std::string_view name, std::span<const std::string_view> prefixes) {
-  return std::any_of(prefixes.begin(), prefixes.end(), [&](std::string_view prefix) { return name.starts_with(prefix); });
+  return std::any_of(prefixes.begin(), prefixes.end(),
+                     [&](std::string_view prefix) { return name.starts_with(prefix); });
 }
 
 template <class T>
@@ -34,7 +37,8 @@ class Imports {
     const auto* symbols = table<ElfW(Sym)>(DT_SYMTAB);
     const char* names = table<char>(DT_STRTAB);
     for (const auto& [start, bytes] : {std::pair(DT_JMPREL, DT_PLTRELSZ), std::pair(DT_RELA, DT_RELASZ)}) {
-      for (const ElfW(Rela) & import : std::span(table<ElfW(Rela)>(start), value(bytes) / sizeof(ElfW(Rela)))) {
+      for (const ElfW(Rela) & import :
+           std::span(table<ElfW(Rela)>(start), value(bytes) / sizeof(ElfW(Rela)))) {
         const ElfW(Sym)& symbol = symbols[ELF64_R_SYM(import.r_info)];
         const std::string_view name = names + symbol.st_name;
         if (symbol.st_shndx != SHN_UNDEF || !name.starts_with("PMPI")) continue;
@@ -46,7 +50,8 @@ class Imports {
 
  private:
   [[nodiscard]] const ElfW(Phdr) * segment(std::uint32_t type) const {
-    const auto found = std::find_if(object_.segments.begin(), object_.segments.end(), [&](const auto& s) { return s.p_type == type; });
+    const auto found = std::find_if(object_.segments.begin(), object_.segments.end(),
+                                    [&](const auto& s) { return s.p_type == type; });
     return found == object_.segments.end() ? nullptr : &*found;
   }
 

@@ -7,7 +7,8 @@ namespace sidelane::mpi {
 std::vector<LoadedObject> loaded_objects() {
   std::vector<LoadedObject> objects;
   const auto add = [](dl_phdr_info* info, std::size_t /*size*/, void* list) {
-    static_cast<decltype(objects)*>(list)->push_back({info->dlpi_name, info->dlpi_addr, {info->dlpi_phdr, info->dlpi_phnum}});
+    static_cast<decltype(objects)*>(list)->push_back(
+        {info->dlpi_name, info->dlpi_addr, {info->dlpi_phdr, info->dlpi_phnum}});
     return 0;
   };
   dl_iterate_phdr(add, &objects);
@@ -24,6 +25,8 @@ std::uint64_t load_count() {
   return count;
 }
 
-ObjectHandle open_if_loaded(const std::string& name) { return {dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD), dlclose}; }
+ObjectHandle open_if_loaded(const std::string& name) {
+  return {dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD), dlclose};
+}
 
 }  // namespace sidelane::mpi

@@ -16,7 +16,9 @@ struct LoadedObject {
   std::uintptr_t base;
   std::span<const ElfW(Phdr)> segments;
 
-  [[nodiscard]] std::string_view file_name() const { return std::string_view(path).substr(path.rfind('/') + 1); }
+  [[nodiscard]] std::string_view file_name() const {
+    return std::string_view(path).substr(path.rfind('/') + 1);
+  }
 };
 
 std::vector<LoadedObject> loaded_objects();

@@ -16,7 +16,8 @@ using Measure = Tally::Measure;
 
 constexpr int format_version = 1;
 constexpr std::array<const char*, reason_count> reason_names{
-    "offload_off", "no_engine", "blocking", "intercommunicator", "unseen_communicator", "other_job", "user_operation", "unusual_reduction"};
+    "offload_off",         "no_engine", "blocking",       "intercommunicator",
+    "unseen_communicator", "other_job", "user_operation", "unusual_reduction"};
 
 Json to_json(const Tally& totals, const JobFacts& job) {
   Json collectives = Json::object();
@@ -34,7 +35,9 @@ Json to_json(const Tally& totals, const JobFacts& job) {
     }
     const std::uint64_t offloaded = totals.get(collective, Measure::calls);
     if (offloaded + passed == 0) continue;
-    const auto seconds = [&](Measure time) { return static_cast<double>(totals.get(collective, time)) * 1e-9; };
+    const auto seconds = [&](Measure time) {
+      return static_cast<double>(totals.get(collective, time)) * 1e-9;
+    };
     collectives[std::string(traits(collective).name)] = {{"offloaded", offloaded},
                                                          {"passed_through", passed},
                                                          {"bytes", totals.get(collective, Measure::bytes)},
@@ -45,22 +48,27 @@ Json to_json(const Tally& totals, const JobFacts& job) {
     all_passed += passed;
     differences += totals.get(collective, Measure::differences);
   }
-  Json report{{"format", format_version}, {"offloaded", all_offloaded}, {"passed_through", all_passed},
-              {"ranks", job.ranks}, {"transports", job.transports}, {"collectives", collectives}};
+  Json report{{"format", format_version}, {"offloaded", all_offloaded},   {"passed_through", all_passed},
+              {"ranks", job.ranks},       {"transports", job.transports}, {"collectives", collectives}};
   if (job.verified) report["verify_differences"] = differences;
   return report;
 }
 
 std::string to_table(const Json& report) {
   const auto count = [](const Json& value) { return value.get<std::uint64_t>(); };
-  std::string text = fmt::format("{} calls offloaded and {} passed through, summed over {} ranks; transports: {}\n", count(report["offloaded"]),
-                                 count(report["passed_through"]), count(report["ranks"]), report["transports"].get<std::string>());
-  text += fmt::format("{:<21}{:>10}{:>11}{:>11}{:>11}  passed through\n", "collective", "offloaded", "bytes", "hidden s", "exposed s");
+  std::string text =
+      fmt::format("{} calls offloaded and {} passed through, summed over {} ranks; transports: {}\n",
+                  count(report["offloaded"]), count(report["passed_through"]), count(report["ranks"]),
+                  report["transports"].get<std::string>());
+  text += fmt::format("{:<21}{:>10}{:>11}{:>11}{:>11}  passed through\n", "collective", "offloaded", "bytes",
+                      "hidden s", "exposed s");
   for (const auto& [name, row] : report["collectives"].items()) {
     std::string reasons;
-    for (const auto& [reason, calls] : row["reasons"].items()) reasons += fmt::format("  {} {}", count(calls), reason);
-    text += fmt::format("{:<21}{:>10}{:>11}{:>11.4f}{:>11.4f}{}\n", name, count(row["offloaded"]), core::format_bytes(count(row["bytes"])),
-                        row["hidden_seconds"].get<double>(), row["exposed_seconds"].get<double>(), reasons);
+    for (const auto& [reason, calls] : row["reasons"].items())
+      reasons += fmt::format("  {} {}", count(calls), reason);
+    text += fmt::format("{:<21}{:>10}{:>11}{:>11.4f}{:>11.4f}{}\n", name, count(row["offloaded"]),
+                        core::format_bytes(count(row["bytes"])), row["hidden_seconds"].get<double>(),
+                        row["exposed_seconds"].get<double>(), reasons);
   }
   if (report.contains("verify_differences")) {
     text += fmt::format("{} results differed from the MPI library's\n", count(report["verify_differences"]));
@@ -76,7 +84,8 @@ void write_report(const Tally& totals, const JobFacts& job, const std::string& d
     std::ofstream file(destination);
     file << report.dump(2, ' ', false, Json::error_handler_t::replace) << '\n' << std::flush;
     if (file) return;
-    core::say(fmt::format("SIDELANE_REPORT: cannot write {}: {}; here it is instead", destination, std::generic_category().message(errno)));
+    core::say(fmt::format("SIDELANE_REPORT: cannot write {}: {}; here it is instead", destination,
+                          std::generic_category().message(errno)));
   }
   core::say(to_table(report));
 }

@@ -12,20 +12,33 @@
 namespace sidelane::mpi {
 
 // Why a call went to the MPI library. Each is the same on all ranks of the call.
-enum class Reason { offload_off, no_engine, blocking, intercommunicator, unseen_communicator, other_job, user_operation, unusual_reduction };
+enum class Reason {
+  offload_off,
+  no_engine,
+  blocking,
+  intercommunicator,
+  unseen_communicator,
+  other_job,
+  user_operation,
+  unusual_reduction
+};
 inline constexpr std::size_t reason_count = 8;
 
 class Tally {
  public:
   enum class Measure { calls, bytes, hidden_ns, exposed_ns, differences };
 
-  void add(core::Collective collective, Measure measure, std::uint64_t amount) { add(index(collective, measure), amount); }
+  void add(core::Collective collective, Measure measure, std::uint64_t amount) {
+    add(index(collective, measure), amount);
+  }
   void add(core::Collective collective, Measure measure, std::chrono::nanoseconds time) {
     add(collective, measure, static_cast<std::uint64_t>(std::max<std::int64_t>(time.count(), 0)));
   }
   void add(core::Collective collective, Reason reason) { add(index(collective, reason), 1); }
 
-  [[nodiscard]] std::uint64_t get(core::Collective collective, auto what) const { return counters_[index(collective, what)]; }
+  [[nodiscard]] std::uint64_t get(core::Collective collective, auto what) const {
+    return counters_[index(collective, what)];
+  }
   // For summing over ranks.
   std::span<std::uint64_t> counters() { return counters_; }
 
@@ -39,7 +52,9 @@ class Tally {
   static std::size_t index(core::Collective collective, Reason reason) {
     return static_cast<std::size_t>(collective) * row + measure_count + static_cast<std::size_t>(reason);
   }
-  void add(std::size_t at, std::uint64_t amount) { std::atomic_ref(counters_[at]).fetch_add(amount, std::memory_order_relaxed); }
+  void add(std::size_t at, std::uint64_t amount) {
+    std::atomic_ref(counters_[at]).fetch_add(amount, std::memory_order_relaxed);
+  }
 
   std::array<std::uint64_t, core::collective_count * row> counters_{};
 };

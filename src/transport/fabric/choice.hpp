@@ -27,6 +27,7 @@ std::string serialize(std::span<const Candidate> candidates);
 std::vector<Candidate> parse_candidates(std::string_view text);
 
 // The index of `rank`'s candidate. Every rank reaches the same provider, or the same error.
-std::size_t choose_candidate(std::span<const std::vector<Candidate>> all, std::span<const int> host_of, int rank);
+std::size_t choose_candidate(std::span<const std::vector<Candidate>> all, std::span<const int> host_of,
+                             int rank);
 
 }  // namespace sidelane::core

@@ -28,8 +28,8 @@ FabricPtr<fi_info> query() {
   domain.resource_mgmt = FI_RM_ENABLED;
   domain.cq_data_size = sizeof(std::uint32_t);
   // The last two ask nothing of us: we never remap registered memory, nor bind it to counters.
-  domain.mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT | FI_MR_RAW |
-                   FI_MR_MMU_NOTIFY | FI_MR_RMA_EVENT;
+  domain.mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT |
+                   FI_MR_RAW | FI_MR_MMU_NOTIFY | FI_MR_RMA_EVENT;
   fi_info* list = nullptr;
   const int result = library.getinfo(FI_VERSION(1, 17), nullptr, nullptr, 0, hints.get(), &list);
   if (result != -FI_ENODATA) check_fabric(result, "fi_getinfo");
@@ -38,7 +38,8 @@ FabricPtr<fi_info> query() {
 
 // False for a link-local address, which means nothing without its interface.
 bool read_address(const fi_info& info, Candidate& candidate) {
-  const bool is_ip = info.addr_format == FI_SOCKADDR || info.addr_format == FI_SOCKADDR_IN || info.addr_format == FI_SOCKADDR_IN6;
+  const bool is_ip = info.addr_format == FI_SOCKADDR || info.addr_format == FI_SOCKADDR_IN ||
+                     info.addr_format == FI_SOCKADDR_IN6;
   if (!is_ip || info.src_addr == nullptr) return true;
   std::array<char, INET6_ADDRSTRLEN> text{};
   const int family = static_cast<const sockaddr*>(info.src_addr)->sa_family;
@@ -65,22 +66,26 @@ Discovery discover(const Settings& settings) {
   std::set<std::string> others;
   const FabricPtr<fi_info> list = query();
   for (const fi_info* info = list.get(); info != nullptr; info = info->next) {
-    Candidate candidate{or_empty(info->fabric_attr->prov_name), or_empty(info->fabric_attr->name), or_empty(info->domain_attr->name), ""};
+    Candidate candidate{or_empty(info->fabric_attr->prov_name), or_empty(info->fabric_attr->name),
+                        or_empty(info->domain_attr->name), ""};
     if (!read_address(*info, candidate)) continue;
     const bool is_known = preference(candidate.provider) >= 0;
     if (is_known) others.insert(fmt::format("{} on {}", candidate.provider, candidate.interface));
     const bool provider_fits = settings.provider.empty() ? is_known
                                : is_known ? provider_matches(candidate.provider, settings.provider)
                                           : candidate.provider == settings.provider;
-    if (!provider_fits || (!settings.interface.empty() && settings.interface != candidate.interface)) continue;
+    if (!provider_fits || (!settings.interface.empty() && settings.interface != candidate.interface))
+      continue;
     found.candidates.push_back(std::move(candidate));
     found.infos.emplace_back(FabricLibrary::get().dupinfo(info));
   }
   if (found.candidates.empty()) {
     const auto shown = [](const std::string& value) { return value.empty() ? "auto" : value; };
     const std::vector<std::string_view> names(others.begin(), others.end());
-    fail(SIDELANE_UNAVAILABLE, "libfabric has nothing for SIDELANE_PROVIDER={} and SIDELANE_INTERFACE={}; it has: {}",
-         shown(settings.provider), shown(settings.interface), names.empty() ? "no usable provider" : join(names));
+    fail(SIDELANE_UNAVAILABLE,
+         "libfabric has nothing for SIDELANE_PROVIDER={} and SIDELANE_INTERFACE={}; it has: {}",
+         shown(settings.provider), shown(settings.interface),
+         names.empty() ? "no usable provider" : join(names));
   }
   return found;
 }

@@ -20,11 +20,14 @@ FabricPtr<T> open(std::string_view call, const auto& function) {
 }  // namespace
 
 Domain::Domain(FabricPtr<fi_info> info) : info_(std::move(info)) {
-  fabric_ = open<fid_fabric>("fi_fabric", [&](auto out) { return FabricLibrary::get().fabric(info_->fabric_attr, out, nullptr); });
-  domain_ = open<fid_domain>("fi_domain", [&](auto out) { return fi_domain(fabric_.get(), info_.get(), out, nullptr); });
+  fabric_ = open<fid_fabric>(
+      "fi_fabric", [&](auto out) { return FabricLibrary::get().fabric(info_->fabric_attr, out, nullptr); });
+  domain_ = open<fid_domain>("fi_domain",
+                             [&](auto out) { return fi_domain(fabric_.get(), info_.get(), out, nullptr); });
   fi_av_attr attributes{};
   attributes.type = FI_AV_TABLE;
-  addresses_ = open<fid_av>("fi_av_open", [&](auto out) { return fi_av_open(get(), &attributes, out, nullptr); });
+  addresses_ =
+      open<fid_av>("fi_av_open", [&](auto out) { return fi_av_open(get(), &attributes, out, nullptr); });
   open_queues();
 }
 
@@ -43,9 +46,11 @@ void Domain::open_queues() {
   FabricPtr<fid_cq> waitable = open_queue(FI_WAIT_FD);
   if (waitable && fi_control(&waitable->fid, FI_GETWAIT, &wait_descriptor_) != 0) wait_descriptor_ = -1;
   // In 1.17's net, fi_trywait does not reset a queue's descriptor, which stays readable after any completion.
-  // That of a second queue, which gets none, still watches all the domain's sockets. One timed read resets it.
+  // That of a second queue, which gets none, still watches all the domain's sockets. One timed read resets
+  // it.
   const fi_fabric_attr& provider = *info_->fabric_attr;
-  if (waitable && std::string_view(provider.prov_name) == "net" && provider.prov_version < FI_VERSION(118, 0)) {
+  if (waitable && std::string_view(provider.prov_name) == "net" &&
+      provider.prov_version < FI_VERSION(118, 0)) {
     for_waiting_ = std::move(waitable);
     fi_cq_data_entry none{};
     fi_cq_sread(for_waiting_.get(), &none, 1, nullptr, 1);
@@ -56,7 +61,8 @@ void Domain::open_queues() {
 }
 
 FabricPtr<fid_ep> Domain::open_endpoint() const {
-  auto endpoint = open<fid_ep>("fi_endpoint", [&](auto out) { return fi_endpoint(get(), info_.get(), out, nullptr); });
+  auto endpoint =
+      open<fid_ep>("fi_endpoint", [&](auto out) { return fi_endpoint(get(), info_.get(), out, nullptr); });
   check_fabric(fi_ep_bind(endpoint.get(), &addresses_->fid, 0), "fi_ep_bind");
   check_fabric(fi_ep_bind(endpoint.get(), &completions_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
   check_fabric(fi_enable(endpoint.get()), "fi_enable");
@@ -73,7 +79,8 @@ std::string Domain::address_of(fid_ep* endpoint) {
 
 fi_addr_t Domain::resolve(const std::string& address) const {
   fi_addr_t result = FI_ADDR_NOTAVAIL;
-  return fi_av_insert(addresses_.get(), address.data(), 1, &result, 0, nullptr) == 1 ? result : FI_ADDR_NOTAVAIL;
+  return fi_av_insert(addresses_.get(), address.data(), 1, &result, 0, nullptr) == 1 ? result
+                                                                                     : FI_ADDR_NOTAVAIL;
 }
 
 bool Domain::may_block() const {

@@ -21,13 +21,15 @@ constexpr std::size_t most_receive_frames = 192;
 
 }  // namespace
 
-FabricTransport::FabricTransport(const Bootstrap& bootstrap, const Settings& settings, std::span<const int> host_of, std::uint64_t job)
+FabricTransport::FabricTransport(const Bootstrap& bootstrap, const Settings& settings,
+                                 std::span<const int> host_of, std::uint64_t job)
     : job_(job), self_(Peer{bootstrap.rank()}), links_(bootstrap.size()) {
   const ProviderStartUp start_up;
   Discovery found;
   bootstrap.together([&] { found = discover(settings); });
   std::vector<std::vector<Candidate>> all;
-  for (const std::string& text : bootstrap.gather_text(serialize(found.candidates))) all.push_back(parse_candidates(text));
+  for (const std::string& text : bootstrap.gather_text(serialize(found.candidates)))
+    all.push_back(parse_candidates(text));
 
   std::array<std::string, lanes> names;
   bootstrap.together([&] {
@@ -37,13 +39,15 @@ FabricTransport::FabricTransport(const Bootstrap& bootstrap, const Settings& set
       open(std::move(found.infos[choice]), links_.size() - 1);
       for (const Lane lane : {frames, writes}) names[lane] = Domain::address_of(endpoint(lane));
     } catch (const Error& error) {
-      fail(error.status(), "cannot open {} on {}: {}; SIDELANE_PROVIDER and SIDELANE_INTERFACE choose another",
+      fail(error.status(),
+           "cannot open {} on {}: {}; SIDELANE_PROVIDER and SIDELANE_INTERFACE choose another",
            chosen_.provider, chosen_.interface, error.what());
     }
   });
   for (const Lane lane : {frames, writes}) {
     std::vector<std::string> gathered = bootstrap.gather_text(names[lane]);
-    for (std::size_t rank = 0; rank < links_.size(); ++rank) links_[rank].names[lane] = std::move(gathered[rank]);
+    for (std::size_t rank = 0; rank < links_.size(); ++rank)
+      links_[rank].names[lane] = std::move(gathered[rank]);
   }
   for (Link& link : links_) link.credits = credits_per_peer;
 }
@@ -51,15 +55,17 @@ FabricTransport::FabricTransport(const Bootstrap& bootstrap, const Settings& set
 void FabricTransport::open(FabricPtr<fi_info> info, std::size_t peers) {
   // Over TCP each frame costs a system call, and rxm would split a large one again.
   frame_bytes_ = chosen_.is_rdma() || chosen_.provider.ends_with("ofi_rxm") ? 8 * KiB : 32 * KiB;
-  const std::size_t receive_frames = std::min({(peers + 1) * (credits_per_peer + 2), most_receive_frames, info->rx_attr->size});
+  const std::size_t receive_frames =
+      std::min({(peers + 1) * (credits_per_peer + 2), most_receive_frames, info->rx_attr->size});
   domain_.emplace(std::move(info));
   registrar_.emplace(domain_->get(), *domain_->info().domain_attr);
   endpoints_[frames] = domain_->open_endpoint();
   if (!chosen_.is_rdma()) endpoints_[writes] = domain_->open_endpoint();
 
   frame_memory_ = Mapping((send_frames + receive_frames) * frame_bytes_);
-  check_fabric(registrar_->add(frame_memory_.span(), FI_SEND | FI_RECV, endpoint(frames), frame_registration_),
-               fmt::format("registering {} bytes (see ulimit -l)", frame_memory_.size()));
+  check_fabric(
+      registrar_->add(frame_memory_.span(), FI_SEND | FI_RECV, endpoint(frames), frame_registration_),
+      fmt::format("registering {} bytes (see ulimit -l)", frame_memory_.size()));
   for (std::size_t i = 0; i < send_frames + receive_frames; ++i) {
     Work& work = works_.emplace_back();
     work.kind = i < send_frames ? Work::Kind::send : Work::Kind::receive;
@@ -79,7 +85,9 @@ void FabricTransport::close_endpoints() {
 }
 
 Transport::Abilities FabricTransport::abilities() {
-  return {.frame_bytes = frame_bytes_ - sizeof(FrameHeader), .eager_limit = chosen_.is_rdma() ? 16 * KiB : 64 * KiB, .writer = this};
+  return {.frame_bytes = frame_bytes_ - sizeof(FrameHeader),
+          .eager_limit = chosen_.is_rdma() ? 16 * KiB : 64 * KiB,
+          .writer = this};
 }
 
 std::byte* FabricTransport::reserve(Peer peer, std::size_t /*bytes*/) {
@@ -96,7 +104,8 @@ void FabricTransport::send_frame(Peer peer, FrameKind kind, std::size_t payload_
   Work& work = *free_sends_.back();
   free_sends_.pop_back();
   ++sends_in_flight_;
-  const FrameHeader header{job_, self_, static_cast<std::uint16_t>(std::exchange(links_[index(peer)].owed, 0)), kind};
+  const FrameHeader header{job_, self_,
+                           static_cast<std::uint16_t>(std::exchange(links_[index(peer)].owed, 0)), kind};
   std::memcpy(work.frame, &header, sizeof header);
   work.frame_bytes = sizeof header + payload_bytes;
   work.write.peer = peer;
@@ -114,7 +123,8 @@ void FabricTransport::probe(Peer peer) {
 }
 
 bool FabricTransport::register_memory(std::span<const std::byte> memory, Role role, Registration& result) {
-  return registrar_->add(memory, role == Role::source ? FI_WRITE : FI_REMOTE_WRITE, endpoint(writes), result) == 0;
+  return registrar_->add(memory, role == Role::source ? FI_WRITE : FI_REMOTE_WRITE, endpoint(writes),
+                         result) == 0;
 }
 
 void FabricTransport::write(const Write& write) {
@@ -158,17 +168,21 @@ ssize_t FabricTransport::issue(Work& work, Link& to) {
   if (address == FI_ADDR_NOTAVAIL) address = domain_->resolve(to.names[lane]);
   if (address == FI_ADDR_NOTAVAIL) return -FI_EADDRNOTAVAIL;
   if (work.kind == Work::Kind::send) {
-    return fi_send(endpoint(lane), work.frame, work.frame_bytes, frame_registration_.descriptor, address, &work);
+    return fi_send(endpoint(lane), work.frame, work.frame_bytes, frame_registration_.descriptor, address,
+                   &work);
   }
   const Write& write = work.write;
   return fi_writedata(endpoint(lane), write.source.data(), write.source.size(), write.descriptor,
-                      static_cast<std::uint32_t>(write.signal), address, write.target.address, *work.key, &work);
+                      static_cast<std::uint32_t>(write.signal), address, write.target.address, *work.key,
+                      &work);
 }
 
 bool FabricTransport::retry_backlog() {
   while (!unposted_receives_.empty()) {
     Work* work = unposted_receives_.back();
-    if (fi_recv(endpoint(frames), work->frame, frame_bytes_, frame_registration_.descriptor, FI_ADDR_UNSPEC, work) != 0) break;
+    if (fi_recv(endpoint(frames), work->frame, frame_bytes_, frame_registration_.descriptor, FI_ADDR_UNSPEC,
+                work) != 0)
+      break;
     unposted_receives_.pop_back();
   }
 
@@ -229,7 +243,8 @@ void FabricTransport::read_error() {
     fi_cq_err_entry entry;
     fi_addr_t spare;
   } error{};
-  if (fi_cq_readerr(domain_->completions(), &error.entry, 0) != 1 || error.entry.op_context == nullptr) return;
+  if (fi_cq_readerr(domain_->completions(), &error.entry, 0) != 1 || error.entry.op_context == nullptr)
+    return;
   Work& work = *static_cast<Work*>(error.entry.op_context);
   finished_.push_back(&work);
   if (work.kind != Work::Kind::receive) lose(work.write.peer, FabricLibrary::get().strerror(error.entry.err));
@@ -249,7 +264,8 @@ void FabricTransport::receive_frame(Work& work, std::size_t bytes, TransportEven
     events.on_frame(header.from, {work.frame + sizeof header, bytes - sizeof header});
     if (from.owed >= credits_per_peer / 2) queue_notice(header.from);
   } else if (header.kind == FrameKind::goodbye) {
-    if (!std::exchange(from.goodbye_sent, true) && !free_sends_.empty()) send_frame(header.from, FrameKind::goodbye, 0);
+    if (!std::exchange(from.goodbye_sent, true) && !free_sends_.empty())
+      send_frame(header.from, FrameKind::goodbye, 0);
     lose(header.from, "it has closed its context");
   }
 }
@@ -286,7 +302,8 @@ bool FabricTransport::all_answered() const {
 }
 
 Clock::duration FabricTransport::prepare_to_sleep(bool expecting) {
-  if (!finished_.empty() || !newly_lost_.empty() || (!owed_notice_.empty() && !free_sends_.empty())) return 0s;
+  if (!finished_.empty() || !newly_lost_.empty() || (!owed_notice_.empty() && !free_sends_.empty()))
+    return 0s;
   Clock::duration limit = Clock::duration::max();
   if (wait_descriptor() < 0) {
     limit = expecting ? 50us : 10ms;

@@ -1,5 +1,5 @@
-// The transport between hosts, on libfabric's reliable datagram endpoints: frames into preposted buffers under
-// credits, and large messages as one-sided writes.
+// The transport between hosts, on libfabric's reliable datagram endpoints: frames into preposted buffers
+// under credits, and large messages as one-sided writes.
 #pragma once
 
 #include <deque>
@@ -19,12 +19,14 @@ namespace sidelane::core {
 class FabricTransport final : public Transport, Writer {
  public:
   // Collective over the whole job. Ranks with equal `host_of` share their network interfaces.
-  FabricTransport(const Bootstrap& bootstrap, const Settings& settings, std::span<const int> host_of, std::uint64_t job);
+  FabricTransport(const Bootstrap& bootstrap, const Settings& settings, std::span<const int> host_of,
+                  std::uint64_t job);
 
   [[nodiscard]] const Candidate& chosen() const { return chosen_; }
   Registrar& registrar() { return *registrar_; }
 
-  // Closing a socket can discard what it has not delivered, so each peer first confirms that it has everything.
+  // Closing a socket can discard what it has not delivered, so each peer first confirms that it has
+  // everything.
   void say_goodbye();
   [[nodiscard]] bool all_answered() const;
   // Nothing touches registered memory after this.
@@ -34,7 +36,9 @@ class FabricTransport final : public Transport, Writer {
   std::byte* reserve(Peer peer, std::size_t bytes) override;
   void commit(Peer peer, std::size_t bytes) override;
   bool poll(TransportEvents& events) override;
-  [[nodiscard]] bool has_backlog() const override { return !backlogged_.empty() || !owed_notice_.empty() || !finished_.empty(); }
+  [[nodiscard]] bool has_backlog() const override {
+    return !backlogged_.empty() || !owed_notice_.empty() || !finished_.empty();
+  }
   void probe(Peer peer) override;
   Clock::duration prepare_to_sleep(bool expecting) override;
   [[nodiscard]] int wait_descriptor() const override { return domain_->wait_descriptor(); }
@@ -78,7 +82,9 @@ class FabricTransport final : public Transport, Writer {
   void write(const Write& write) override;
 
   void open(FabricPtr<fi_info> info, std::size_t peers);
-  [[nodiscard]] fid_ep* endpoint(Lane lane) const { return (endpoints_[lane] ? endpoints_[lane] : endpoints_[frames]).get(); }
+  [[nodiscard]] fid_ep* endpoint(Lane lane) const {
+    return (endpoints_[lane] ? endpoints_[lane] : endpoints_[frames]).get();
+  }
   static Lane lane_of(const Work& work) { return work.kind == Work::Kind::write ? writes : frames; }
 
   void send_frame(Peer peer, FrameKind kind, std::size_t payload_bytes);

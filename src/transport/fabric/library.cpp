@@ -14,12 +14,13 @@ namespace {
 
 constexpr const char* library_name = "libfabric.so.1";
 
-// The structures differ between symbol versions, and plain dlsym would give the newest. These are the versions
-// of libfabric 1.17, whose structures every later header only extends.
+// The structures differ between symbol versions, and plain dlsym would give the newest. These are the
+// versions of libfabric 1.17, whose structures every later header only extends.
 template <class Function>
 void bind_symbol(void* library, const char* name, const char* version, Function& function) {
   function = reinterpret_cast<Function>(dlvsym(library, name, version));
-  if (function == nullptr) fail(SIDELANE_UNAVAILABLE, "{} lacks {}; install libfabric 1.17 or later", library_name, name);
+  if (function == nullptr)
+    fail(SIDELANE_UNAVAILABLE, "{} lacks {}; install libfabric 1.17 or later", library_name, name);
 }
 
 FabricLibrary load() {
@@ -65,7 +66,8 @@ const FabricLibrary& FabricLibrary::get() {
 }
 
 void check_fabric(long result, std::string_view call) {
-  if (result < 0) fail(SIDELANE_UNAVAILABLE, "{}: {}", call, FabricLibrary::get().strerror(static_cast<int>(-result)));
+  if (result < 0)
+    fail(SIDELANE_UNAVAILABLE, "{}: {}", call, FabricLibrary::get().strerror(static_cast<int>(-result)));
 }
 
 ProviderStartUp::ProviderStartUp() {
@@ -75,7 +77,8 @@ ProviderStartUp::ProviderStartUp() {
     saved.was_unset[i] = std::getenv(defaults[i].name) == nullptr;
     if (saved.was_unset[i]) setenv(defaults[i].name, defaults[i].value, 0);
   }
-  for (std::size_t i = 0; i < guarded_signals.size(); ++i) sigaction(guarded_signals[i], nullptr, &saved.handlers[i]);
+  for (std::size_t i = 0; i < guarded_signals.size(); ++i)
+    sigaction(guarded_signals[i], nullptr, &saved.handlers[i]);
 }
 
 ProviderStartUp::~ProviderStartUp() {
@@ -84,7 +87,8 @@ ProviderStartUp::~ProviderStartUp() {
   for (std::size_t i = 0; i < defaults.size(); ++i) {
     if (saved.was_unset[i]) unsetenv(defaults[i].name);
   }
-  for (std::size_t i = 0; i < guarded_signals.size(); ++i) sigaction(guarded_signals[i], &saved.handlers[i], nullptr);
+  for (std::size_t i = 0; i < guarded_signals.size(); ++i)
+    sigaction(guarded_signals[i], &saved.handlers[i], nullptr);
 }
 
 }  // namespace sidelane::core

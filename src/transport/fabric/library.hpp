@@ -1,4 +1,5 @@
-// libfabric, loaded on first use: loading it takes a large part of a second, which a job on one host is spared.
+// libfabric, loaded on first use: loading it takes a large part of a second, which a job on one host is
+// spared.
 #pragma once
 
 #include <rdma/fabric.h>
@@ -29,8 +30,8 @@ struct CloseFabricObject {
 template <class T>
 using FabricPtr = std::unique_ptr<T, CloseFabricObject>;
 
-// Held while providers start, which is when they read the environment and install signal handlers. It gives them
-// our defaults, and afterwards leaves the program's environment and handlers as they were.
+// Held while providers start, which is when they read the environment and install signal handlers. It gives
+// them our defaults, and afterwards leaves the program's environment and handlers as they were.
 class ProviderStartUp {
  public:
   ProviderStartUp();

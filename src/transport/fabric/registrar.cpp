@@ -15,7 +15,8 @@ constexpr std::size_t raw_key_room = raw_base_word * sizeof(std::uint64_t);
 Registrar::Registrar(fid_domain* domain, const fi_domain_attr& attributes)
     : domain_(domain), mode_(attributes.mr_mode), key_bytes_(attributes.mr_key_size) {}
 
-int Registrar::add(std::span<const std::byte> memory, std::uint64_t access, fid_ep* endpoint, Registration& result) {
+int Registrar::add(std::span<const std::byte> memory, std::uint64_t access, fid_ep* endpoint,
+                   Registration& result) {
   result = {};
   const bool is_remote = (access & FI_REMOTE_WRITE) != 0;
   if (!is_remote && !needs(FI_MR_LOCAL)) return 0;
@@ -31,7 +32,8 @@ int Registrar::add(std::span<const std::byte> memory, std::uint64_t access, fid_
   return 0;
 }
 
-int Registrar::register_now(std::span<const std::byte> memory, std::uint64_t access, fid_ep* endpoint, Registration& result) {
+int Registrar::register_now(std::span<const std::byte> memory, std::uint64_t access, fid_ep* endpoint,
+                            Registration& result) {
   fid_mr* region = nullptr;
   int error = -FI_ENOKEY;
   // Where we choose the key, a stranger must not be able to guess it. A short one may be taken.
@@ -62,14 +64,16 @@ int Registrar::describe(fid_mr* region, const std::byte* start, RemoteMemory& re
     return 0;
   }
   std::size_t room = raw_key_room;
-  return fi_mr_raw_attr(region, &remote.key[raw_base_word], reinterpret_cast<std::uint8_t*>(remote.key.data()), &room, 0);
+  return fi_mr_raw_attr(region, &remote.key[raw_base_word],
+                        reinterpret_cast<std::uint8_t*>(remote.key.data()), &room, 0);
 }
 
 std::optional<std::uint64_t> Registrar::open_key(const RemoteMemory& remote) const {
   if (!needs(FI_MR_RAW)) return remote.key[0];
   auto raw = remote.key;
   std::uint64_t key = 0;
-  const int error = fi_mr_map_raw(domain_, raw[raw_base_word], reinterpret_cast<std::uint8_t*>(raw.data()), key_bytes_, &key, 0);
+  const int error = fi_mr_map_raw(domain_, raw[raw_base_word], reinterpret_cast<std::uint8_t*>(raw.data()),
+                                  key_bytes_, &key, 0);
   return error == 0 ? std::optional(key) : std::nullopt;
 }
 

@@ -17,8 +17,8 @@ class Registrar {
   // `access` is libfabric's. Returns 0 or its error code.
   int add(std::span<const std::byte> memory, std::uint64_t access, fid_ep* endpoint, Registration& result);
 
-  // Memory that stays mapped until forget(), and is therefore safe to register only once. Nothing else is cached:
-  // a registration that outlived munmap would silently use the old pages.
+  // Memory that stays mapped until forget(), and is therefore safe to register only once. Nothing else is
+  // cached: a registration that outlived munmap would silently use the old pages.
   void keep(std::span<const std::byte> memory) { kept_.insert(memory, {}); }
   void forget(const std::byte* start) { kept_.erase(start); }
 
@@ -33,7 +33,8 @@ class Registrar {
   };
 
   [[nodiscard]] bool needs(int mode) const { return (mode_ & mode) != 0; }
-  int register_now(std::span<const std::byte> memory, std::uint64_t access, fid_ep* endpoint, Registration& result);
+  int register_now(std::span<const std::byte> memory, std::uint64_t access, fid_ep* endpoint,
+                   Registration& result);
   [[nodiscard]] int describe(fid_mr* region, const std::byte* start, RemoteMemory& remote) const;
 
   fid_domain* domain_;

@@ -46,7 +46,8 @@ Doorbell::Doorbell() : socket_(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_
 
 // A full queue is no failure: its owner has been woken already.
 bool Doorbell::ring(const Name& other) const {
-  return sendto(socket_.get(), "", 1, MSG_NOSIGNAL, Address(other).get(), Address::length) >= 0 || errno != ECONNREFUSED;
+  return sendto(socket_.get(), "", 1, MSG_NOSIGNAL, Address(other).get(), Address::length) >= 0 ||
+         errno != ECONNREFUSED;
 }
 
 void Doorbell::silence() const {
@@ -68,13 +69,15 @@ void Doorbell::send_file(const Name& other, const FileDescriptor& file, std::uin
   rights->cmsg_len = CMSG_LEN(sizeof(int));
   const int number = file.get();
   std::memcpy(CMSG_DATA(rights), &number, sizeof number);
-  if (sendmsg(sender.get(), &message.header, MSG_NOSIGNAL) < 0) fail_system_call("cannot share memory with a rank on this host");
+  if (sendmsg(sender.get(), &message.header, MSG_NOSIGNAL) < 0)
+    fail_system_call("cannot share memory with a rank on this host");
 }
 
 FileDescriptor Doorbell::receive_file(std::uint64_t token) const {
   for (;;) {
     FileMessage message(~token);
-    if (recvmsg(socket_.get(), &message.header, MSG_CMSG_CLOEXEC) < 0) fail_system_call("this host's shared memory did not arrive");
+    if (recvmsg(socket_.get(), &message.header, MSG_CMSG_CLOEXEC) < 0)
+      fail_system_call("this host's shared memory did not arrive");
     const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
     if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) continue;
     int number = -1;

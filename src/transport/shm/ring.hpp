@@ -18,7 +18,8 @@ class Ring {
   static constexpr std::size_t header_bytes = 128;  // two lines, since processors fetch them in pairs
 
   // `memory` starts zeroed; its size less header_bytes is a power of two.
-  explicit Ring(std::span<std::byte> memory) : memory_(memory.data()), capacity_(memory.size() - header_bytes) {}
+  explicit Ring(std::span<std::byte> memory)
+      : memory_(memory.data()), capacity_(memory.size() - header_bytes) {}
 
  protected:
   using Word = std::atomic_ref<std::uint64_t>;
@@ -26,11 +27,19 @@ class Ring {
   static constexpr std::uint64_t word_bytes = sizeof(std::uint64_t);
   static constexpr std::uint64_t skip_to_start = ~std::uint64_t{0};
 
-  static constexpr std::uint64_t record_bytes(std::size_t frame) { return round_up(word_bytes + frame, line); }
-  [[nodiscard]] std::byte* at(std::uint64_t position) const { return memory_ + header_bytes + (position & (capacity_ - 1)); }
-  [[nodiscard]] Word word(std::uint64_t position) const { return Word(*reinterpret_cast<std::uint64_t*>(at(position))); }
+  static constexpr std::uint64_t record_bytes(std::size_t frame) {
+    return round_up(word_bytes + frame, line);
+  }
+  [[nodiscard]] std::byte* at(std::uint64_t position) const {
+    return memory_ + header_bytes + (position & (capacity_ - 1));
+  }
+  [[nodiscard]] Word word(std::uint64_t position) const {
+    return Word(*reinterpret_cast<std::uint64_t*>(at(position)));
+  }
   [[nodiscard]] Word consumed() const { return Word(*reinterpret_cast<std::uint64_t*>(memory_)); }
-  [[nodiscard]] std::uint64_t until_end(std::uint64_t position) const { return capacity_ - (position & (capacity_ - 1)); }
+  [[nodiscard]] std::uint64_t until_end(std::uint64_t position) const {
+    return capacity_ - (position & (capacity_ - 1));
+  }
   [[nodiscard]] std::uint64_t capacity() const { return capacity_; }
 
  private:

@@ -26,13 +26,17 @@ void check_file_size_limit(std::uint64_t bytes) {
 }  // namespace
 
 // A rank touches one ring to and one from each peer: about 4 MiB in all, until rings reach their least size.
-std::size_t Segment::capacity_for(std::size_t ranks) { return std::clamp(std::bit_floor(2 * MiB / ranks), 16 * KiB, 256 * KiB); }
+std::size_t Segment::capacity_for(std::size_t ranks) {
+  return std::clamp(std::bit_floor(2 * MiB / ranks), 16 * KiB, 256 * KiB);
+}
 
 std::size_t Segment::ring_offset(std::size_t ranks, std::size_t ring) {
   return (1 + ranks) * slot_bytes + ring * (Ring::header_bytes + capacity_for(ranks));
 }
 
-std::size_t Segment::fixed_bytes(std::size_t ranks) { return round_up(ring_offset(ranks, ranks * ranks), page_size()); }
+std::size_t Segment::fixed_bytes(std::size_t ranks) {
+  return round_up(ring_offset(ranks, ranks * ranks), page_size());
+}
 
 FileDescriptor Segment::create(std::size_t ranks) {
   check_file_size_limit(fixed_bytes(ranks));
@@ -45,7 +49,8 @@ Segment::Segment(FileDescriptor file, std::size_t ranks)
     : file_(std::move(file)), ranks_(ranks), mapping_(file_, 0, fixed_bytes(ranks)) {}
 
 std::span<std::byte> Segment::ring(std::size_t from, std::size_t to) const {
-  return mapping_.span().subspan(ring_offset(ranks_, to * ranks_ + from), Ring::header_bytes + ring_capacity());
+  return mapping_.span().subspan(ring_offset(ranks_, to * ranks_ + from),
+                                 Ring::header_bytes + ring_capacity());
 }
 
 std::uint64_t Segment::grow(std::uint64_t bytes) const {

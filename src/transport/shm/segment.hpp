@@ -22,8 +22,8 @@ class Segment {
   [[nodiscard]] std::span<std::byte> ring(std::size_t from, std::size_t to) const;
   [[nodiscard]] std::size_t ring_capacity() const { return capacity_for(ranks_); }
 
-  // Backs `bytes` more of the file with memory and returns their offset. Offsets are never reused, so a peer's
-  // mapping of a freed buffer cannot be mistaken for a new one.
+  // Backs `bytes` more of the file with memory and returns their offset. Offsets are never reused, so a
+  // peer's mapping of a freed buffer cannot be mistaken for a new one.
   [[nodiscard]] std::uint64_t grow(std::uint64_t bytes) const;
 
  private:

@@ -22,13 +22,16 @@ constexpr int frames_per_poll = 64;
 // In the key of a shared buffer. Private memory has none.
 enum KeyWord { file_offset, length, owner_address };
 
-// Each side stores, fences and then looks at what the other stores, so that at least one of them sees the other.
+// Each side stores, fences and then looks at what the other stores, so that at least one of them sees the
+// other.
 void store_load_fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 
 }  // namespace
 
-ShmTransport::ShmTransport(const Bootstrap& bootstrap, std::span<const int> members, std::uint64_t job, bool single_copy)
-    : job_(job), identity_(hash_pair(job, bootstrap.rank())),
+ShmTransport::ShmTransport(const Bootstrap& bootstrap, std::span<const int> members, std::uint64_t job,
+                           bool single_copy)
+    : job_(job),
+      identity_(hash_pair(job, bootstrap.rank())),
       member_(std::find(members.begin(), members.end(), bootstrap.rank()) - members.begin()),
       link_of_(bootstrap.size()) {
   FileDescriptor file;
@@ -36,18 +39,22 @@ ShmTransport::ShmTransport(const Bootstrap& bootstrap, std::span<const int> memb
     doorbell_.emplace();
     if (member_ == 0) file = Segment::create(members.size());
   });
-  const std::vector<Card> cards = bootstrap.gather(Card{doorbell_->name(), getpid(), reinterpret_cast<std::uintptr_t>(&identity_)});
+  const std::vector<Card> cards =
+      bootstrap.gather(Card{doorbell_->name(), getpid(), reinterpret_cast<std::uintptr_t>(&identity_)});
   bootstrap.together([&] {
     if (member_ != 0) return;
     for (const int rank : members.subspan(1)) Doorbell::send_file(cards[rank].doorbell, file, job);
   });
-  bootstrap.together([&] { segment_.emplace(member_ == 0 ? std::move(file) : doorbell_->receive_file(job), members.size()); });
+  bootstrap.together([&] {
+    segment_.emplace(member_ == 0 ? std::move(file) : doorbell_->receive_file(job), members.size());
+  });
 
   for (std::size_t other = 0; other < members.size(); ++other) {
     if (other == member_) continue;
     link_of_[members[other]] = static_cast<std::uint32_t>(links_.size());
-    links_.push_back({Peer{members[other]}, other, cards[members[other]], RingWriter(segment_->ring(member_, other)),
-                      RingReader(segment_->ring(other, member_)), single_copy ? Readable::unknown : Readable::no});
+    links_.push_back({Peer{members[other]}, other, cards[members[other]],
+                      RingWriter(segment_->ring(member_, other)), RingReader(segment_->ring(other, member_)),
+                      single_copy ? Readable::unknown : Readable::no});
   }
 }
 
@@ -79,7 +86,8 @@ void ShmTransport::commit(Peer peer, std::size_t bytes) {
 
 bool ShmTransport::drain(Link& from, TransportEvents& events) {
   int frames = 0;
-  for (auto frame = from.in.peek(); !frame.empty() && frames < frames_per_poll; frame = from.in.peek(), ++frames) {
+  for (auto frame = from.in.peek(); !frame.empty() && frames < frames_per_poll;
+       frame = from.in.peek(), ++frames) {
     events.on_frame(from.peer, frame);
     from.in.pop(frame);
   }
@@ -103,8 +111,10 @@ bool ShmTransport::poll(TransportEvents& events) {
 void ShmTransport::probe(Peer peer) { link(peer).gone = !doorbell_->ring(link(peer).card.doorbell); }
 
 Clock::duration ShmTransport::prepare_to_sleep(bool /*expecting*/) {
-  const bool needs_room = std::any_of(links_.begin(), links_.end(), [](const Link& to) { return to.out.blocked(); });
-  segment_->sleep(member_).store(needs_room ? Sleep::until_frame_or_room : Sleep::until_frame, std::memory_order_relaxed);
+  const bool needs_room =
+      std::any_of(links_.begin(), links_.end(), [](const Link& to) { return to.out.blocked(); });
+  segment_->sleep(member_).store(needs_room ? Sleep::until_frame_or_room : Sleep::until_frame,
+                                 std::memory_order_relaxed);
   store_load_fence();
   const bool missed = std::any_of(links_.begin(), links_.end(), [](Link& other) {
     return !other.in.peek().empty() || other.out.take_new_room() || other.gone;
@@ -120,7 +130,8 @@ void ShmTransport::wake_up(bool signalled) {
 RemoteMemory ShmTransport::describe(const std::byte* local) {
   RemoteMemory remote{reinterpret_cast<std::uintptr_t>(local)};
   if (const auto* buffer = shared_.find({local, 1})) {
-    remote.key = {buffer->value, buffer->memory.size(), reinterpret_cast<std::uintptr_t>(buffer->memory.data())};
+    remote.key = {buffer->value, buffer->memory.size(),
+                  reinterpret_cast<std::uintptr_t>(buffer->memory.data())};
   }
   return remote;
 }
@@ -131,7 +142,8 @@ const std::byte* ShmTransport::view(Peer /*peer*/, const RemoteMemory& remote) {
   if (found == views_.end()) {
     if (views_.size() == most_views) views_.clear();
     try {
-      Mapping mapping(segment_->file(), remote.key[file_offset], remote.key[length], Mapping::Mode::read_only);
+      Mapping mapping(segment_->file(), remote.key[file_offset], remote.key[length],
+                      Mapping::Mode::read_only);
       found = views_.emplace(remote.key[file_offset], std::move(mapping)).first;
     } catch (const Error&) {
       return nullptr;  // out of address space; the caller has other ways
@@ -154,8 +166,10 @@ bool ShmTransport::should_read(Peer peer, std::uint64_t bytes) {
 
 bool ShmTransport::read(Peer peer, const RemoteMemory& remote, std::span<std::byte> into) {
   const iovec here{into.data(), into.size()};
-  const iovec there{reinterpret_cast<void*>(remote.address), into.size()};  // NOLINT(performance-no-int-to-ptr)
-  return process_vm_readv(static_cast<pid_t>(link(peer).card.process), &here, 1, &there, 1, 0) == std::ssize(into);
+  const iovec there{reinterpret_cast<void*>(remote.address),
+                    into.size()};  // NOLINT(performance-no-int-to-ptr)
+  return process_vm_readv(static_cast<pid_t>(link(peer).card.process), &here, 1, &there, 1, 0) ==
+         std::ssize(into);
 }
 
 }  // namespace sidelane::core
