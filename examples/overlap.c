@@ -24,7 +24,7 @@ static double exchange(long round, long work_ms) {
   for (long i = 0; i < (long)ranks * COUNT; ++i) sent[i] = value(round, rank, i / COUNT, i % COUNT);
   MPI_Barrier(MPI_COMM_WORLD);
 
-  MPI_Request request;
+  MPI_Request request = MPI_REQUEST_NULL;
   double exposed = -MPI_Wtime();
   MPI_Ialltoall(sent, COUNT, MPI_LONG, received, COUNT, MPI_LONG, MPI_COMM_WORLD, &request);
   exposed += MPI_Wtime();

@@ -125,9 +125,10 @@ inline Call alltoallv(Input send, Blocks sent, Output receive, Blocks received) 
 inline Call alltoallw(Input send, Blocks sent, Output receive, Blocks received) {
   return detail::call(SIDELANE_ALLTOALLW, send, receive, 0, {}, sent, received);
 }
-inline Call reduce(Input send, Output receive, Op op, int root) {
+// An object, so that an unqualified call on vectors does not find std::reduce.
+inline constexpr auto reduce = [](Input send, Output receive, Op op, int root) {
   return detail::call(SIDELANE_REDUCE, send, receive, root, op);
-}
+};
 inline Call allreduce(Input send, Output receive, Op op) {
   return detail::call(SIDELANE_ALLREDUCE, send, receive, 0, op);
 }

@@ -126,7 +126,7 @@ void describe_buffers(const sidelane_call& call, const Topology& team, Operation
   const int sent = team.blocks(shape.collective, Direction::send, shape.root);
   const int received = team.blocks(shape.collective, Direction::receive, shape.root);
   const bool uses_send = sent > 0 && (!shape.in_place || kind.pattern == Pattern::scatter);
-  const bool uses_receive = received > 0 && !(shape.in_place && kind.pattern == Pattern::scatter);
+  const bool uses_receive = received > 0 && !shape.ignores_receive_buffer(team.rank);
   static constexpr sidelane_buffer unused{};
   const NativeBuffer send(uses_send ? call.send : unused, "send");
   const NativeBuffer receive(uses_receive ? call.receive : unused, "receive");

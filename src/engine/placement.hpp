@@ -10,6 +10,8 @@ struct Patience {
   Clock::time_point deadline = Clock::time_point::max();
   // How often a sleeping waiter looks at its condition unprompted. Zero: it never sleeps.
   Clock::duration longest_sleep = Clock::duration::max();
+  // Called before the waiter yields or sleeps.
+  std::optional<FunctionRef<void()>> when_idle;
 };
 
 class Placement {
@@ -26,7 +28,7 @@ class Placement {
   // Lends the engine a moment, if that helps.
   virtual void poll() = 0;
   // Returns whether `done` came true in time.
-  virtual bool wait(FunctionRef<bool()> done, Patience patience) = 0;
+  virtual bool wait(FunctionRef<bool()> done, const Patience& patience) = 0;
 
   virtual Mapping allocate(std::size_t bytes) = 0;
   virtual void forget(const Mapping& memory) = 0;

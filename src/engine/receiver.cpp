@@ -136,10 +136,8 @@ bool Receiver::progress() {
   bool moved = false;
   for (; !awaiting_chunk_.empty() && !staging_.exhausted(); moved = true) {
     const Token token = awaiting_chunk_.pop();
-    if (Incoming* incoming = incoming_.find(token)) {
-      incoming->queued = false;
-      grant_more(token, *incoming);
-    }
+    Incoming* incoming = incoming_.find(token);
+    if (incoming != nullptr && std::exchange(incoming->queued, false)) grant_more(token, *incoming);
   }
   if (fetching_.empty()) return moved;
   const Token token = fetching_.front();

@@ -177,13 +177,13 @@ void ThreadPlacement::poll() {
   if (moved && busy_) wake_thread(false);
 }
 
-bool ThreadPlacement::wait(FunctionRef<bool()> done, Patience patience) {
+bool ThreadPlacement::wait(FunctionRef<bool()> done, const Patience& patience) {
   note_return();
   return done() || drive_until(done, patience) || sleep_until(done, patience);
 }
 
 // Gives up after a while without progress, unless told never to sleep.
-bool ThreadPlacement::drive_until(FunctionRef<bool()> done, Patience patience) {
+bool ThreadPlacement::drive_until(FunctionRef<bool()> done, const Patience& patience) {
   const Visit visit(*this);
   const bool has_deadline = patience.deadline != Clock::time_point::max();
   const int spins =
@@ -198,17 +198,19 @@ bool ThreadPlacement::drive_until(FunctionRef<bool()> done, Patience patience) {
     } else if (patience.longest_sleep > 0s && Clock::now() > give_up) {
       return false;
     } else {
+      if (patience.when_idle) (*patience.when_idle)();
       std::this_thread::yield();  // ranks may outnumber cores
     }
   }
   return true;
 }
 
-bool ThreadPlacement::sleep_until(FunctionRef<bool()> done, Patience patience) {
+bool ThreadPlacement::sleep_until(FunctionRef<bool()> done, const Patience& patience) {
   ++sleepers_;
   wake_thread(true);
   bool is_done = false;
   for (;;) {
+    if (patience.when_idle) (*patience.when_idle)();
     const std::uint32_t seen = news_;
     is_done = done();
     const Clock::duration left = patience.deadline - Clock::now();

@@ -25,7 +25,7 @@ class ThreadPlacement final : public Placement {
   void post(Operation& operation, Caller caller) override;
   void cancel(Operation& operation) override;
   void poll() override;
-  bool wait(FunctionRef<bool()> done, Patience patience) override;
+  bool wait(FunctionRef<bool()> done, const Patience& patience) override;
   Mapping allocate(std::size_t bytes) override;
   void forget(const Mapping& memory) override;
   [[nodiscard]] std::span<const int> host_of() const override { return network_.host_of(); }
@@ -43,8 +43,8 @@ class ThreadPlacement final : public Placement {
   void publish();
   void wake_thread(bool even_from_nap);
   void note_return();
-  bool drive_until(FunctionRef<bool()> done, Patience patience);
-  bool sleep_until(FunctionRef<bool()> done, Patience patience);
+  bool drive_until(FunctionRef<bool()> done, const Patience& patience);
+  bool sleep_until(FunctionRef<bool()> done, const Patience& patience);
 
   void run_thread(const std::optional<cpu_set_t>& cores);
   void rest(ThreadState state, Clock::duration limit, std::unique_lock<std::mutex> lock);

@@ -39,26 +39,26 @@ enum class FrameKind : std::uint8_t { data, offer, abort, grant, stream, done, r
 // Heads the frames that are matched to a step. With a ring's word and 8 bytes of data it fills one cache
 // line.
 struct Envelope {
-  FrameKind kind : 8;
-  std::int32_t from : 24;  // a rank of the team
-  std::uint32_t message;
-  OperationId operation;
+  FrameKind kind : 8 {};
+  std::int32_t from : 24 {};  // a rank of the team
+  std::uint32_t message = 0;
+  OperationId operation{};
   Signature signature;
-  std::uint64_t length;  // of the whole message
-  std::uint64_t offset;  // of this frame's data; in an abort, which carries text, the status
+  std::uint64_t length = 0;  // of the whole message
+  std::uint64_t offset = 0;  // of this frame's data; in an abort, which carries text, the status
 };
 static_assert(sizeof(Envelope) == 48);
 
 struct Offer {
   enum class Source : std::uint32_t { direct, staged, frames_only };
 
-  Token sender;
-  Source source;
+  Token sender{};
+  Source source{};
   RemoteMemory memory;  // for a receiver that fetches
 };
 
 struct Reply {
-  FrameKind kind;
+  FrameKind kind{};
   std::array<std::uint8_t, 7> unused{};
   Token sender{};
   Token signal{};
@@ -70,7 +70,7 @@ struct Reply {
 template <class T>
 T decode(std::span<const std::byte> frame) {
   T value{};
-  std::memcpy(&value, frame.data(), std::min(frame.size(), sizeof value));
+  std::memcpy(static_cast<void*>(&value), frame.data(), std::min(frame.size(), sizeof value));
   return value;
 }
 

@@ -147,7 +147,7 @@ void describe(const Arguments& arguments, const core::Topology& team, core::Shap
   if (kind.pattern == Pattern::reduce_scatter && shape.in_place) {
     BufferReader(receive, receive_names, blocks.receive).read(kind, kind.send, sent, shape.send);
     shape.receive.assign(1, shape.send.bytes(team.rank));
-  } else if (!shape.in_place || kind.pattern != Pattern::scatter) {
+  } else if (!shape.ignores_receive_buffer(team.rank)) {
     if (shape.collective == core::Collective::reduce_scatter) receive.count = receive.counts[team.rank];
     BufferReader(receive, receive_names, blocks.receive).read(kind, kind.receive, received, shape.receive);
   }

@@ -157,7 +157,7 @@ Layout::Shared darray(Contents& arguments) {
       });
 }
 
-Layout::Shared derived_layout(Contents& arguments) {
+Layout::Shared derived_layout(Contents& arguments) try {
   const auto is_opaque = [](const Datatype& part) { return !part.layout; };
   if (std::any_of(arguments.parts.begin(), arguments.parts.end(), is_opaque)) return nullptr;
   switch (arguments.combiner()) {
@@ -176,6 +176,8 @@ Layout::Shared derived_layout(Contents& arguments) {
     case MPI_COMBINER_DARRAY: return darray(arguments);
     default: return nullptr;
   }
+} catch (const std::out_of_range&) {
+  return nullptr;  // the library has reported other arguments than the standard lists
 }
 
 std::optional<Type> fortran_kind(Contents& arguments, std::int64_t bytes) {

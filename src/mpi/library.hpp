@@ -24,9 +24,8 @@ void* require_symbol(const char* name);
 
 template <std::size_t length>
 struct SymbolName {
-  constexpr SymbolName(const char (&name)[length]) {
-    std::copy_n(name, length, text.begin());
-  }  // NOLINT(*-c-arrays)
+  // NOLINTNEXTLINE(*-c-arrays): a literal
+  constexpr SymbolName(const char (&name)[length]) { std::copy_n(name, length, text.begin()); }
   std::array<char, length> text{};
 };
 

@@ -216,20 +216,9 @@ void Runtime::poll(std::span<Task* const> tasks) {
 
 void Runtime::wait(std::span<Task* const> tasks, core::FunctionRef<bool()> done, bool library_has_requests) {
   using namespace std::chrono_literals;
-  // Most small collectives are over before the first poll of the library, which would only delay them.
-  constexpr int rounds_before_polling = 256;
   const Clock::time_point since = now();
-  int rounds = 0;
-  const auto poll_and_check = [&] {
-    if (done()) return true;
-    if (rounds < rounds_before_polling) {
-      ++rounds;
-    } else {
-      poll_library();
-    }
-    return false;
-  };
-  context_->engine().wait(poll_and_check, {.longest_sleep = library_has_requests ? 0us : 100us});
+  const auto poll = [this] { poll_library(); };
+  context_->engine().wait(done, {.longest_sleep = library_has_requests ? 0us : 100us, .when_idle = poll});
   charge(tasks, since);
 }
 

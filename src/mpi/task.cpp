@@ -52,8 +52,7 @@ void Task::start(Clock::time_point began) {
   // The whole copy is written back, so parts that the collective leaves alone must be read first, like
   // inputs.
   const core::CollectiveTraits& kind = traits(entrance_.collective);
-  if (staged_receive_ && (operation_.shape.in_place || is_bcast_root() || kind.on_neighbors() ||
-                          kind.pattern == core::Pattern::exscan)) {
+  if (staged_receive_ && (operation_.shape.in_place || is_bcast_root() || kind.on_neighbors())) {
     staged_receive_->read_user(staged_receive_->copy());
   }
   if (verifier_) verifier_->begin(context_, operation_);

@@ -1,12 +1,13 @@
 #include "mpi/task_table.hpp"
 
 namespace sidelane::mpi {
+namespace {
 
 // The library never sees these handles in a completion call: we put null requests in their place.
 #ifdef OPEN_MPI
 
 // It must be a real object, which Fortran's handles can be converted to and from.
-MPI_Request TaskTable::new_handle() {
+MPI_Request new_handle() {
   MPI_Request handle{};
   const auto query = [](void*, MPI_Status*) { return MPI_SUCCESS; };
   const auto free = [](void*) { return MPI_SUCCESS; };
@@ -15,27 +16,31 @@ MPI_Request TaskTable::new_handle() {
   return handle;
 }
 
-TaskTable::~TaskTable() {
-  for (const auto& entry : tasks_) {
-    MPI_Request handle = entry.first;
-    LIBRARY(MPI_Grequest_complete)(handle);
-    LIBRARY(MPI_Request_free)(&handle);
-  }
+void free_handle(MPI_Request handle) {
+  LIBRARY(MPI_Grequest_complete)(handle);
+  LIBRARY(MPI_Request_free)(&handle);
 }
 
 #else
 
-// MPICH's handles are integers, and its own requests run out at 2^18. Those just above MPI_REQUEST_NULL are
-// marked as invalid in its ABI, so it never hands them out.
-MPI_Request TaskTable::new_handle() {
-  const int number = ++handles_made_;
+// MPICH's handles are integers, and its own requests run out. Those just above MPI_REQUEST_NULL are marked as
+// invalid in its ABI, so it never hands them out.
+MPI_Request new_handle() {
+  static std::atomic<int> made = 0;
+  const int number = ++made;
   if (number >= 1 << 26) throw std::bad_alloc();
   return MPI_REQUEST_NULL + number;
 }
 
-TaskTable::~TaskTable() = default;
+void free_handle(MPI_Request /*handle*/) {}
 
 #endif
+
+}  // namespace
+
+TaskTable::~TaskTable() {
+  for (const auto& entry : tasks_) free_handle(entry.first);
+}
 
 Task& TaskTable::acquire() {
   if (has_orphans_.load(std::memory_order_relaxed)) reap_orphans();

@@ -28,8 +28,6 @@ class TaskTable {
   Task* find(MPI_Request request);
 
  private:
-  MPI_Request new_handle();
-
   core::Context& context_;
   Tally* tally_;
   std::mutex mutex_;  // never held across a call to the library
@@ -38,7 +36,6 @@ class TaskTable {
   std::vector<Task*> orphans_;
   std::atomic<std::size_t> in_use_ = 0;
   std::atomic<bool> has_orphans_ = false;
-  std::atomic<int> handles_made_ = 0;
 };
 
 }  // namespace sidelane::mpi

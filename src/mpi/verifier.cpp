@@ -13,7 +13,7 @@ void Verifier::begin(core::Context& context, const core::Operation& operation) {
   if (!traits(operation.shape.collective).reduces() || operation.op != Op::sum ||
       !core::is_floating(operation.type))
     return;
-  static_cast<core::Descriptor&>(magnitudes_) = operation;
+  static_cast<core::Descriptor&>(magnitudes_) = static_cast<const core::Descriptor&>(operation);
   magnitudes_.id = core::OperationId{core::scramble(static_cast<std::uint64_t>(operation.id))};
   const auto use_magnitudes = [&](core::Layout& layout, std::vector<std::byte>& copy) {
     copy.resize(layout.size());

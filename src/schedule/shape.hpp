@@ -62,6 +62,11 @@ struct Shape {
   [[nodiscard]] Range output(int block) const {
     return {Space::receive, receive.offset(block), receive.bytes(block)};
   }
+  // True at the root of a scatter in place, and on rank 0 of an exscan, which gets no result.
+  [[nodiscard]] bool ignores_receive_buffer(int rank) const {
+    return in_place ? traits(collective).pattern == Pattern::scatter
+                    : collective == Collective::exscan && rank == 0;
+  }
   // The length of the send or receive stream.
   [[nodiscard]] std::uint64_t stream_bytes(Space space) const;
 

@@ -69,6 +69,23 @@ MPI_TEST(empty_types) {
   CHECK(untouched == 5);
 }
 
+MPI_TEST(unused_arguments) {
+  const int one = 1;
+  int result = 0;
+  std::vector<int> all(world.size, 1);
+  const bool is_first = world.rank == 0;
+  MPI_Exscan(&one, is_first ? nullptr : &result, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+  CHECK(result == world.rank);
+  MPI_Reduce(&one, is_first ? &result : nullptr, 1, MPI_INT, MPI_SUM, 0, MPI_COMM_WORLD);
+  CHECK(!is_first || result == world.size);
+  if (is_first) {
+    MPI_Scatter(all.data(), 1, MPI_INT, MPI_IN_PLACE, -1, MPI_DATATYPE_NULL, 0, MPI_COMM_WORLD);
+  } else {
+    MPI_Scatter(nullptr, -1, MPI_DATATYPE_NULL, &result, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    CHECK(result == 1);
+  }
+}
+
 MPI_TEST(fork_and_system) {
   std::vector<int> values(1 << 22, 1);
   MPI_Request request{};

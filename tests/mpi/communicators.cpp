@@ -131,14 +131,14 @@ MPI_TEST(no_growth) {
   CHECK(open_files() == files);
 }
 
+// NOLINTNEXTLINE(*-non-const-parameter)
+void take_first(void* in, void* inout, int* count, MPI_Datatype* /*type*/) {
+  std::copy_n(static_cast<int*>(in), *count, static_cast<int*>(inout));
+}
+
 MPI_TEST(pass_through) {
   MPI_Op first{};
-  // NOLINTNEXTLINE(*-non-const-parameter)
-  MPI_Op_create(
-      [](void* in, void* inout, int* count, MPI_Datatype* /*type*/) {
-        std::copy_n(static_cast<int*>(in), *count, static_cast<int*>(inout));
-      },
-      0, &first);
+  MPI_Op_create(take_first, 0, &first);
   const int mine = 10 + world.rank;
   int result = 0;
   MPI_Request request{};

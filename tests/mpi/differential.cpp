@@ -1,6 +1,7 @@
 // Random collectives, datatypes, communicators and completion calls, against computed answers.
 #include <array>
 #include <deque>
+#include <functional>
 
 #include "mpi/mpi_case.hpp"
 #include "schedule/scenario.hpp"
@@ -59,38 +60,57 @@ Communicator random_communicator(const World& world, std::mt19937_64& shared) {
   return made;
 }
 
-// Completes all requests by one of MPI's ways, and calls `on_done` at once for each.
-void complete(std::vector<MPI_Request>& requests, std::uint64_t way, const auto& on_done) {
-  const auto count = static_cast<int>(requests.size());
-  std::vector<int> indices(count + 1);
-  std::vector<MPI_Status> statuses(count + 1);
-  int flag = 0;
-  int found = 0;
-  if (way <= 1) {
-    while (way == 1 && flag == 0) MPI_Testall(count, requests.data(), &flag, statuses.data());
-    if (way == 0) MPI_Waitall(count, requests.data(), statuses.data());
-    for (int i = 0; i < count; ++i) on_done(i);
-  }
-  for (int i = count - 1; way >= 2 && way <= 4 && i >= 0; --i) {
-    for (flag = way == 2 ? 1 : 0; flag == 0;) {
-      way == 3 ? MPI_Test(&requests[i], &flag, statuses.data())
-               : MPI_Request_get_status(requests[i], &flag, statuses.data());
-    }
-    if (way == 2) finish(requests[i]);
+// MPI's ways to complete an array of requests, by waiting or by testing. Each reports a request as soon as
+// MPI does.
+using Requests = std::vector<MPI_Request>;
+using OnDone = std::function<void(int)>;
+
+int size_of(const Requests& requests) { return static_cast<int>(requests.size()); }
+
+void complete_singly(Requests& requests, bool waits, const OnDone& on_done) {
+  for (int i = size_of(requests) - 1; i >= 0; --i) {
+    if (waits) finish(requests[i]);
+    for (int flag = 0; !waits && flag == 0;) MPI_Test(&requests[i], &flag, MPI_STATUS_IGNORE);
     on_done(i);
-    finish(requests[i]);
   }
-  while ((way == 5 || way == 6) && !(flag == 1 && found == MPI_UNDEFINED)) {
-    flag = 1;
-    way == 5 ? MPI_Waitany(count, requests.data(), &found, statuses.data())
-             : MPI_Testany(count, requests.data(), &found, &flag, statuses.data());
-    if (found != MPI_UNDEFINED) on_done(found);
+}
+
+void complete_after_looking(Requests& requests, bool waits, const OnDone& on_done) {
+  for (int i = 0; i < size_of(requests); ++i) {
+    for (int flag = 0; flag == 0;) MPI_Request_get_status(requests[i], &flag, MPI_STATUS_IGNORE);
+    on_done(i);
   }
-  while (way >= 7 && found != MPI_UNDEFINED) {
-    (way == 7 ? MPI_Waitsome : MPI_Testsome)(count, requests.data(), &found, indices.data(), statuses.data());
+  complete_singly(requests, waits, on_done);
+}
+
+void complete_all(Requests& requests, bool waits, const OnDone& on_done) {
+  std::vector<MPI_Status> statuses(requests.size());
+  if (waits) MPI_Waitall(size_of(requests), requests.data(), statuses.data());
+  for (int flag = 0; !waits && flag == 0;)
+    MPI_Testall(size_of(requests), requests.data(), &flag, statuses.data());
+  for (int i = 0; i < size_of(requests); ++i) on_done(i);
+}
+
+void complete_any(Requests& requests, bool waits, const OnDone& on_done) {
+  for (int index = 0, flag = 1; flag == 0 || index != MPI_UNDEFINED;) {
+    MPI_Status status{};
+    waits ? MPI_Waitany(size_of(requests), requests.data(), &index, &status)
+          : MPI_Testany(size_of(requests), requests.data(), &index, &flag, &status);
+    if (index != MPI_UNDEFINED) on_done(index);
+  }
+}
+
+void complete_some(Requests& requests, bool waits, const OnDone& on_done) {
+  std::vector<int> indices(requests.size());
+  std::vector<MPI_Status> statuses(requests.size());
+  for (int found = 0; found != MPI_UNDEFINED;) {
+    (waits ? MPI_Waitsome : MPI_Testsome)(size_of(requests), requests.data(), &found, indices.data(),
+                                          statuses.data());
     for (int i = 0; i < found; ++i) on_done(indices[i]);
   }
 }
+
+constexpr std::array ways{complete_singly, complete_after_looking, complete_all, complete_any, complete_some};
 
 // Some calls in flight at once, among null requests and the library's own.
 class Round {
@@ -147,7 +167,8 @@ class Round {
     MPI_Irecv(&received, 1, MPI_INT, below, 0, MPI_COMM_WORLD, &requests_[requests_.size() - 3]);
     MPI_Isend(&world_.rank, 1, MPI_INT, (world_.rank + 1) % world_.size, 0, MPI_COMM_WORLD,
               &requests_.back());
-    complete(requests_, own_() % 9, [&](int index) {
+    const bool waits = own_() % 2 == 0;
+    ways.at(own_() % ways.size())(requests_, waits, [&](int index) {
       if (owners_[index] != nullptr) owners_[index]->check();
     });
     CHECK(received == below);

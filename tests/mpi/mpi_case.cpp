@@ -175,10 +175,11 @@ int MpiCase::dispatch(MPI_Comm comm, Mode mode, MPI_Request* request) {
 
 MPI_Request MpiCase::call(MPI_Comm comm, Mode mode) {
   MPI_Request request = MPI_REQUEST_NULL;
-  using LargeCount = std::conditional_t<MPI_VERSION >= 4, MPI_Count, int>;
-  using LargeOffset = std::conditional_t<MPI_VERSION >= 4, MPI_Aint, int>;
-  const int result = large_counts_ ? dispatch<LargeCount, LargeOffset>(comm, mode, &request)
-                                   : dispatch<int, int>(comm, mode, &request);
+  auto form = &MpiCase::dispatch<int, int>;
+#if MPI_VERSION >= 4
+  if (large_counts_) form = &MpiCase::dispatch<MPI_Count, MPI_Aint>;
+#endif
+  const int result = (this->*form)(comm, mode, &request);
   CHECK(result == MPI_SUCCESS);
   send_.spoil();
   receive_.spoil();

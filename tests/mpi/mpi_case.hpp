@@ -41,7 +41,7 @@ class MpiCase {
 
   Case model_;
   int rank_;
-  bool large_counts_;
+  bool large_counts_;  // where the library has them
   Side send_;
   Side receive_;
   Values sent_;

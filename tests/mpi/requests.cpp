@@ -109,7 +109,6 @@ MPI_TEST(statuses) {
   CHECK(requests[1] == MPI_REQUEST_NULL);
 }
 
-// More than MPICH itself has requests for.
 MPI_TEST(many_outstanding) {
   constexpr int count = 300000;
   std::vector<int> values(count, world.rank + 1);

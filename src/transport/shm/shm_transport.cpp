@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.hpp"
 #include "base/hash.hpp"
@@ -166,8 +167,7 @@ bool ShmTransport::should_read(Peer peer, std::uint64_t bytes) {
 
 bool ShmTransport::read(Peer peer, const RemoteMemory& remote, std::span<std::byte> into) {
   const iovec here{into.data(), into.size()};
-  const iovec there{reinterpret_cast<void*>(remote.address),
-                    into.size()};  // NOLINT(performance-no-int-to-ptr)
+  const iovec there{std::bit_cast<void*>(remote.address), into.size()};
   return process_vm_readv(static_cast<pid_t>(link(peer).card.process), &here, 1, &there, 1, 0) ==
          std::ssize(into);
 }
