@@ -31,9 +31,21 @@ add_library(sidelane_mpi_common OBJECT ${mpi_common_sources})
 target_link_libraries(sidelane_mpi_common PUBLIC sidelane_core PRIVATE nlohmann_json::nlohmann_json)
 
 file(GLOB mpi_sources CONFIGURE_DEPENDS mpi/*.cpp)
+file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cpp)
+file(GLOB bench_common_sources CONFIGURE_DEPENDS bench/common/*.cpp)
+add_library(sidelane_bench_common STATIC ${bench_common_sources})
+target_link_libraries(sidelane_bench_common PUBLIC sidelane_core PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+
 foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
-  sidelane_shared_library(sidelane-${family} ${CMAKE_CURRENT_SOURCE_DIR}/mpi/exports.map ${mpi_sources})
-  target_link_libraries(sidelane-${family} PRIVATE sidelane_mpi_common mpi_headers_${family})
+  add_library(sidelane_layer_${family} OBJECT ${mpi_sources})
+  target_link_libraries(sidelane_layer_${family} PUBLIC sidelane_core mpi_headers_${family})
+  sidelane_shared_library(sidelane-${family} ${CMAKE_CURRENT_SOURCE_DIR}/mpi/exports.map)
+  target_link_libraries(sidelane-${family} PRIVATE sidelane_layer_${family} sidelane_mpi_common)
+
+  add_executable(bench-${family} ${bench_sources})
+  target_link_libraries(bench-${family} PRIVATE sidelane_layer_${family} sidelane_mpi_common sidelane_bench_common mpi_library_${family})
+  set_target_properties(bench-${family} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/sidelane)
+  install(TARGETS bench-${family} DESTINATION ${CMAKE_INSTALL_LIBDIR}/sidelane)
 endforeach()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)

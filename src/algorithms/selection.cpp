@@ -3,7 +3,6 @@
 #include <array>
 
 #include "base/error.hpp"
-#include "base/text.hpp"
 
 namespace sidelane::core {
 namespace {
@@ -58,41 +57,28 @@ bool fits(const Rule& rule, std::uint64_t bytes, const Hosts& hosts) {
          hosts.ranks() >= rule.min_ranks && (shares_hosts || !rule.needs_shared_hosts);
 }
 
+bool covers(const TuningRule& rule, const Hosts& hosts) { return rule.ranks.holds(hosts.ranks()) && rule.hosts.holds(hosts.count()); }
+
 }  // namespace
 
-Selection::Selection(std::string_view overrides) {
-  for (const std::string_view entry : split(overrides, ",;")) {
-    try {
-      overrides_.push_back(parse(entry));
-    } catch (const Error& error) {
-      reject("SIDELANE_ALGORITHMS: in '{}': {}", entry, error.what());
-    }
-  }
+Selection::Selection(const std::vector<TuningRule>& given) {
+  for (const TuningRule& rule : given) rules_[static_cast<std::size_t>(rule.collective)].push_back(rule);
 }
 
-Selection::Override Selection::parse(std::string_view entry) {
-  const std::size_t equals = entry.find('=');
-  if (equals == std::string_view::npos) reject("write COLLECTIVE=ALGORITHM or COLLECTIVE:MIN-MAX=ALGORITHM");
-  const std::size_t colon = std::min(entry.find(':'), equals);
-  const Collective collective = parse_collective(entry.substr(0, colon));
-  Override result{collective, 0, any, &find_algorithm(collective, entry.substr(equals + 1))};
-  if (colon == equals) return result;
-
-  const std::string_view range = entry.substr(colon + 1, equals - colon - 1);
-  const std::size_t dash = range.find('-');
-  if (dash == std::string_view::npos) reject("write the range like 0-64K, or 1M- for no upper limit");
-  if (const auto text = trim(range.substr(0, dash)); !text.empty()) result.min_bytes = parse_bytes(text);
-  if (const auto text = trim(range.substr(dash + 1)); !text.empty()) result.max_bytes = parse_bytes(text);
-  if (result.min_bytes > result.max_bytes) reject("the range is empty");
-  return result;
+Offloaded Selection::offloaded(Collective collective, const Hosts& hosts, FunctionRef<std::uint64_t()> bytes) const {
+  std::optional<std::uint64_t> size;
+  for (const TuningRule& rule : rules_[static_cast<std::size_t>(collective)]) {
+    if (!rule.offloaded || !covers(rule, hosts)) continue;
+    if (!size) size = bytes();
+    if (rule.bytes.holds(*size)) return *rule.offloaded;
+  }
+  return Offloaded::nonblocking;
 }
 
 const Algorithm& Selection::choose(const Shape& shape, const Hosts& hosts) const {
   const std::uint64_t bytes = shape.agreed_bytes();
-  for (const Override& entry : overrides_) {
-    if (entry.collective == shape.collective && bytes >= entry.min_bytes && bytes <= entry.max_bytes) {
-      return *entry.algorithm;
-    }
+  for (const TuningRule& rule : rules_[static_cast<std::size_t>(shape.collective)]) {
+    if (covers(rule, hosts) && rule.bytes.holds(bytes)) return *rule.algorithm;
   }
   const std::vector<const Algorithm*> candidates = algorithms_for(shape.collective);
   for (const Rule& rule : rules) {

@@ -1,30 +1,22 @@
-// Chooses an algorithm from what is equal on all ranks: the collective, the team and the agreed size.
+// Chooses from what is equal on all ranks: the collective, the team and the agreed size.
 #pragma once
 
-#include <string_view>
-#include <vector>
-
-#include "algorithms/catalogue.hpp"
+#include "algorithms/tuning.hpp"
+#include "base/function_ref.hpp"
 
 namespace sidelane::core {
 
+// The first rule that fits a call wins, and after the given rules come the built-in ones.
 class Selection {
  public:
-  // `overrides` is "COLLECTIVE[:MIN-MAX]=ALGORITHM,...". The first entry that fits a call wins.
-  explicit Selection(std::string_view overrides = {});
+  explicit Selection(const std::vector<TuningRule>& given = {});
 
   [[nodiscard]] const Algorithm& choose(const Shape& shape, const Hosts& hosts) const;
+  // For SIDELANE_OFFLOAD=auto. `bytes` is called only if the size matters.
+  [[nodiscard]] Offloaded offloaded(Collective collective, const Hosts& hosts, FunctionRef<std::uint64_t()> bytes) const;
 
  private:
-  struct Override {
-    Collective collective;
-    std::uint64_t min_bytes;
-    std::uint64_t max_bytes;
-    const Algorithm* algorithm;
-  };
-  static Override parse(std::string_view entry);
-
-  std::vector<Override> overrides_;
+  std::array<std::vector<TuningRule>, collective_count> rules_;
 };
 
 }  // namespace sidelane::core

@@ -23,6 +23,7 @@ struct Settings {
   std::string provider;
   std::string interface;
   std::string algorithms;
+  std::string tuning;
   std::optional<std::uint64_t> eager_limit;
   bool single_copy{};
   CoreChoice cores{};

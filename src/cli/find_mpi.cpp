@@ -72,13 +72,13 @@ std::optional<std::string> mpi_of_python(const fs::path& program) {
   return std::nullopt;
 }
 
+}  // namespace
+
 std::optional<std::string> mpi_of_launcher() {
   if (std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr) return "openmpi";
   if (std::getenv("MPI_LOCALNRANKS") != nullptr) return "mpich";  // set by Hydra
   return std::nullopt;
 }
-
-}  // namespace
 
 std::optional<fs::path> find_program(const std::string& name) {
   std::error_code ignored;

@@ -14,4 +14,6 @@ std::optional<std::filesystem::path> find_program(const std::string& name);
 // launcher.
 std::optional<std::string> find_mpi(const std::filesystem::path& program);
 
+std::optional<std::string> mpi_of_launcher();
+
 }  // namespace sidelane::cli

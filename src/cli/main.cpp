@@ -60,6 +60,9 @@ int own_arguments(int argc, char** argv) {
 }  // namespace
 
 int main(int argc, char** argv) try {
+  if (argc > 1 && (std::string_view(argv[1]) == "bench" || std::string_view(argv[1]) == "tune")) {
+    return cli::measure({argv, argv + argc});
+  }
   CLI::App app("An offload engine for MPI collectives", "sidelane");
   app.set_version_flag("--version", "sidelane " SIDELANE_VERSION);
   app.require_subcommand(1);
@@ -70,6 +73,8 @@ int main(int argc, char** argv) try {
   cli::SimulateOptions simulate;
   const CLI::App* run_command = add_run(app, run);
   add_simulate(app, simulate);
+  app.add_subcommand("bench", "Measure collectives on the MPI library and on Sidelane; run it under mpirun");
+  app.add_subcommand("tune", "Measure this machine and write a tuning table; run it under mpirun");
   try {
     const int own = own_arguments(argc, argv);
     run.command.assign(argv + own, argv + argc);

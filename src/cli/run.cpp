@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/find_mpi.hpp"
 
@@ -15,18 +16,29 @@ constexpr int cannot_execute = 126;
 constexpr int not_found = 127;
 
 // Relative to this program, so that an installation can be moved.
-fs::path layer_for(std::string_view mpi) {
-  const fs::path directory = fs::read_symlink("/proc/self/exe").parent_path() / SIDELANE_BIN_TO_LIB;
-  return (directory / fmt::format("libsidelane-{}.so.0", mpi)).lexically_normal();
+fs::path installed(const std::string& name) {
+  return (fs::read_symlink("/proc/self/exe").parent_path() / SIDELANE_BIN_TO_LIB / name).lexically_normal();
 }
 
-std::string choose_mpi(const RunOptions& options, const fs::path& program) {
-  if (!options.mpi.empty()) return options.mpi;
-  if (auto found = find_mpi(program)) return *found;
+fs::path layer_for(std::string_view mpi) { return installed(fmt::format("libsidelane-{}.so.0", mpi)); }
+
+// `found`, or else the only library that Sidelane was built for.
+std::string settle_mpi(const std::optional<std::string>& found, std::string_view user) {
   const bool has_open_mpi = fs::exists(layer_for("openmpi"));
-  if (has_open_mpi != fs::exists(layer_for("mpich"))) return has_open_mpi ? "openmpi" : "mpich";
-  core::reject("cannot tell which MPI library {} uses; say so with --mpi openmpi or --mpi mpich",
-               options.command[0]);
+  if (!found && has_open_mpi == fs::exists(layer_for("mpich"))) {
+    core::reject("cannot tell which MPI library {} uses; say so with --mpi openmpi or --mpi mpich", user);
+  }
+  std::string mpi = found.value_or(has_open_mpi ? "openmpi" : "mpich");
+  if (!fs::exists(layer_for(mpi))) core::reject("{} is missing; build Sidelane where {}'s mpicc is installed", layer_for(mpi).string(), mpi);
+  return mpi;
+}
+
+int become(const fs::path& program, std::vector<std::string> words) {
+  std::vector<char*> arguments(words.size() + 1);
+  for (std::size_t i = 0; i < words.size(); ++i) arguments[i] = words[i].data();
+  execvp(program.c_str(), arguments.data());
+  core::say(fmt::format("cannot start {}: {}", program.string(), std::generic_category().message(errno)));
+  return cannot_execute;
 }
 
 void prepend(const char* variable, const std::string& entry) {
@@ -52,18 +64,21 @@ int run(const RunOptions& options) {
     core::say(fmt::format("{}: no such program", options.command[0]));
     return not_found;
   }
-  const std::string mpi = choose_mpi(options, *program);
-  const fs::path layer = layer_for(mpi);
-  if (!fs::exists(layer))
-    core::reject("{} is missing; build Sidelane where {}'s mpicc is installed", layer.string(), mpi);
-  preload(layer);
+  preload(layer_for(settle_mpi(options.mpi.empty() ? find_mpi(*program) : options.mpi, options.command[0])));
+  return become(*program, options.command);
+}
 
-  std::vector<std::string> words = options.command;
-  std::vector<char*> arguments(words.size() + 1);
-  for (std::size_t i = 0; i < words.size(); ++i) arguments[i] = words[i].data();
-  execvp(program->c_str(), arguments.data());
-  core::say(fmt::format("cannot start {}: {}", options.command[0], std::generic_category().message(errno)));
-  return cannot_execute;
+int measure(std::vector<std::string> arguments) {
+  std::optional<std::string> mpi = mpi_of_launcher();
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const std::string word = core::lower_case(arguments[i]);
+    if (word == "--mpi" && i + 1 < arguments.size()) mpi = core::lower_case(arguments[i + 1]);
+    if (word.starts_with("--mpi=")) mpi = word.substr(word.find('=') + 1);
+    if (!mpi && (word == "--help" || word == "-h")) mpi = fs::exists(layer_for("mpich")) ? "mpich" : "openmpi";
+  }
+  if (mpi && *mpi != "openmpi" && *mpi != "mpich") core::reject("--mpi: '{}' is neither openmpi nor mpich", *mpi);
+  const fs::path program = installed("sidelane/bench-" + settle_mpi(mpi, "the launcher"));
+  return become(program, std::move(arguments));
 }
 
 }  // namespace sidelane::cli

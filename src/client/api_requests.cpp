@@ -135,8 +135,10 @@ sidelane_status sidelane_event_signal(sidelane_request* event) {
 
 sidelane_status sidelane_wait(sidelane_request* request, int64_t timeout_ns) {
   return guarded([&] {
-    const auto done = [&] { return !request->operation.pending(); };
-    return await(*required(request, "request").context, done, timeout_ns) ? outcome(*request)
+    Operation& operation = required(request, "request").operation;
+    if (timeout_ns == SIDELANE_FOREVER) operation.awaited.store(true, std::memory_order_relaxed);
+    const auto done = [&] { return !operation.pending(); };
+    return await(*request->context, done, timeout_ns) ? outcome(*request)
                                                                           : SIDELANE_PENDING;
   });
 }

@@ -16,11 +16,15 @@ std::vector<Peer> everyone(int size) {
 
 }  // namespace
 
-Settings agree_on_settings(const Bootstrap& bootstrap) {
+Configuration agree_on_settings(const Bootstrap& bootstrap) {
   Settings settings;
+  std::vector<TuningRule> rules;
+  std::string table;
   bootstrap.together([&] {
     settings = Settings::from_environment();
-    std::ignore = Selection(settings.algorithms);
+    rules = parse_overrides(settings.algorithms);
+    if (bootstrap.rank() != 0 || settings.tuning.empty()) return;
+    table = format_tuning_table(parse_tuning_table(read_tuning_file(settings.tuning), settings.tuning));
   });
   // The lowest rank that has seen a name speaks for all.
   const std::vector<std::size_t> counts = bootstrap.gather(settings.unknown.size());
@@ -30,16 +34,21 @@ Settings agree_on_settings(const Bootstrap& bootstrap) {
   }
   bootstrap.require_alike({"version " SIDELANE_VERSION});
   bootstrap.require_alike(settings.shared);
-  return settings;
+  table = bootstrap.gather_text(table)[0];
+  if (!table.empty()) {
+    for (const TuningRule& rule : parse_tuning_table(table, "rank 0's table")) rules.push_back(rule);
+  }
+  return {settings, Selection(rules)};
 }
 
-Context::Context(const Bootstrap& bootstrap, const Settings& settings)
-    : engine_(std::make_unique<ThreadPlacement>(bootstrap, settings, Selection(settings.algorithms))),
+Context::Context(const Bootstrap& bootstrap, const Configuration& settings)
+    : engine_(std::make_unique<ThreadPlacement>(bootstrap, settings, settings.selection)),
       world_(Sequence(), everyone(bootstrap.size()), bootstrap.rank(), engine_->host_of()) {}
 
 void Context::post(Operation& operation, Placement::Caller caller, Operation* after) {
   operation.error.reset();
   operation.after = after;
+  operation.awaited.store(caller == Placement::Caller::waits, std::memory_order_relaxed);
   std::fill(operation.block_steps.begin(), operation.block_steps.end(), 1);
   operation.in_flight.store(true, std::memory_order_relaxed);  // posting publishes it
   engine_->post(operation, caller);

@@ -10,13 +10,17 @@
 
 namespace sidelane::core {
 
+struct Configuration : Settings {
+  Selection selection;
+};
+
 // Collective. Throws on all ranks if a value is bad on any or if they differ. Unknown names get a warning.
-Settings agree_on_settings(const Bootstrap& bootstrap);
+Configuration agree_on_settings(const Bootstrap& bootstrap);
 
 class Context {
  public:
   // Collective.
-  Context(const Bootstrap& bootstrap, const Settings& settings);
+  Context(const Bootstrap& bootstrap, const Configuration& settings);
 
   Placement& engine() { return *engine_; }
   Team& world() { return world_; }

@@ -46,7 +46,7 @@ struct Scratch {
   std::uint64_t bytes = 0;
 };
 
-// The client owns it, and touches only pending() and arrived() between posting and completion.
+// The client owns it, and touches only pending(), arrived() and `awaited` between posting and completion.
 struct Operation : Descriptor {
   [[nodiscard]] bool pending() const { return in_flight.load(std::memory_order_acquire); }
   [[nodiscard]] bool arrived(int block) {
@@ -70,6 +70,7 @@ struct Operation : Descriptor {
   std::vector<std::uint32_t>
       block_steps;  // if not empty: for each receive block, 1 and the steps that still use it
   bool timed = false;
+  std::atomic<bool> awaited = false;  // a hint, set at any time: a thread waits for this and does nothing else
 
   // Results.
   std::optional<Error> error;

@@ -19,9 +19,10 @@ void Sender::start(StepRef step) {
 void Sender::offer(StepRef step, const Route& route) {
   const Step& send = step.step();
   Outgoing outgoing{step, 0, data_.address(*step.operation, send.source())};
-  Offer offer{{}, Offer::Source::frames_only, {}};
+  Offer offer{.source = Offer::Source::frames_only, .is_awaited = step.operation->awaited.load(std::memory_order_relaxed)};
   if (route.reader != nullptr && outgoing.source != nullptr) {
-    offer = {{}, Offer::Source::direct, route.reader->describe(outgoing.source)};
+    offer.source = Offer::Source::direct;
+    offer.memory = route.reader->describe(outgoing.source);
   } else if (route.writer != nullptr) {
     if (outgoing.source != nullptr &&
         route.writer->register_memory({outgoing.source, send.bytes}, Writer::Role::source,

@@ -108,8 +108,8 @@ void ThreadPlacement::post(Operation& operation, Caller caller) {
   if (caller == Caller::computes && (busy_ || posted_ != nullptr)) {
     wake_thread(overlapping_.load(relaxed) || bytes >= always_worth_a_wake_up);
   }
-  last_post_.store(Clock::now(), relaxed);
-  returned_.store(caller == Caller::waits, relaxed);
+  has_posted_.store(true, relaxed);
+  if (caller == Caller::computes && overlapping_.load(relaxed)) left_at_.store(Clock::now(), relaxed);
 }
 
 void ThreadPlacement::start_now(Operation& operation) {
@@ -160,11 +160,13 @@ void ThreadPlacement::wake_thread(bool even_from_nap) {
   if (state_.exchange(ThreadState::running) != ThreadState::running) eventfd_write(wake_.get(), 1);
 }
 
-// A program that waits right after posting gains nothing from a wake-up, and will likely do so again.
+// A program that waits right after posting gains nothing from a wake-up, and will likely do so again. We believe
+// that until the engine's thread finds work left to it.
 void ThreadPlacement::note_return() {
-  if (returned_.load(relaxed)) return;
-  returned_.store(true, relaxed);
-  overlapping_.store(Clock::now() - last_post_.load(relaxed) > away_for_long, relaxed);
+  const Clock::time_point left_at = left_at_.load(relaxed);
+  if (left_at == Clock::time_point()) return;
+  left_at_.store({}, relaxed);
+  overlapping_.store(Clock::now() - left_at > away_for_long, relaxed);
 }
 
 void ThreadPlacement::poll() {
@@ -244,6 +246,7 @@ void ThreadPlacement::run_thread(const std::optional<cpu_set_t>& cores) {
 
   const Clock::duration linger = network_.has_shared_memory() ? ring_linger : 0s;
   Clock::time_point last_progress = Clock::now();
+  Clock::time_point last_post;
   Clock::time_point next_probe = last_progress + probe_interval;
   while (!stopping_) {
     const Clock::time_point now = Clock::now();
@@ -252,15 +255,17 @@ void ThreadPlacement::run_thread(const std::optional<cpu_set_t>& cores) {
       const std::lock_guard lock(mutex_);
       executor_.probe_peers();
     }
+    if (has_posted_.exchange(false, relaxed)) last_post = now;
     if (visitors_ > 0) {
       rest(ThreadState::napping, nap, {});
       continue;
     }
     std::unique_lock lock(mutex_);
-    const bool busy = executor_.busy();
+    const bool busy = executor_.busy() || posted_.load(relaxed) != nullptr;
+    if (busy && sleepers_ == 0) overlapping_.store(true, relaxed);
     if (drive()) {
       last_progress = Clock::now();
-    } else if (!busy && now - last_post_.load(relaxed) < naps_after_post) {
+    } else if (!busy && now - last_post < naps_after_post) {
       rest(ThreadState::napping, nap, std::move(lock));
     } else if (!busy || now - last_progress >= linger) {
       rest(ThreadState::sleeping, busy ? longest_busy_sleep : longest_idle_sleep, std::move(lock));

@@ -58,9 +58,9 @@ class ThreadPlacement final : public Placement {
   std::atomic<Operation*> posted_ = nullptr;  // a stack
   std::atomic<int> visitors_ = 0;             // program threads that drive or want the lock
   std::atomic<bool> busy_ = false;
-  std::atomic<Clock::time_point> last_post_{};
-  std::atomic<bool> returned_ = true;     // the program has come back since then
-  std::atomic<bool> overlapping_ = true;  // last time, it had been away for long
+  std::atomic<bool> has_posted_ = false;      // since the engine's thread last looked
+  std::atomic<bool> overlapping_ = true;      // the program tends to compute between post and wait
+  std::atomic<Clock::time_point> left_at_{};  // its last post, until it comes back
 
   std::atomic<std::uint32_t> news_ = 0;
   std::atomic<int> sleepers_ = 0;

@@ -50,10 +50,11 @@ struct Envelope {
 static_assert(sizeof(Envelope) == 48);
 
 struct Offer {
-  enum class Source : std::uint32_t { direct, staged, frames_only };
+  enum class Source : std::uint16_t { direct, staged, frames_only };
 
   Token sender{};
   Source source{};
+  std::uint16_t is_awaited = 0;
   RemoteMemory memory;  // for a receiver that fetches
 };
 

@@ -1,9 +1,9 @@
 // Remembers each datatype's layout until the program frees the type.
 #pragma once
 
-#include <mutex>
 #include <unordered_map>
 
+#include "mpi/common/optional_mutex.hpp"
 #include "mpi/flatten.hpp"
 
 namespace sidelane::mpi {
@@ -19,7 +19,7 @@ class Datatypes {
   static int on_free(MPI_Datatype type, int key, void* value, void* extra);
 
   int key_ = MPI_KEYVAL_INVALID;
-  std::mutex mutex_;  // never held across a call to the library, which calls on_free() under locks of its own
+  OptionalMutex mutex_;  // never held across a call to the library, which calls on_free() under locks of its own
   std::unordered_map<MPI_Datatype, Datatype> known_;
 };
 

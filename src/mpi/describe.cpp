@@ -117,10 +117,26 @@ std::variant<std::pair<Type, Op>, Reason> classify_reduction(const Arguments& ar
   if (is_null(arguments.send.type)) throw MpiError(MPI_ERR_TYPE, "datatype is MPI_DATATYPE_NULL");
   const std::optional<Op> op = predefined_op(arguments.op);
   if (!op) return Reason::user_operation;
-  // Libraries accept more than MPI defines, such as sums of MPI_CHAR, and report the rest themselves.
-  const std::optional<Type> type = Datatypes::get(arguments.send.type).element;
-  if (!type || core::find_kernel(*type, *op) == nullptr) return Reason::unusual_reduction;
-  return std::pair(*type, *op);
+  const Datatype& datatype = Datatypes::get(arguments.send.type);
+  const std::optional<Type> type = datatype.element;
+  if (type && core::find_kernel(*type, *op) != nullptr) return std::pair(*type, *op);
+  // Libraries accept more than MPI defines, such as sums of MPI_CHAR and logical operations on floats.
+  const bool is_logical = *op == Op::land || *op == Op::lor || *op == Op::lxor;
+  if (!type || !datatype.is_predefined || *type <= Type::boolean || is_logical) return Reason::unusual_reduction;
+  throw MpiError(MPI_ERR_OP, "op is {}, which is not defined on a datatype of {}", core::name(*op), core::traits(*type).name);
+}
+
+std::uint64_t agreed_bytes(core::Collective collective, const Arguments& arguments, const core::Topology& team) {
+  const CollectiveTraits& kind = traits(collective);
+  if (!kind.has_agreed_size()) return 0;
+  // The receive side counts on every rank, except on a gather's leaves and at a scatter's root.
+  const bool is_root = team.rank == arguments.root;
+  const bool sending = is_root ? kind.pattern == Pattern::scatter : kind.pattern == Pattern::gather;
+  const BufferArguments& buffer = sending ? arguments.send : arguments.receive;
+  const int blocks = buffer.counts ? team.size() : 1;
+  std::int64_t count = buffer.count;
+  for (int i = 0; buffer.counts && i < blocks; ++i) count += buffer.counts[i];
+  return count <= 0 || is_null(buffer.type) ? 0 : count * Datatypes::get(buffer.type).size / blocks;
 }
 
 void describe(const Arguments& arguments, const core::Topology& team, core::Shape& shape,

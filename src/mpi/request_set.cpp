@@ -55,14 +55,15 @@ RequestSet::RequestSet(Runtime* runtime, int count, const MPI_Request* requests,
     : runtime_(runtime), requests_(const_cast<MPI_Request*>(requests)), effect_(effect) {
   if (runtime == nullptr || requests == nullptr || count <= 0) return;
   theirs_.assign(requests, requests + count);
-  is_ours_.resize(count);
   for (int i = 0; i < count; ++i) {
     if (requests[i] == MPI_REQUEST_NULL) continue;
     Task* task = runtime->tasks().find(requests[i]);
-    (task == nullptr ? has_theirs_ : has_ours_) = true;
-    if (task == nullptr) continue;
+    if (task == nullptr) {
+      their_positions_.push_back(i);
+      continue;
+    }
+    has_ours_ = true;
     theirs_[i] = MPI_REQUEST_NULL;
-    is_ours_[i] = true;
     if (!task->is_active()) continue;
     active_.push_back(task);
     positions_.push_back(i);
@@ -71,16 +72,19 @@ RequestSet::RequestSet(Runtime* runtime, int count, const MPI_Request* requests,
 
 void RequestSet::advance(bool wait, core::FunctionRef<bool()> done) {
   if (wait) {
-    runtime_->wait(active_, done, has_theirs_);
+    runtime_->wait(active_, done, !their_positions_.empty());
   } else if (!done()) {
     runtime_->poll(active_);
   }
 }
 
+void RequestSet::await_all() {
+  for (Task* task : active_) task->await();
+}
+
 void RequestSet::copy_back() {
-  for (int i = 0; effect_ == Effect::complete && i < size(); ++i) {
-    if (!is_ours_[i]) requests_[i] = theirs_[i];
-  }
+  if (effect_ == Effect::look) return;
+  for (const int i : their_positions_) requests_[i] = theirs_[i];
 }
 
 // `reported` is what the error handler is given, once a call.
@@ -101,6 +105,7 @@ int RequestSet::finish(std::size_t task, MPI_Status* status, std::optional<int> 
 
 int RequestSet::one(int* flag, MPI_Status* status) {
   const auto done = [&] { return active_.empty() || active_[0]->is_done(); };
+  if (flag == nullptr) await_all();
   advance(flag == nullptr, done);
   if (flag != nullptr && (*flag = done() ? 1 : 0) == 0) return MPI_SUCCESS;
   if (!active_.empty()) return finish(0, status);
@@ -114,6 +119,7 @@ int RequestSet::all(int* flag, MPI_Status* statuses) {
     while (next < active_.size() && active_[next]->is_done()) ++next;
     return next == active_.size();
   };
+  if (flag == nullptr) await_all();
   advance(flag == nullptr, ours_done);
   // A test changes nothing unless all are complete, so the library is asked only once ours are.
   if (flag != nullptr && (*flag = ours_done() ? 1 : 0) == 0) return MPI_SUCCESS;

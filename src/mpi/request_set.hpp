@@ -27,6 +27,7 @@ class RequestSet {
  private:
   void advance(bool wait, core::FunctionRef<bool()> done);
   int finish(std::size_t task, MPI_Status* status, std::optional<int> reported = std::nullopt);
+  void await_all();
   void copy_back();
   [[nodiscard]] int size() const { return static_cast<int>(theirs_.size()); }
 
@@ -34,12 +35,11 @@ class RequestSet {
   MPI_Request* requests_;
   Effect effect_;
   bool has_ours_ = false;
-  bool has_theirs_ = false;
   bool raised_ = false;
   std::array<std::byte, 1024> room_;  // most calls need no allocation
   std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size()};
   std::pmr::vector<MPI_Request> theirs_{&memory_};  // with null in place of ours
-  std::pmr::vector<bool> is_ours_ = std::pmr::vector<bool>(&memory_);
+  std::pmr::vector<int> their_positions_{&memory_};
   std::pmr::vector<Task*> active_{&memory_};
   std::pmr::vector<int> positions_{&memory_};  // of the active tasks
 };

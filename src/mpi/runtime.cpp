@@ -21,19 +21,26 @@ int handle_error(const char* function, MPI_Comm comm) {
   return error.error_class();
 }
 
+core::Bootstrap bootstrap_over(MPI_Comm comm) {
+  int rank = 0;
+  int size = 0;
+  LIBRARY(MPI_Comm_rank)(comm, &rank);
+  LIBRARY(MPI_Comm_size)(comm, &size);
+  return {rank, size, [comm](const void* mine, void* all, std::size_t bytes) {
+    const auto count = static_cast<int>(bytes);
+    check(LIBRARY(MPI_Allgather)(mine, count, MPI_BYTE, all, count, MPI_BYTE, comm), "gather at start-up");
+  }};
+}
+
 void Runtime::start() {
   if (get() != nullptr) return;
   redirect_fortran_bindings(Redirect::everything);
+  int level = 0;
+  LIBRARY(MPI_Query_thread)(&level);
+  OptionalMutex::is_needed = level == MPI_THREAD_MULTIPLE;
   MPI_Comm comm{};
-  int rank = 0;
-  int size = 0;
   LIBRARY(MPI_Comm_dup)(MPI_COMM_WORLD, &comm);
-  LIBRARY(MPI_Comm_rank)(comm, &rank);
-  LIBRARY(MPI_Comm_size)(comm, &size);
-  const core::Bootstrap bootstrap(rank, size, [&](const void* mine, void* all, std::size_t bytes) {
-    const auto count = static_cast<int>(bytes);
-    check(LIBRARY(MPI_Allgather)(mine, count, MPI_BYTE, all, count, MPI_BYTE, comm), "gather at start-up");
-  });
+  const core::Bootstrap bootstrap = bootstrap_over(comm);
 
   // MPI_Finalize deletes MPI_COMM_SELF's attributes first, newest first. Libraries such as PETSc and HDF5
   // still communicate from theirs, so ours is set before any other and we stop when it goes.
@@ -42,7 +49,7 @@ void Runtime::start() {
     return MPI_SUCCESS;
   };
   const auto on_finalize = [](MPI_Comm, int, void*, void*) {
-    if (const std::unique_ptr<Runtime> runtime{instance.exchange(nullptr)}) runtime->stop();
+    stop_instance();
     return MPI_SUCCESS;
   };
   int key = 0;
@@ -53,11 +60,20 @@ void Runtime::start() {
   try {
     instance = new Runtime(bootstrap, comm);
   } catch (const Error& error) {  // which all ranks have, so that they can end in order
-    if (rank == 0) core::say(error.what());
+    if (bootstrap.rank() == 0) core::say(error.what());
     LIBRARY(MPI_Barrier)(comm);
     LIBRARY(MPI_Finalize)();
     std::exit(EXIT_FAILURE);
   }
+}
+
+void Runtime::restart() {
+  stop_instance();
+  start();
+}
+
+void Runtime::stop_instance() {
+  if (const std::unique_ptr<Runtime> runtime{instance.exchange(nullptr)}) runtime->stop();
 }
 
 Runtime::Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm)
@@ -159,11 +175,16 @@ int Runtime::collective(const Entrance& entrance, const Arguments& arguments, MP
     communicator->team->sequence().next();  // so that a rank that offloads this call cannot meet our next one
     return pass_through(entrance, reason, request, library);
   };
-  if (entrance.mode == Mode::blocking && settings_.offload != core::Offload::all)
-    return decline(Reason::blocking);
 
   Task* task = nullptr;
   try {
+    if (settings_.offload == core::Offload::automatic) {
+      const core::Topology& team = communicator->team->topology();
+      const auto bytes = [&] { return agreed_bytes(entrance.collective, arguments, team); };
+      const core::Offloaded forms = settings_.selection.offloaded(entrance.collective, *team.hosts, bytes);
+      if (entrance.mode == Mode::blocking && forms != core::Offloaded::all) return decline(Reason::blocking);
+      if (forms == core::Offloaded::none) return decline(Reason::tuned);
+    }
     std::optional<std::pair<Type, Op>> reduction;
     if (traits(entrance.collective).reduces()) {
       const auto classified = classify_reduction(arguments);

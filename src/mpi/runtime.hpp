@@ -11,6 +11,8 @@ class Runtime {
  public:
   // Collective, once the library is initialised.
   static void start();
+  // Collective. With no call in flight, starts afresh from the environment. Communicators must be made anew.
+  static void restart();
   // Null before and after; everything then goes to the library.
   static Runtime* get() { return instance.load(std::memory_order_acquire); }
   // Null unless the program holds requests of ours.
@@ -24,6 +26,8 @@ class Runtime {
                  LibraryCall library);
   void adopt(MPI_Comm parent, MPI_Comm created);
 
+  // Null unless the engine runs.
+  core::Context* context() { return context_ ? &*context_ : nullptr; }
   TaskTable& tasks() { return *tasks_; }
   // A clock reading if there is a report to keep, else a dummy.
   [[nodiscard]] core::Clock::time_point now() const {
@@ -37,6 +41,7 @@ class Runtime {
 
  private:
   explicit Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm);
+  static void stop_instance();
   void stop();
   void sum_over_ranks(std::span<std::uint64_t> counters);
 
@@ -50,13 +55,15 @@ class Runtime {
   static inline std::atomic<Runtime*> instance = nullptr;
 
   MPI_Comm own_comm_;
-  core::Settings settings_;
+  core::Configuration settings_;
   std::optional<Tally> tally_;
   std::optional<core::Context> context_;  // none if offloading is off or the engine could not start
   std::optional<Communicators> communicators_;
   std::optional<TaskTable> tasks_;
   std::atomic<std::uint64_t> objects_seen_ = 0;
 };
+
+core::Bootstrap bootstrap_over(MPI_Comm comm);
 
 // Tells the user and the communicator's error handler of the exception being handled. Returns its MPI class.
 int handle_error(const char* function, MPI_Comm comm);

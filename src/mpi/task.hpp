@@ -21,6 +21,7 @@ class Task {
   // Of a task that is done: brings the results to the program. It may be called again, and returns the same.
   int deliver();
   void raise(int error_class) const { communicator_->raise(entrance_.comm, error_class); }
+  void await() { operation_.awaited.store(true, std::memory_order_relaxed); }
   void deactivate() { active_ = false; }
   // Lets go of all that the call refers to.
   void clear();

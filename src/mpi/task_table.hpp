@@ -3,9 +3,9 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <unordered_map>
 
+#include "mpi/common/optional_mutex.hpp"
 #include "mpi/task.hpp"
 
 namespace sidelane::mpi {
@@ -30,7 +30,7 @@ class TaskTable {
  private:
   core::Context& context_;
   Tally* tally_;
-  std::mutex mutex_;  // never held across a call to the library
+  OptionalMutex mutex_;  // never held across a call to the library
   std::unordered_map<MPI_Request, std::unique_ptr<Task>> tasks_;
   std::vector<Task*> spare_;
   std::vector<Task*> orphans_;

@@ -74,6 +74,11 @@ struct CollectiveTraits {
   [[nodiscard]] constexpr bool arrives_by_block() const {
     return receive == Parts::per_rank || on_neighbors();
   }
+  // Whether all ranks know one size for the call.
+  [[nodiscard]] constexpr bool has_agreed_size() const {
+    if (on_neighbors() || pattern == Pattern::barrier) return false;
+    return form == Form::regular || pattern == Pattern::allgather || pattern == Pattern::reduce_scatter;
+  }
   // Whether a buffer of these parts lists its blocks one by one.
   [[nodiscard]] constexpr bool lists(Parts parts) const {
     return form != Form::regular && parts >= Parts::per_rank;

@@ -4,12 +4,10 @@ namespace sidelane::core {
 
 std::uint64_t Shape::agreed_bytes() const {
   const CollectiveTraits& kind = traits(collective);
-  if (kind.on_neighbors() || kind.pattern == Pattern::barrier) return 0;
+  if (!kind.has_agreed_size()) return 0;
   if (kind.form == Form::regular) return send.count() > 0 ? send.bytes(0) : receive.bytes(0);
-  if (kind.pattern == Pattern::allgather)
-    return receive.total() / static_cast<std::uint64_t>(receive.count());
-  if (kind.pattern == Pattern::reduce_scatter) return send.total() / static_cast<std::uint64_t>(send.count());
-  return 0;
+  const Partition& blocks = kind.pattern == Pattern::allgather ? receive : send;
+  return blocks.total() / static_cast<std::uint64_t>(blocks.count());
 }
 
 Range Shape::input(int rank, int block) const {

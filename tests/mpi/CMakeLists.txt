@@ -3,6 +3,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 set(programs ${CMAKE_CURRENT_SOURCE_DIR}/../programs)
 set(all SIDELANE_OFFLOAD=all)
 set(fabric SIDELANE_TRANSPORT=fabric SIDELANE_INTERFACE=lo)
+set(stopped_by_openmpi "went to a PMPI_ function")
+set(stopped_by_mpich "Invalid MPI_Request")
 
 function(launch name ranks)
   sidelane_test(${family}.${name} 180 ${CMAKE_CURRENT_SOURCE_DIR}/../launch $<TARGET_FILE:sidelane_cli> ${family}
@@ -40,12 +42,13 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   contract(progress_both_ways.hosts 2 --hosts 2)
   contract(statuses 2)
   contract(many_outstanding 2 --report ".offloaded == 600000")
-  contract(bad_arguments 2 --report ".offloaded == 4 and .collectives.allreduce.reasons == {unusual_reduction: 2}"
+  contract(bad_arguments 2 --report ".offloaded == 4" --says "op is band, which is not defined on a datatype of float64"
            --says "sidelane: MPI_Ialltoall: sendcount is -1" --says "recvcounts[1] is -2" --says "sdispls is null"
            --says "recvbuf is null" --says "sendbuf and recvbuf are the same" --says "sendbuf is MPI_IN_PLACE"
            --says "sendtype is MPI_DATATYPE_NULL" --says "sendcount gives this rank's own block 8 bytes, but recvcount gives it 4"
            --says "request is null" --says "root is 2" --says "op is MPI_OP_NULL" --says "comm has no topology")
   contract(disagreement 2 --says "MPI_Iallreduce failed on rank 0" --says "rank 1 calls allreduce of 8 bytes, sum on int32")
+  contract(wait_behind_our_back 2 --fails --says ${stopped_by_${family}})
   contract(threads 2)
   contract(threads.fabric 2 ${fabric})
   contract(funneled 2)
@@ -92,6 +95,17 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   foreach(example blocks chain)
     launch(example.${example} 3 --report ".offloaded == 0" $<TARGET_FILE:${example}-${family}>)
   endforeach()
+
+  if(TARGET fft3d-${family})
+    launch(example.fft3d 3 --report ".collectives.alltoall.offloaded == 60" $<TARGET_FILE:fft3d-${family}> mpi 48 2)
+    launch(example.fft3d_native 4 --report ".collectives.alltoall.offloaded == 40" $<TARGET_FILE:fft3d-${family}> native 48 2)
+  endif()
+
+  # A table decides for auto. Only rank 0 reads it, and all ranks must decide alike whatever their datatypes.
+  set(tuned SIDELANE_TUNING=${CMAKE_CURRENT_SOURCE_DIR}/../data/tuning-by-size.txt)
+  launch(differential.tuned 3 --report "[.collectives[].reasons] | any(.tuned > 0) and any(.blocking > 0)" ${tuned} ${tests} differential 13 100 tame)
+  contract(funneled.missing_table 2 --fails --says "cannot read the tuning table /nonexistent" SIDELANE_TUNING=/nonexistent)
+  sidelane_test(${family}.bench 180 ${CMAKE_CURRENT_SOURCE_DIR}/../bench $<TARGET_FILE:sidelane_cli> ${SIDELANE_MPIRUN_${family}})
 
   # mpif.h has no interfaces, so gfortran objects to one routine taking buffers of several types.
   set(flags_header -fallow-argument-mismatch -w)

@@ -132,8 +132,10 @@ class Round {
     model.unit = MpiCase::unit;
     model.seed = shared();
     model.neighbors = comm.neighbors;
-    const auto mode = static_cast<Mode>(shared() % 3);
-    MpiCase& made = cases_.emplace_back(model, rank, own_);
+        const bool tame = world_.arguments[4] != nullptr;
+    if (tame && (model.kind().form == core::Form::w || model.kind().on_neighbors())) return;
+    const auto mode = static_cast<Mode>(shared() % (tame ? 2 : 3));
+    MpiCase& made = cases_.emplace_back(model, rank, own_, tame);
     push(made.call(comm.handle, mode), &made);
     if (mode == Mode::persistent) persistent_.push_back(requests_.size() - 1);
     if (mode == Mode::blocking) made.check();
@@ -183,7 +185,7 @@ class Round {
   std::vector<std::size_t> persistent_;
 };
 
-// Arguments: seed, rounds.
+// Arguments: seed, rounds, and "tame" for only the common calls, where some are to pass through.
 MPI_TEST(differential) {
   const std::uint64_t seed = std::stoull(world.arguments[2]);
   std::mt19937_64 shared(seed);
@@ -195,7 +197,7 @@ MPI_TEST(differential) {
     for (std::uint64_t left = 1 + shared() % 6; left > 0; --left) calls.add(comms.at(shared() % 3), shared);
     if (round % 10 == 9) {  // while it is in use
       Communicator& replaced = comms.at(1 + shared() % 2);
-      MPI_Comm_free(&replaced.handle);
+      if (world.arguments[4] == nullptr) MPI_Comm_free(&replaced.handle);
       replaced = random_communicator(world, shared);
     }
     calls.run();

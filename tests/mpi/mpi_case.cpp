@@ -74,7 +74,7 @@ void MpiCase::Side::spoil() {
   std::fill(handles.begin(), handles.end(), MPI_DATATYPE_NULL);
 }
 
-MpiCase::MpiCase(const Case& model, int rank, std::mt19937_64& random)
+MpiCase::MpiCase(const Case& model, int rank, std::mt19937_64& random, bool tame)
     : model_(model), rank_(rank), large_counts_(random() % 3 == 0) {
   const core::CollectiveTraits& kind = model.kind();
   const Case::Buffers buffers = model.buffers(rank);
@@ -82,12 +82,12 @@ MpiCase::MpiCase(const Case& model, int rank, std::mt19937_64& random)
   before_ = joined(buffers.before);
   after_ = joined(buffers.after);
   const bool typed = kind.form == core::Form::w;
-  const IntType type = any_type(random);
+  const IntType type = tame ? random_type(random, kind.reduces() ? 1 : 1 + rank % 3, 0) : any_type(random);
   send_.lay_out(buffers.send, kind.lists(kind.send) && !kind.reduces(), typed, type, random);
-  receive_.lay_out(buffers.before, kind.lists(kind.receive), typed, kind.reduces() ? type : any_type(random),
+  receive_.lay_out(buffers.before, kind.lists(kind.receive), typed, kind.reduces() || tame ? type : any_type(random),
                    random);
   for (Side* side : {&send_, &receive_}) {
-    if (!kind.reduces() && random() % 8 == 0) side->move_to_bottom();
+    if (!kind.reduces() && !tame && random() % 8 == 0) side->move_to_bottom();
   }
   reset();
 }

@@ -11,8 +11,9 @@ class MpiCase {
   enum class Mode { blocking, nonblocking, persistent };
   static constexpr int unit = 12;  // ints; every datatype holds a divisor of it
 
-  // `random` is the rank's own, so ranks use unlike types and counts.
-  MpiCase(const Case& model, int rank, std::mt19937_64& random);
+  // `random` is the rank's own, so ranks use unlike types and counts. A `tame` case is one that the libraries
+  // can run too: it reduces plain ints, and has no nested types or MPI_BOTTOM.
+  MpiCase(const Case& model, int rank, std::mt19937_64& random, bool tame);
 
   // Frees the datatypes and spoils the argument arrays as soon as the call returns.
   MPI_Request call(MPI_Comm comm, Mode mode);

@@ -169,12 +169,7 @@ MPI_TEST(bad_arguments) {
   fails_with(MPI_ERR_REQUEST, MPI_Start(&request));
   fails_with(MPI_ERR_REQUEST, MPI_Cancel(&request));
   CHECK(finish(request) == MPI_SUCCESS);
-
-  // The library judges what MPI does not define.
-  int error_class = 0;
-  MPI_Error_class(MPI_Iallreduce(in.data(), out.data(), 1, MPI_DOUBLE, MPI_BAND, comm, &request),
-                  &error_class);
-  CHECK(error_class == MPI_ERR_OP);
+  fails_with(MPI_ERR_OP, MPI_Iallreduce(in.data(), out.data(), 1, MPI_DOUBLE, MPI_BAND, comm, &request));
   check_sum(comm);
 }
 
@@ -194,6 +189,13 @@ MPI_TEST(disagreement) {
   CHECK(MPI_Waitall(2, requests.data(), statuses.data()) == MPI_ERR_IN_STATUS);
   CHECK(statuses[0].MPI_ERROR == MPI_SUCCESS && statuses[1].MPI_ERROR == MPI_ERR_ARG);
   CHECK((raised == std::vector{MPI_ERR_ARG, MPI_ERR_IN_STATUS}));
+}
+
+// It must stop the job, and not return as if the data were there.
+MPI_TEST(wait_behind_our_back) {
+  MPI_Request request{};
+  MPI_Ibarrier(MPI_COMM_WORLD, &request);
+  PMPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
 MPI_TEST_AT(threads, MPI_THREAD_MULTIPLE) {

@@ -156,8 +156,10 @@ TEST(Protocols, LargeMessagesOnOneHostTakeOneCopyUnlessTheKernelForbidsIt) {
   const auto bytes_read = [&](int calls_allowed, const char* setting) {
     CrossMemory::allowed = calls_allowed;
     CrossMemory::bytes_read = 0;
-    run_job({2, 1, {{"SIDELANE_SINGLE_COPY", setting}}}, [&](Rank& /*rank*/, Context& context) {
-      run_case(context.world(), {Collective::alltoall, 2, 0, false, count});
+    run_job({2, 1, {{"SIDELANE_SINGLE_COPY", setting}}}, [&](Rank& rank, Context& context) {
+      NativeCase buffers({Collective::alltoall, 2, 0, false, count}, rank.number);
+      Request request = context.world().post(buffers.call());
+      EXPECT_TRUE(eventually([&] { return request.test(); }) && buffers.is_right());
     });
     CrossMemory::allowed = -1;
     return CrossMemory::bytes_read.load();

@@ -50,8 +50,8 @@ TEST(Selection, GoesFromLatencyToBandwidth) {
 }
 
 TEST(Selection, OverridesApplyInOrderAndWithinTheirRanges) {
-  const core::Selection selection(
-      "Allreduce:1k-1MiB=ring, allreduce : 2M- = recursive-doubling;allreduce:-4K=rabenseifner");
+  const core::Selection selection(core::parse_overrides(
+      "Allreduce:1k-1MiB=ring, allreduce : 2M- = recursive-doubling;allreduce:-4K=rabenseifner"));
   EXPECT_EQ(chosen(selection, Collective::allreduce, 1023, 4), "rabenseifner");
   EXPECT_EQ(chosen(selection, Collective::allreduce, 1024, 4), "ring");
   EXPECT_EQ(chosen(selection, Collective::allreduce, 2 * MiB, 4), "recursive_doubling");
@@ -59,13 +59,50 @@ TEST(Selection, OverridesApplyInOrderAndWithinTheirRanges) {
 }
 
 TEST(Selection, ExplainsABadOverride) {
-  const auto error = [](std::string_view text) { return error_of([&] { core::Selection{text}; }); };
+  const auto error = [](std::string_view text) { return error_of([&] { core::parse_overrides(text); }); };
   EXPECT_THAT(error("alreduce=ring"), HasSubstr("did you mean 'allreduce'?"));
   EXPECT_THAT(error("allreduce=rnig"), HasSubstr("did you mean 'ring'?"));
   EXPECT_THAT(error("alltoallv=bruck"), HasSubstr("'bruck' is not one of pairwise"));
   EXPECT_THAT(error("ring"), HasSubstr("write COLLECTIVE=ALGORITHM"));
-  EXPECT_THAT(error("bcast:4K=knomial"), HasSubstr("write the range like"));
-  EXPECT_THAT(error("bcast:4K-1K=knomial"), HasSubstr("the range is empty"));
+  EXPECT_THAT(error("bcast:big=knomial"), HasSubstr("'big' is not a size"));
+  EXPECT_THAT(error("bcast:4K-1K=knomial"), HasSubstr("the range 4K-1K is empty"));
+}
+
+// Stored tables must keep opening: this file is format 1, and never changes.
+TEST(TuningTable, OfFormat1Opens) {
+  const auto rules = core::parse_tuning_table(core::read_tuning_file(SIDELANE_SOURCE_DIR "/tests/data/tuning-format-1.txt"), "file");
+  const core::Selection selection(rules);
+  EXPECT_EQ(chosen(selection, Collective::allreduce, 100, 2, 2), "ring");
+  EXPECT_EQ(chosen(selection, Collective::allreduce, 4096, 2, 2), "rabenseifner");
+  EXPECT_EQ(chosen(selection, Collective::allreduce, 100, 2, 1), "recursive_doubling");
+  EXPECT_EQ(chosen(selection, Collective::bcast, 100, 9), "pipelined");
+  const auto offloaded = [&](std::uint64_t bytes, int ranks) {
+    return selection.offloaded(Collective::allreduce, core::Hosts(std::vector<int>(ranks)), [&] { return bytes; });
+  };
+  EXPECT_EQ(offloaded(4095, 2), core::Offloaded::none);
+  EXPECT_EQ(offloaded(4096, 2), core::Offloaded::all);
+  EXPECT_EQ(offloaded(4096, 3), core::Offloaded::nonblocking);
+  const std::string text = format_tuning_table(rules);
+  EXPECT_EQ(format_tuning_table(core::parse_tuning_table(text, "file")), text);
+}
+
+TEST(TuningTable, TakesAnyLineEndsAndAByteOrderMark) {
+  const auto rules = core::parse_tuning_table("\xef\xbb\xbf\r\n# mine\rSidelane-Tuning 1\r\n \r\nBCAST\t2 1  1K-2k Pipelined ALL # why", "file");
+  ASSERT_EQ(rules.size(), 1);
+  EXPECT_EQ(rules[0].bytes, (core::Bounds{1024, 2048}));
+  EXPECT_EQ(rules[0].offloaded, core::Offloaded::all);
+}
+
+TEST(TuningTable, FaultsAreReportedWithTheirLine) {
+  const auto error = [](std::string_view text) { return error_of([&] { core::parse_tuning_table(text, "t.txt"); }); };
+  EXPECT_THAT(error("sidelane-tuning 1\r\n\r\nbcast 2 1 0- knomal all"), HasSubstr("t.txt, line 3: 'knomal' is not one of"));
+  EXPECT_THAT(error("sidelane-tuning 1\nbcast 2 1 0- knomial"), HasSubstr("line 2: a row has 6 fields"));
+  EXPECT_THAT(error("sidelane-tuning 2"), HasSubstr("line 1: the table has format 2"));
+  EXPECT_THAT(error("bcast 2 1 0- knomial all"), HasSubstr("line 1: a tuning table starts with"));
+  EXPECT_THAT(error("\n"), HasSubstr("t.txt is empty"));
+  EXPECT_THAT(error(std::string_view("s\0i\0", 4)), HasSubstr("UTF-16"));
+  EXPECT_THAT(error_of([] { core::read_tuning_file("/nonexistent"); }), HasSubstr("/nonexistent: No such file"));
+  EXPECT_THAT(error_of([] { core::read_tuning_file("/"); }), HasSubstr("Is a directory"));
 }
 
 TEST(HostAware, AlltoallSendsOneMessageBetweenEachTwoHosts) {

@@ -16,7 +16,7 @@ using Measure = Tally::Measure;
 
 constexpr int format_version = 1;
 constexpr std::array<const char*, reason_count> reason_names{
-    "offload_off",         "no_engine", "blocking",       "intercommunicator",
+    "offload_off",         "no_engine", "blocking", "tuned",       "intercommunicator",
     "unseen_communicator", "other_job", "user_operation", "unusual_reduction"};
 
 Json to_json(const Tally& totals, const JobFacts& job) {

@@ -16,13 +16,14 @@ enum class Reason {
   offload_off,
   no_engine,
   blocking,
+  tuned,
   intercommunicator,
   unseen_communicator,
   other_job,
   user_operation,
   unusual_reduction
 };
-inline constexpr std::size_t reason_count = 8;
+inline constexpr std::size_t reason_count = 9;
 
 class Tally {
  public:

@@ -4,6 +4,7 @@
 // reaches the reader in one line. The writer zeroes the next record's word before it publishes this one.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -60,7 +61,11 @@ class RingWriter : Ring {
     if (end - known_consumed_ > capacity()) known_consumed_ = consumed().load(std::memory_order_acquire);
     blocked_ = end - known_consumed_ > capacity();
     if (blocked_) return nullptr;
-    if (skipped > 0) publish(skip_to_start, skipped);
+    if (skipped > 0) {
+      clear_next(skipped);
+      publish(skip_to_start, skipped);
+    }
+    clear_next(record);
     return at(position_) + word_bytes;
   }
   void commit(std::size_t bytes) { publish(bytes, record_bytes(bytes)); }
@@ -74,14 +79,24 @@ class RingWriter : Ring {
   }
 
  private:
+  // Before the frame is written, so that its stores reach the line that the reader polls in one go. After a small
+  // frame, several lines are cleared at once, which spares the next ones a second line to fetch.
+  void clear_next(std::uint64_t length) {
+    constexpr std::uint64_t ahead = 16 * line;
+    std::uint64_t next = position_ + length;
+    if (next < cleared_until_) return;
+    cleared_until_ = std::min(next + (length <= 2 * line ? ahead : line), known_consumed_ + capacity());
+    for (; next < cleared_until_; next += line) word(next).store(0, std::memory_order_relaxed);
+  }
+
   void publish(std::uint64_t value, std::uint64_t length) {
-    word(position_ + length).store(0, std::memory_order_relaxed);
     word(position_).store(value, std::memory_order_release);
     position_ += length;
   }
 
   std::uint64_t position_ = 0;
   std::uint64_t known_consumed_ = 0;
+  std::uint64_t cleared_until_ = 0;
   bool blocked_ = false;
 };
 
@@ -102,9 +117,16 @@ class RingReader : Ring {
     position_ += record_bytes(frame.size());
     consumed().store(position_, std::memory_order_release);
   }
+  // True each time that an eighth of the ring has been freed. A blocked writer has filled more than that.
+  bool has_freed_much() {
+    if (position_ - announced_ < capacity() / 8) return false;
+    announced_ = position_;
+    return true;
+  }
 
  private:
   std::uint64_t position_ = 0;
+  std::uint64_t announced_ = 0;
 };
 
 }  // namespace sidelane::core

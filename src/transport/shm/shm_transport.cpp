@@ -92,7 +92,7 @@ bool ShmTransport::drain(Link& from, TransportEvents& events) {
     events.on_frame(from.peer, frame);
     from.in.pop(frame);
   }
-  if (frames > 0) wake(from, Sleep::until_frame_or_room);
+  if (from.in.has_freed_much()) wake(from, Sleep::until_frame_or_room);
   return frames > 0;
 }
 

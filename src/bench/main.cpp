@@ -1,0 +1,63 @@
+// The MPI program behind `sidelane bench` and `sidelane tune`. It is built once for each MPI library.
+#include <cstdlib>
+#include <thread>
+
+#include "bench/common/results.hpp"
+#include "bench/tasks.hpp"
+#include "mpi/runtime.hpp"
+
+namespace {
+
+using namespace sidelane;
+using Task = bench::Options::Task;
+
+// Before MPI_Init, only the launcher's variables tell.
+bool is_first_rank() {
+  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+    if (const char* rank = std::getenv(name)) return std::string_view(rank) == "0";
+  }
+  return true;
+}
+
+// Up to 8 MiB, and 64 MiB in a rank's buffer.
+std::vector<std::uint64_t> default_sizes(int ranks) {
+  std::vector<std::uint64_t> sizes;
+  for (std::uint64_t size = 8; size <= std::min(8 * core::MiB, 64 * core::MiB / ranks); size *= 4) sizes.push_back(size);
+  return sizes;
+}
+
+void run(bench::Options& options) {
+  const core::Bootstrap job = mpi::bootstrap_over(MPI_COMM_WORLD);
+  if (options.sizes.empty()) options.sizes = default_sizes(job.size());
+  job.together([&] {
+    if (job.rank() == 0 && !options.plot.empty()) bench::check_writable(options.plot);
+  });
+  if (options.task == Task::collectives) bench_collectives(options, job);
+  if (options.task == Task::fabric) bench_fabric(options, job);
+  if (options.task == Task::tune) tune(options, job);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  bench::Options options;
+  if (const auto code = parse_options(argc, argv, is_first_rank(), options)) return *code;
+  // A benchmark that fell back to plain MPI would compare the library with itself.
+  setenv("SIDELANE_STRICT", "1", 1);
+  setenv("SIDELANE_OFFLOAD", options.task == Task::fabric ? "off" : "all", options.task == Task::collectives ? 0 : 1);
+  if (options.task == Task::tune) unsetenv("SIDELANE_TUNING");  // which may name the table that is still to be written
+
+  MPI_Init(&argc, &argv);
+  try {
+    run(options);
+  } catch (const Error& error) {
+    // All ranks reject an argument alike, and rank 0 needs a moment to say why.
+    if (error.status() == SIDELANE_INVALID_ARGUMENT && !is_first_rank()) std::this_thread::sleep_for(std::chrono::seconds(2));
+    throw;
+  }
+  std::this_thread::sleep_for(std::chrono::milliseconds(300));  // MPICH over TCP can hang in an immediate MPI_Finalize
+  return MPI_Finalize();
+} catch (const std::exception& error) {
+  core::say(error.what());
+  return EXIT_FAILURE;
+}
