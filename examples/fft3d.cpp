@@ -1,7 +1,8 @@
 // A distributed 3-D FFT of several fields, in slabs, whose transposes overlap the other fields' transforms.
 //   fft3d mpi|native [SIDE] [FIELDS]
-// "mpi" is a plain MPI program: run it with and without `sidelane run`. "native" uses arrival by block to transform
-// each peer's planes while the rest are in flight. Both are checked against FFTW's serial transform.
+// "mpi" is a plain MPI program: run it with and without `sidelane run`. "native" uses arrival by block to
+// transform each peer's planes while the rest are in flight. Both are checked against FFTW's serial
+// transform.
 #include <fftw3.h>
 #include <sidelane/from_mpi.hpp>
 
@@ -17,8 +18,9 @@ using Field = std::vector<Complex>;
 class Transform {
  public:
   Transform(std::vector<fftw_iodim> axes, std::vector<fftw_iodim> others, Complex* sample)
-      : plan_(fftw_plan_guru_dft(static_cast<int>(axes.size()), axes.data(), static_cast<int>(others.size()), others.data(),
-                                 raw(sample), raw(sample), FFTW_FORWARD, FFTW_ESTIMATE), fftw_destroy_plan) {}
+      : plan_(fftw_plan_guru_dft(static_cast<int>(axes.size()), axes.data(), static_cast<int>(others.size()),
+                                 others.data(), raw(sample), raw(sample), FFTW_FORWARD, FFTW_ESTIMATE),
+              fftw_destroy_plan) {}
   void operator()(Complex* data) const { fftw_execute_dft(plan_.get(), raw(data), raw(data)); }
 
  private:
@@ -32,15 +34,22 @@ fftw_iodim axis(int length, int stride) { return {length, stride, stride}; }
 class Slabs {
  public:
   Slabs(int side, int fields, int rank, int ranks)
-      : n_(side), rank_(rank), ranks_(ranks), thick_(side / ranks), block_(thick_ * thick_ * n_),
-        planes_(fields, Field(std::size_t{1} * block_ * ranks)), packed_(planes_), columns_(planes_),
+      : n_(side),
+        rank_(rank),
+        ranks_(ranks),
+        thick_(side / ranks),
+        block_(thick_ * thick_ * n_),
+        planes_(fields, Field(std::size_t{1} * block_ * ranks)),
+        packed_(planes_),
+        columns_(planes_),
         along_y_({axis(n_, n_)}, {axis(thick_, n_ * n_), axis(n_, 1)}, planes_[0].data()),
         along_z_({axis(n_, 1)}, {axis(thick_ * thick_, n_)}, planes_[0].data()),
         along_x_({axis(n_, thick_ * n_)}, {axis(thick_ * n_, 1)}, planes_[0].data()) {}
 
   void fill() {
     for (std::size_t f = 0; f < planes_.size(); ++f) {
-      for (std::size_t i = 0; i < planes_[f].size(); ++i) planes_[f][i] = sample(f, rank_ * planes_[f].size() + i);
+      for (std::size_t i = 0; i < planes_[f].size(); ++i)
+        planes_[f][i] = sample(f, rank_ * planes_[f].size() + i);
     }
   }
 
@@ -50,7 +59,8 @@ class Slabs {
     for (std::size_t f = 0; f < planes_.size(); ++f) {
       if (computes) begin(f);
       for (int peer = 0; computes && peer < ranks_; ++peer) along_z_(&packed_[f][peer * block_]);
-      MPI_Ialltoall(packed_[f].data(), 2 * block_, MPI_DOUBLE, columns_[f].data(), 2 * block_, MPI_DOUBLE, MPI_COMM_WORLD, &requests[f]);
+      MPI_Ialltoall(packed_[f].data(), 2 * block_, MPI_DOUBLE, columns_[f].data(), 2 * block_, MPI_DOUBLE,
+                    MPI_COMM_WORLD, &requests[f]);
     }
     for (std::size_t f = 0; f < planes_.size(); ++f) {
       MPI_Wait(&requests[f], MPI_STATUS_IGNORE);
@@ -83,7 +93,8 @@ class Slabs {
       for (std::size_t i = 0; i < whole.size(); ++i) whole[i] = sample(f, i);
       serial(whole.data());
       for (std::size_t i = 0; i < columns_[f].size(); ++i) {
-        if (!(std::norm(columns_[f][i] - whole[(i / row * ranks_ + rank_) * row + i % row]) < 1e-12)) return false;
+        if (!(std::norm(columns_[f][i] - whole[(i / row * ranks_ + rank_) * row + i % row]) < 1e-12))
+          return false;
       }
     }
     return true;
@@ -99,7 +110,8 @@ class Slabs {
     along_y_(planes_[f].data());
     const int row = thick_ * n_;
     for (int x = 0; x < thick_; ++x) {
-      for (int peer = 0; peer < ranks_; ++peer) std::copy_n(&planes_[f][(x * ranks_ + peer) * row], row, &packed_[f][peer * block_ + x * row]);
+      for (int peer = 0; peer < ranks_; ++peer)
+        std::copy_n(&planes_[f][(x * ranks_ + peer) * row], row, &packed_[f][peer * block_ + x * row]);
     }
   }
 
@@ -136,15 +148,20 @@ int run(std::string_view form, int side, int fields) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   if ((form != "mpi" && form != "native") || side < ranks || side > 1000 || side % ranks != 0 || fields < 1) {
-    if (rank == 0) std::fputs("usage: fft3d mpi|native [SIDE] [FIELDS], with SIDE a multiple of the ranks, up to 1000\n", stderr);
+    if (rank == 0)
+      std::fputs("usage: fft3d mpi|native [SIDE] [FIELDS], with SIDE a multiple of the ranks, up to 1000\n",
+                 stderr);
     return 2;
   }
   Slabs slabs(side, fields, rank, ranks);
   std::optional<sidelane::Context> context;
   if (form == "native") context = sidelane::from_mpi(MPI_COMM_WORLD);
   const double transposes = median_ms(slabs, [&] { slabs.transform_with_mpi(false); });
-  const double total = median_ms(slabs, [&] { context ? slabs.transform_by_block(context->world()) : slabs.transform_with_mpi(true); });
-  if (rank == 0) std::printf("%d fields of %d^3: %.1f ms; MPI's transposes alone: %.1f ms\n", fields, side, total, transposes);
+  const double total = median_ms(
+      slabs, [&] { context ? slabs.transform_by_block(context->world()) : slabs.transform_with_mpi(true); });
+  if (rank == 0)
+    std::printf("%d fields of %d^3: %.1f ms; MPI's transposes alone: %.1f ms\n", fields, side, total,
+                transposes);
   if (slabs.agrees_with_serial_transform()) return 0;
   std::fprintf(stderr, "rank %d differs from the serial transform\n", rank);
   return 1;
@@ -154,7 +171,8 @@ int run(std::string_view form, int side, int fields) {
 
 int main(int argc, char** argv) try {
   MPI_Init(&argc, &argv);
-  const int status = run(argc > 1 ? argv[1] : "", argc > 2 ? std::atoi(argv[2]) : 96, argc > 3 ? std::atoi(argv[3]) : 8);
+  const int status =
+      run(argc > 1 ? argv[1] : "", argc > 2 ? std::atoi(argv[2]) : 96, argc > 3 ? std::atoi(argv[3]) : 8);
   MPI_Finalize();
   return status;
 } catch (const std::exception& error) {

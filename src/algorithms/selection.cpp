@@ -57,7 +57,9 @@ bool fits(const Rule& rule, std::uint64_t bytes, const Hosts& hosts) {
          hosts.ranks() >= rule.min_ranks && (shares_hosts || !rule.needs_shared_hosts);
 }
 
-bool covers(const TuningRule& rule, const Hosts& hosts) { return rule.ranks.holds(hosts.ranks()) && rule.hosts.holds(hosts.count()); }
+bool covers(const TuningRule& rule, const Hosts& hosts) {
+  return rule.ranks.holds(hosts.ranks()) && rule.hosts.holds(hosts.count());
+}
 
 }  // namespace
 
@@ -65,7 +67,8 @@ Selection::Selection(const std::vector<TuningRule>& given) {
   for (const TuningRule& rule : given) rules_[static_cast<std::size_t>(rule.collective)].push_back(rule);
 }
 
-Offloaded Selection::offloaded(Collective collective, const Hosts& hosts, FunctionRef<std::uint64_t()> bytes) const {
+Offloaded Selection::offloaded(Collective collective, const Hosts& hosts,
+                               FunctionRef<std::uint64_t()> bytes) const {
   std::optional<std::uint64_t> size;
   for (const TuningRule& rule : rules_[static_cast<std::size_t>(collective)]) {
     if (!rule.offloaded || !covers(rule, hosts)) continue;

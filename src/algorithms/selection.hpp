@@ -13,7 +13,8 @@ class Selection {
 
   [[nodiscard]] const Algorithm& choose(const Shape& shape, const Hosts& hosts) const;
   // For SIDELANE_OFFLOAD=auto. `bytes` is called only if the size matters.
-  [[nodiscard]] Offloaded offloaded(Collective collective, const Hosts& hosts, FunctionRef<std::uint64_t()> bytes) const;
+  [[nodiscard]] Offloaded offloaded(Collective collective, const Hosts& hosts,
+                                    FunctionRef<std::uint64_t()> bytes) const;
 
  private:
   std::array<std::vector<TuningRule>, collective_count> rules_;

@@ -27,7 +27,8 @@ Bounds parse_bounds(std::string_view text) {
 
 std::string format_bounds(Bounds bounds) {
   if (bounds.least == bounds.most) return std::to_string(bounds.least);
-  return fmt::format("{}-{}", bounds.least, bounds.most == Bounds::unlimited ? "" : std::to_string(bounds.most));
+  return fmt::format("{}-{}", bounds.least,
+                     bounds.most == Bounds::unlimited ? "" : std::to_string(bounds.most));
 }
 
 TuningRule parse_override(std::string_view entry) {
@@ -42,16 +43,23 @@ TuningRule parse_override(std::string_view entry) {
 
 TuningRule parse_row(std::span<const std::string_view> fields) {
   if (fields.size() != 6) {
-    reject("a row has 6 fields (collective, ranks, hosts, bytes, algorithm, offload), and this has {}", fields.size());
+    reject("a row has 6 fields (collective, ranks, hosts, bytes, algorithm, offload), and this has {}",
+           fields.size());
   }
   const Collective collective = parse_collective(fields[0]);
-  return {collective, parse_bounds(fields[1]), parse_bounds(fields[2]), parse_bounds(fields[3]),
-          &find_algorithm(collective, fields[4]), static_cast<Offloaded>(parse_choice(fields[5], offload_names))};
+  return {collective,
+          parse_bounds(fields[1]),
+          parse_bounds(fields[2]),
+          parse_bounds(fields[3]),
+          &find_algorithm(collective, fields[4]),
+          static_cast<Offloaded>(parse_choice(fields[5], offload_names))};
 }
 
 void check_heading(std::span<const std::string_view> fields) {
-  if (fields.size() != 2 || lower_case(fields[0]) != magic) reject("a tuning table starts with '{} {}'", magic, version);
-  if (fields[1] != version) reject("the table has format {}, and this Sidelane reads format {}", fields[1], version);
+  if (fields.size() != 2 || lower_case(fields[0]) != magic)
+    reject("a tuning table starts with '{} {}'", magic, version);
+  if (fields[1] != version)
+    reject("the table has format {}, and this Sidelane reads format {}", fields[1], version);
 }
 
 }  // namespace
@@ -71,7 +79,8 @@ std::vector<TuningRule> parse_overrides(std::string_view text) {
 std::vector<TuningRule> parse_tuning_table(std::string_view text, std::string_view file) {
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
-  if (text.find('\0') != std::string_view::npos) reject("{} is not UTF-8 text; if it is UTF-16, save it as UTF-8", file);
+  if (text.find('\0') != std::string_view::npos)
+    reject("{} is not UTF-8 text; if it is UTF-16, save it as UTF-8", file);
 
   std::vector<TuningRule> rules;
   bool has_heading = false;
@@ -92,11 +101,15 @@ std::vector<TuningRule> parse_tuning_table(std::string_view text, std::string_vi
 }
 
 std::string format_tuning_table(std::span<const TuningRule> rules) {
-  const auto row = [](const auto&... fields) { return fmt::format("{:<21} {:<6} {:<6} {:<18} {:<19} {}\n", fields...); };
-  std::string text = fmt::format("{} {}\n", magic, version) + row("# collective", "ranks", "hosts", "bytes", "algorithm", "offload");
+  const auto row = [](const auto&... fields) {
+    return fmt::format("{:<21} {:<6} {:<6} {:<18} {:<19} {}\n", fields...);
+  };
+  std::string text = fmt::format("{} {}\n", magic, version) +
+                     row("# collective", "ranks", "hosts", "bytes", "algorithm", "offload");
   for (const TuningRule& rule : rules) {
-    text += row(traits(rule.collective).name, format_bounds(rule.ranks), format_bounds(rule.hosts), format_bounds(rule.bytes),
-                rule.algorithm->name, offload_names.at(static_cast<std::size_t>(rule.offloaded.value())));
+    text += row(traits(rule.collective).name, format_bounds(rule.ranks), format_bounds(rule.hosts),
+                format_bounds(rule.bytes), rule.algorithm->name,
+                offload_names.at(static_cast<std::size_t>(rule.offloaded.value())));
   }
   return text;
 }
@@ -106,7 +119,8 @@ std::string read_tuning_file(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
   std::string text(largest + 1, '\0');
   file.read(text.data(), std::ssize(text));
-  if (!file.is_open() || file.bad()) reject("cannot read the tuning table {}: {}", path, std::generic_category().message(errno));
+  if (!file.is_open() || file.bad())
+    reject("cannot read the tuning table {}: {}", path, std::generic_category().message(errno));
   if (!file.eof()) reject("{} is over 1 MiB, and so no tuning table", path);
   text.resize(file.gcount());
   return text;

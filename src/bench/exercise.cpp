@@ -10,7 +10,8 @@ namespace sidelane::bench {
 using core::Collective;
 using core::Pattern;
 
-Exercise::Exercise(Collective collective, std::uint64_t bytes) : collective_(collective), count_(static_cast<int>(bytes / 8)) {
+Exercise::Exercise(Collective collective, std::uint64_t bytes)
+    : collective_(collective), count_(static_cast<int>(bytes / 8)) {
   PMPI_Comm_size(MPI_COMM_WORLD, &size_);
   PMPI_Comm_rank(MPI_COMM_WORLD, &rank_);
   const core::CollectiveTraits& kind = traits(collective);
@@ -21,7 +22,8 @@ Exercise::Exercise(Collective collective, std::uint64_t bytes) : collective_(col
   // A line, not a ring, for two ranks: MPI libraries differ where both neighbours are one rank.
   const int periodic = size_ > 2 ? 1 : 0;
   MPI_Cart_create(MPI_COMM_WORLD, 1, &size_, &periodic, 0, &comm_);
-  const core::Topology team{rank_, std::make_shared<const core::Hosts>(std::vector<int>(size_)), core::grid_neighbors(rank_, {&size_, 1}, true)};
+  const core::Topology team{rank_, std::make_shared<const core::Hosts>(std::vector<int>(size_)),
+                            core::grid_neighbors(rank_, {&size_, 1}, true)};
   send_.resize(std::size_t{1} * count_ * team.blocks(collective, core::Direction::send, 0));
   receive_.resize(std::size_t{1} * count_ * team.blocks(collective, core::Direction::receive, 0));
   counts_.assign(listed, count_);
@@ -56,14 +58,16 @@ void Exercise::check(Contender contender) const {
       source = kind.pattern == Pattern::neighbor_alltoall ? 1 - block : 0;
     }
     int end = kind.reduces() ? size_ : from + 1;
-    if (kind.pattern == Pattern::scan || kind.pattern == Pattern::exscan) end = kind.pattern == Pattern::scan ? rank_ + 1 : rank_;
+    if (kind.pattern == Pattern::scan || kind.pattern == Pattern::exscan)
+      end = kind.pattern == Pattern::scan ? rank_ + 1 : rank_;
     std::int64_t first = 0;
     for (int rank = from; rank < end; ++rank) first += first_value(rank, source);
     const std::int64_t* values = &receive_[std::size_t{1} * block * count_];
     std::int64_t wrong = 0;
     for (std::int64_t i = 0; end > from && i < count_; ++i) wrong |= values[i] ^ (first + i * (end - from));
     if (wrong == 0) continue;
-    core::fail(SIDELANE_INTERNAL, "{} gave rank {} a wrong block {} in {}", contender == Contender::library ? "the MPI library" : "Sidelane", rank_, block, kind.name);
+    core::fail(SIDELANE_INTERNAL, "{} gave rank {} a wrong block {} in {}",
+               contender == Contender::library ? "the MPI library" : "Sidelane", rank_, block, kind.name);
   }
 }
 
@@ -72,11 +76,12 @@ double Exercise::bus_bytes() const {
   const double bytes = 8.0 * count_;
   if (kind.on_neighbors()) return bytes * std::min(size_ - 1, 2);
   if (kind.pattern == Pattern::allreduce) return 2 * bytes * (size_ - 1) / size_;
-  return kind.send >= core::Parts::per_rank || kind.receive >= core::Parts::per_rank ? bytes * (size_ - 1) : bytes;
+  return kind.send >= core::Parts::per_rank || kind.receive >= core::Parts::per_rank ? bytes * (size_ - 1)
+                                                                                     : bytes;
 }
 
 // This program holds the drop-in layer, so MPI_* is Sidelane and PMPI_* is the library.
-#define CALL(Name, name, ...)                                                  \
+#define CALL(Name, name, ...)                                                     \
   return void(request == nullptr ? (ours ? MPI_##Name : PMPI_##Name)(__VA_ARGS__) \
                                  : (ours ? MPI_I##name : PMPI_I##name)(__VA_ARGS__, request))
 

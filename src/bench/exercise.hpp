@@ -10,7 +10,8 @@ namespace sidelane::bench {
 
 enum class Contender { library, sidelane };
 
-// All blocks are equal, the root is rank 0, reductions are sums of 64-bit integers, and neighbours form a ring.
+// All blocks are equal, the root is rank 0, reductions are sums of 64-bit integers, and neighbours form a
+// ring.
 class Exercise {
  public:
   Exercise(core::Collective collective, std::uint64_t bytes);
@@ -28,7 +29,9 @@ class Exercise {
   [[nodiscard]] double bus_bytes() const;
 
  private:
-  [[nodiscard]] std::int64_t first_value(int rank, int block) const { return (round_ * 4099 + rank) * 4099 + block; }
+  [[nodiscard]] std::int64_t first_value(int rank, int block) const {
+    return (round_ * 4099 + rank) * 4099 + block;
+  }
 
   core::Collective collective_;
   int rank_ = 0;

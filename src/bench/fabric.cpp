@@ -30,7 +30,12 @@ class Link final : core::TransportEvents {
     const double start = microseconds();
     if (!asks) await(signals_, window);
     for (int i = 0; i < (asks ? window : 1); ++i) {
-      route_.writer->write({peer_, std::span(source_).first(asks ? bytes : answer_bytes), source_registration_.descriptor, remote_, {}, {}});
+      route_.writer->write({peer_,
+                            std::span(source_).first(asks ? bytes : answer_bytes),
+                            source_registration_.descriptor,
+                            remote_,
+                            {},
+                            {}});
     }
     if (asks) await(signals_, 1);
     await(written_, asks ? window : 1);
@@ -85,21 +90,26 @@ void bench_fabric(const Options& options, const core::Bootstrap& job) {
   Link link(network, job, options.sizes.back());
   std::optional<Results> results;
   if (job.rank() == 0) {
-    results.emplace(options, fmt::format("One-sided writes over {}: half a round trip, and one way with {} in flight", network.description(), options.window),
+    results.emplace(options,
+                    fmt::format("One-sided writes over {}: half a round trip, and one way with {} in flight",
+                                network.description(), options.window),
                     std::vector<Column>{{"latency_us", 2, true}, {"MB/s", 1, true}}, options.sizes.size());
   }
 
   const auto median = [&](const auto& round) {
     round();
     const double first = slowest_median({round()});
-    std::vector<double> times(options.iterations > 0 ? options.iterations : static_cast<int>(std::clamp(1e5 / first, 3.0, 1000.0)));
+    std::vector<double> times(
+        options.iterations > 0 ? options.iterations : static_cast<int>(std::clamp(1e5 / first, 3.0, 1000.0)));
     std::generate(times.begin(), times.end(), round);
     return slowest_median(times);
   };
   for (const std::uint64_t bytes : options.sizes) {
     const double latency = median([&] { return link.round(bytes, 1, bytes); }) / 2;
     const double window_time = median([&] { return link.round(bytes, options.window, 8); });
-    if (results) results->add({"write", bytes, "fabric", {latency, static_cast<double>(bytes) * options.window / window_time}});
+    if (results)
+      results->add(
+          {"write", bytes, "fabric", {latency, static_cast<double>(bytes) * options.window / window_time}});
   }
   link.close(network);
   if (results) results->finish();

@@ -22,7 +22,8 @@ bool is_first_rank() {
 // Up to 8 MiB, and 64 MiB in a rank's buffer.
 std::vector<std::uint64_t> default_sizes(int ranks) {
   std::vector<std::uint64_t> sizes;
-  for (std::uint64_t size = 8; size <= std::min(8 * core::MiB, 64 * core::MiB / ranks); size *= 4) sizes.push_back(size);
+  for (std::uint64_t size = 8; size <= std::min(8 * core::MiB, 64 * core::MiB / ranks); size *= 4)
+    sizes.push_back(size);
   return sizes;
 }
 
@@ -44,18 +45,22 @@ int main(int argc, char** argv) try {
   if (const auto code = parse_options(argc, argv, is_first_rank(), options)) return *code;
   // A benchmark that fell back to plain MPI would compare the library with itself.
   setenv("SIDELANE_STRICT", "1", 1);
-  setenv("SIDELANE_OFFLOAD", options.task == Task::fabric ? "off" : "all", options.task == Task::collectives ? 0 : 1);
-  if (options.task == Task::tune) unsetenv("SIDELANE_TUNING");  // which may name the table that is still to be written
+  setenv("SIDELANE_OFFLOAD", options.task == Task::fabric ? "off" : "all",
+         options.task == Task::collectives ? 0 : 1);
+  if (options.task == Task::tune)
+    unsetenv("SIDELANE_TUNING");  // which may name the table that is still to be written
 
   MPI_Init(&argc, &argv);
   try {
     run(options);
   } catch (const Error& error) {
     // All ranks reject an argument alike, and rank 0 needs a moment to say why.
-    if (error.status() == SIDELANE_INVALID_ARGUMENT && !is_first_rank()) std::this_thread::sleep_for(std::chrono::seconds(2));
+    if (error.status() == SIDELANE_INVALID_ARGUMENT && !is_first_rank())
+      std::this_thread::sleep_for(std::chrono::seconds(2));
     throw;
   }
-  std::this_thread::sleep_for(std::chrono::milliseconds(300));  // MPICH over TCP can hang in an immediate MPI_Finalize
+  std::this_thread::sleep_for(
+      std::chrono::milliseconds(300));  // MPICH over TCP can hang in an immediate MPI_Finalize
   return MPI_Finalize();
 } catch (const std::exception& error) {
   core::say(error.what());

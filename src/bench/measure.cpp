@@ -3,7 +3,9 @@
 namespace sidelane::bench {
 namespace {
 
-double other_threads_time() { return microseconds(CLOCK_PROCESS_CPUTIME_ID) - microseconds(CLOCK_THREAD_CPUTIME_ID); }
+double other_threads_time() {
+  return microseconds(CLOCK_PROCESS_CPUTIME_ID) - microseconds(CLOCK_THREAD_CPUTIME_ID);
+}
 
 Times run_once(Exercise& exercise, const Trial& trial, Contender contender) {
   const bool ours = contender == Contender::sidelane;
@@ -18,10 +20,12 @@ Times run_once(Exercise& exercise, const Trial& trial, Contender contender) {
   const double posted = microseconds();
   if (trial.worker != nullptr) {
     int done = 0;
-    trial.worker->run(trial.work_us, ours ? 0 : trial.test_every_us, [&] { PMPI_Test(&request, &done, MPI_STATUS_IGNORE); });
+    trial.worker->run(trial.work_us, ours ? 0 : trial.test_every_us,
+                      [&] { PMPI_Test(&request, &done, MPI_STATUS_IGNORE); });
   }
   if (!trial.blocking) (ours ? MPI_Wait : PMPI_Wait)(&request, MPI_STATUS_IGNORE);
-  const Times times{microseconds() - start - work, posted - start, trial.worker != nullptr ? other_threads_time() - others : 0};
+  const Times times{microseconds() - start - work, posted - start,
+                    trial.worker != nullptr ? other_threads_time() - others : 0};
 
   PMPI_Barrier(MPI_COMM_WORLD);  // checking must not take a core from a rank that is still being timed
   exercise.check(contender);
@@ -40,7 +44,8 @@ Times medians(const std::vector<Times>& all) {
 }  // namespace
 
 double slowest_median(std::vector<double> samples) {
-  PMPI_Allreduce(MPI_IN_PLACE, samples.data(), static_cast<int>(samples.size()), MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+  PMPI_Allreduce(MPI_IN_PLACE, samples.data(), static_cast<int>(samples.size()), MPI_DOUBLE, MPI_MAX,
+                 MPI_COMM_WORLD);
   const auto middle = samples.begin() + std::ssize(samples) / 2;
   std::nth_element(samples.begin(), middle, samples.end());
   return *middle;
@@ -60,7 +65,9 @@ Comparison compare(Exercise& exercise, const Trial& trial) {
     return slowest_median({microseconds() - start});
   };
   take_turns(1);  // connects, plans and touches pages
-  take_turns(trial.iterations > 0 ? trial.iterations : static_cast<int>(std::clamp(trial.seconds * 1e6 / take_turns(1), 7.0, 3000.0)));
+  take_turns(trial.iterations > 0
+                 ? trial.iterations
+                 : static_cast<int>(std::clamp(trial.seconds * 1e6 / take_turns(1), 7.0, 3000.0)));
   return {medians(library), medians(sidelane)};
 }
 

@@ -13,8 +13,8 @@ struct RunOptions {
 // Replaces this process. Returns a shell's exit code if it cannot.
 int run(const RunOptions& options);
 
-// `sidelane bench` and `sidelane tune`, which are a program built for the launcher's MPI library. It reads their
-// arguments itself.
+// `sidelane bench` and `sidelane tune`, which are a program built for the launcher's MPI library. It reads
+// their arguments itself.
 int measure(std::vector<std::string> arguments);
 
 // Times are in microseconds, and rates in Gbit/s.

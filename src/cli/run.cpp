@@ -29,7 +29,8 @@ std::string settle_mpi(const std::optional<std::string>& found, std::string_view
     core::reject("cannot tell which MPI library {} uses; say so with --mpi openmpi or --mpi mpich", user);
   }
   std::string mpi = found.value_or(has_open_mpi ? "openmpi" : "mpich");
-  if (!fs::exists(layer_for(mpi))) core::reject("{} is missing; build Sidelane where {}'s mpicc is installed", layer_for(mpi).string(), mpi);
+  if (!fs::exists(layer_for(mpi)))
+    core::reject("{} is missing; build Sidelane where {}'s mpicc is installed", layer_for(mpi).string(), mpi);
   return mpi;
 }
 
@@ -74,9 +75,11 @@ int measure(std::vector<std::string> arguments) {
     const std::string word = core::lower_case(arguments[i]);
     if (word == "--mpi" && i + 1 < arguments.size()) mpi = core::lower_case(arguments[i + 1]);
     if (word.starts_with("--mpi=")) mpi = word.substr(word.find('=') + 1);
-    if (!mpi && (word == "--help" || word == "-h")) mpi = fs::exists(layer_for("mpich")) ? "mpich" : "openmpi";
+    if (!mpi && (word == "--help" || word == "-h"))
+      mpi = fs::exists(layer_for("mpich")) ? "mpich" : "openmpi";
   }
-  if (mpi && *mpi != "openmpi" && *mpi != "mpich") core::reject("--mpi: '{}' is neither openmpi nor mpich", *mpi);
+  if (mpi && *mpi != "openmpi" && *mpi != "mpich")
+    core::reject("--mpi: '{}' is neither openmpi nor mpich", *mpi);
   const fs::path program = installed("sidelane/bench-" + settle_mpi(mpi, "the launcher"));
   return become(program, std::move(arguments));
 }

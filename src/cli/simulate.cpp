@@ -88,9 +88,9 @@ int simulate(const SimulateOptions& options) {
                               : std::vector{&find_algorithm(collective, options.algorithm)};
   Scenario scenario = set_up(options, collective, bytes);
   const Hosts& hosts = *scenario[0].team.hosts;
-  const Bootstrap alone(0, 1, [](const void* mine, void* all, std::size_t size) { std::memcpy(all, mine, size); });
-  const Algorithm& chosen =
-      agree_on_settings(alone).selection.choose(scenario[0].shape, hosts);
+  const Bootstrap alone(0, 1,
+                        [](const void* mine, void* all, std::size_t size) { std::memcpy(all, mine, size); });
+  const Algorithm& chosen = agree_on_settings(alone).selection.choose(scenario[0].shape, hosts);
 
   fmt::print(
       "{} of {} on {} ranks, {} hosts. Counts are the largest of any rank; * marks Sidelane's choice.\n",

@@ -138,8 +138,7 @@ sidelane_status sidelane_wait(sidelane_request* request, int64_t timeout_ns) {
     Operation& operation = required(request, "request").operation;
     if (timeout_ns == SIDELANE_FOREVER) operation.awaited.store(true, std::memory_order_relaxed);
     const auto done = [&] { return !operation.pending(); };
-    return await(*request->context, done, timeout_ns) ? outcome(*request)
-                                                                          : SIDELANE_PENDING;
+    return await(*request->context, done, timeout_ns) ? outcome(*request) : SIDELANE_PENDING;
   });
 }
 

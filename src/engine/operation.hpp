@@ -70,7 +70,8 @@ struct Operation : Descriptor {
   std::vector<std::uint32_t>
       block_steps;  // if not empty: for each receive block, 1 and the steps that still use it
   bool timed = false;
-  std::atomic<bool> awaited = false;  // a hint, set at any time: a thread waits for this and does nothing else
+  std::atomic<bool> awaited =
+      false;  // a hint, set at any time: a thread waits for this and does nothing else
 
   // Results.
   std::optional<Error> error;

@@ -23,10 +23,12 @@ void Receiver::on_offer(StepRef step, const Offer& offer) {
   if (receive.action == Action::receive) incoming.target = data_.address(*step.operation, receive.target());
 
   if (route.reader != nullptr) {
-    // Two cores that copy through a cached ring outrun one that pins pages, but only if neither has other work.
+    // Two cores that copy through a cached ring outrun one that pins pages, but only if neither has other
+    // work.
     const bool both_attend = offer.is_awaited != 0 && step.operation->awaited.load(std::memory_order_relaxed);
-    const bool can_fetch = route.reader->view(peer, offer.memory) != nullptr ||
-                           (incoming.target != nullptr && !both_attend && route.reader->should_read(peer, receive.bytes));
+    const bool can_fetch =
+        route.reader->view(peer, offer.memory) != nullptr ||
+        (incoming.target != nullptr && !both_attend && route.reader->should_read(peer, receive.bytes));
     if (!can_fetch) return ask_for_frames(step, offer);
     step.state().phase = StepState::Phase::transferring;
     fetching_.push(incoming_.insert(std::move(incoming)));

@@ -19,7 +19,8 @@ void Sender::start(StepRef step) {
 void Sender::offer(StepRef step, const Route& route) {
   const Step& send = step.step();
   Outgoing outgoing{step, 0, data_.address(*step.operation, send.source())};
-  Offer offer{.source = Offer::Source::frames_only, .is_awaited = step.operation->awaited.load(std::memory_order_relaxed)};
+  Offer offer{.source = Offer::Source::frames_only,
+              .is_awaited = step.operation->awaited.load(std::memory_order_relaxed)};
   if (route.reader != nullptr && outgoing.source != nullptr) {
     offer.source = Offer::Source::direct;
     offer.memory = route.reader->describe(outgoing.source);

@@ -160,8 +160,8 @@ void ThreadPlacement::wake_thread(bool even_from_nap) {
   if (state_.exchange(ThreadState::running) != ThreadState::running) eventfd_write(wake_.get(), 1);
 }
 
-// A program that waits right after posting gains nothing from a wake-up, and will likely do so again. We believe
-// that until the engine's thread finds work left to it.
+// A program that waits right after posting gains nothing from a wake-up, and will likely do so again. We
+// believe that until the engine's thread finds work left to it.
 void ThreadPlacement::note_return() {
   const Clock::time_point left_at = left_at_.load(relaxed);
   if (left_at == Clock::time_point()) return;

@@ -19,7 +19,8 @@ class Datatypes {
   static int on_free(MPI_Datatype type, int key, void* value, void* extra);
 
   int key_ = MPI_KEYVAL_INVALID;
-  OptionalMutex mutex_;  // never held across a call to the library, which calls on_free() under locks of its own
+  OptionalMutex
+      mutex_;  // never held across a call to the library, which calls on_free() under locks of its own
   std::unordered_map<MPI_Datatype, Datatype> known_;
 };
 

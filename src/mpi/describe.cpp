@@ -122,11 +122,14 @@ std::variant<std::pair<Type, Op>, Reason> classify_reduction(const Arguments& ar
   if (type && core::find_kernel(*type, *op) != nullptr) return std::pair(*type, *op);
   // Libraries accept more than MPI defines, such as sums of MPI_CHAR and logical operations on floats.
   const bool is_logical = *op == Op::land || *op == Op::lor || *op == Op::lxor;
-  if (!type || !datatype.is_predefined || *type <= Type::boolean || is_logical) return Reason::unusual_reduction;
-  throw MpiError(MPI_ERR_OP, "op is {}, which is not defined on a datatype of {}", core::name(*op), core::traits(*type).name);
+  if (!type || !datatype.is_predefined || *type <= Type::boolean || is_logical)
+    return Reason::unusual_reduction;
+  throw MpiError(MPI_ERR_OP, "op is {}, which is not defined on a datatype of {}", core::name(*op),
+                 core::traits(*type).name);
 }
 
-std::uint64_t agreed_bytes(core::Collective collective, const Arguments& arguments, const core::Topology& team) {
+std::uint64_t agreed_bytes(core::Collective collective, const Arguments& arguments,
+                           const core::Topology& team) {
   const CollectiveTraits& kind = traits(collective);
   if (!kind.has_agreed_size()) return 0;
   // The receive side counts on every rank, except on a gather's leaves and at a scatter's root.

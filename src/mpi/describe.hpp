@@ -14,7 +14,8 @@ namespace sidelane::mpi {
 std::variant<std::pair<Type, Op>, Reason> classify_reduction(const Arguments& arguments);
 
 // Shape::agreed_bytes() without the cost and the checks of describing the call, which may yet pass through.
-std::uint64_t agreed_bytes(core::Collective collective, const Arguments& arguments, const core::Topology& team);
+std::uint64_t agreed_bytes(core::Collective collective, const Arguments& arguments,
+                           const core::Topology& team);
 
 // The non-empty blocks of both buffers, in the order of their streams.
 struct UserBlocks {

@@ -27,9 +27,10 @@ core::Bootstrap bootstrap_over(MPI_Comm comm) {
   LIBRARY(MPI_Comm_rank)(comm, &rank);
   LIBRARY(MPI_Comm_size)(comm, &size);
   return {rank, size, [comm](const void* mine, void* all, std::size_t bytes) {
-    const auto count = static_cast<int>(bytes);
-    check(LIBRARY(MPI_Allgather)(mine, count, MPI_BYTE, all, count, MPI_BYTE, comm), "gather at start-up");
-  }};
+            const auto count = static_cast<int>(bytes);
+            check(LIBRARY(MPI_Allgather)(mine, count, MPI_BYTE, all, count, MPI_BYTE, comm),
+                  "gather at start-up");
+          }};
 }
 
 void Runtime::start() {

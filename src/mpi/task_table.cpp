@@ -6,12 +6,15 @@ namespace {
 // The library never sees these handles in a completion call: we put null requests in their place.
 #ifdef OPEN_MPI
 
-// It must be a real object, which Fortran's handles can be converted to and from. It is complete from the start:
-// Open MPI 5's Fortran bindings take any other for one of their collective requests, and write past its end.
+// It must be a real object, which Fortran's handles can be converted to and from. It is complete from the
+// start: Open MPI 5's Fortran bindings take any other for one of their collective requests, and write past
+// its end.
 MPI_Request new_handle() {
   MPI_Request handle{};
   const auto query = [](void*, MPI_Status*) {
-    core::say("a request of an offloaded collective went to a PMPI_ function; remove the profiler, or set SIDELANE_OFFLOAD=off");
+    core::say(
+        "a request of an offloaded collective went to a PMPI_ function; remove the profiler, or set "
+        "SIDELANE_OFFLOAD=off");
     return LIBRARY(MPI_Abort)(MPI_COMM_WORLD, 1);
   };
   const auto free = [](void*) { return MPI_SUCCESS; };

@@ -132,7 +132,7 @@ class Round {
     model.unit = MpiCase::unit;
     model.seed = shared();
     model.neighbors = comm.neighbors;
-        const bool tame = world_.arguments[4] != nullptr;
+    const bool tame = world_.arguments[4] != nullptr;
     if (tame && (model.kind().form == core::Form::w || model.kind().on_neighbors())) return;
     const auto mode = static_cast<Mode>(shared() % (tame ? 2 : 3));
     MpiCase& made = cases_.emplace_back(model, rank, own_, tame);

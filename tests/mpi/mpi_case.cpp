@@ -84,8 +84,8 @@ MpiCase::MpiCase(const Case& model, int rank, std::mt19937_64& random, bool tame
   const bool typed = kind.form == core::Form::w;
   const IntType type = tame ? random_type(random, kind.reduces() ? 1 : 1 + rank % 3, 0) : any_type(random);
   send_.lay_out(buffers.send, kind.lists(kind.send) && !kind.reduces(), typed, type, random);
-  receive_.lay_out(buffers.before, kind.lists(kind.receive), typed, kind.reduces() || tame ? type : any_type(random),
-                   random);
+  receive_.lay_out(buffers.before, kind.lists(kind.receive), typed,
+                   kind.reduces() || tame ? type : any_type(random), random);
   for (Side* side : {&send_, &receive_}) {
     if (!kind.reduces() && !tame && random() % 8 == 0) side->move_to_bottom();
   }

@@ -70,14 +70,16 @@ TEST(Selection, ExplainsABadOverride) {
 
 // Stored tables must keep opening: this file is format 1, and never changes.
 TEST(TuningTable, OfFormat1Opens) {
-  const auto rules = core::parse_tuning_table(core::read_tuning_file(SIDELANE_SOURCE_DIR "/tests/data/tuning-format-1.txt"), "file");
+  const auto rules = core::parse_tuning_table(
+      core::read_tuning_file(SIDELANE_SOURCE_DIR "/tests/data/tuning-format-1.txt"), "file");
   const core::Selection selection(rules);
   EXPECT_EQ(chosen(selection, Collective::allreduce, 100, 2, 2), "ring");
   EXPECT_EQ(chosen(selection, Collective::allreduce, 4096, 2, 2), "rabenseifner");
   EXPECT_EQ(chosen(selection, Collective::allreduce, 100, 2, 1), "recursive_doubling");
   EXPECT_EQ(chosen(selection, Collective::bcast, 100, 9), "pipelined");
   const auto offloaded = [&](std::uint64_t bytes, int ranks) {
-    return selection.offloaded(Collective::allreduce, core::Hosts(std::vector<int>(ranks)), [&] { return bytes; });
+    return selection.offloaded(Collective::allreduce, core::Hosts(std::vector<int>(ranks)),
+                               [&] { return bytes; });
   };
   EXPECT_EQ(offloaded(4095, 2), core::Offloaded::none);
   EXPECT_EQ(offloaded(4096, 2), core::Offloaded::all);
@@ -87,21 +89,26 @@ TEST(TuningTable, OfFormat1Opens) {
 }
 
 TEST(TuningTable, TakesAnyLineEndsAndAByteOrderMark) {
-  const auto rules = core::parse_tuning_table("\xef\xbb\xbf\r\n# mine\rSidelane-Tuning 1\r\n \r\nBCAST\t2 1  1K-2k Pipelined ALL # why", "file");
+  const auto rules = core::parse_tuning_table(
+      "\xef\xbb\xbf\r\n# mine\rSidelane-Tuning 1\r\n \r\nBCAST\t2 1  1K-2k Pipelined ALL # why", "file");
   ASSERT_EQ(rules.size(), 1);
   EXPECT_EQ(rules[0].bytes, (core::Bounds{1024, 2048}));
   EXPECT_EQ(rules[0].offloaded, core::Offloaded::all);
 }
 
 TEST(TuningTable, FaultsAreReportedWithTheirLine) {
-  const auto error = [](std::string_view text) { return error_of([&] { core::parse_tuning_table(text, "t.txt"); }); };
-  EXPECT_THAT(error("sidelane-tuning 1\r\n\r\nbcast 2 1 0- knomal all"), HasSubstr("t.txt, line 3: 'knomal' is not one of"));
+  const auto error = [](std::string_view text) {
+    return error_of([&] { core::parse_tuning_table(text, "t.txt"); });
+  };
+  EXPECT_THAT(error("sidelane-tuning 1\r\n\r\nbcast 2 1 0- knomal all"),
+              HasSubstr("t.txt, line 3: 'knomal' is not one of"));
   EXPECT_THAT(error("sidelane-tuning 1\nbcast 2 1 0- knomial"), HasSubstr("line 2: a row has 6 fields"));
   EXPECT_THAT(error("sidelane-tuning 2"), HasSubstr("line 1: the table has format 2"));
   EXPECT_THAT(error("bcast 2 1 0- knomial all"), HasSubstr("line 1: a tuning table starts with"));
   EXPECT_THAT(error("\n"), HasSubstr("t.txt is empty"));
   EXPECT_THAT(error(std::string_view("s\0i\0", 4)), HasSubstr("UTF-16"));
-  EXPECT_THAT(error_of([] { core::read_tuning_file("/nonexistent"); }), HasSubstr("/nonexistent: No such file"));
+  EXPECT_THAT(error_of([] { core::read_tuning_file("/nonexistent"); }),
+              HasSubstr("/nonexistent: No such file"));
   EXPECT_THAT(error_of([] { core::read_tuning_file("/"); }), HasSubstr("Is a directory"));
 }
 

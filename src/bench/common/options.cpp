@@ -17,7 +17,8 @@ std::vector<std::uint64_t> parse_sizes(std::string_view text) try {
   for (const std::string_view entry : core::split(text, ",")) {
     const std::size_t dash = entry.find('-');
     const std::uint64_t first = core::parse_bytes(entry.substr(0, dash));
-    const std::uint64_t last = dash == std::string_view::npos ? first : core::parse_bytes(entry.substr(dash + 1));
+    const std::uint64_t last =
+        dash == std::string_view::npos ? first : core::parse_bytes(entry.substr(dash + 1));
     if (first == 0 || first > last || last > 1024 * core::MiB || first % 8 != 0 || last % 8 != 0) {
       core::reject("in '{}', sizes must be rising multiples of 8, up to 1 GiB", entry);
     }
@@ -33,18 +34,31 @@ std::vector<std::uint64_t> parse_sizes(std::string_view text) try {
 }
 
 void add_bench(CLI::App& bench, Options& options, std::vector<std::string>& names) {
-  bench.add_option("collectives", names, "Any collectives (default alltoall), or 'fabric' for raw writes between two ranks");
-  const std::map<std::string, Work> works{{"arithmetic", Work::arithmetic}, {"memory", Work::memory}, {"sleep", Work::sleep}};
-  bench.add_option_function<std::string>("-w,--work", [&options, works](const std::string& name) { options.work = works.at(name); },
-                                         "What the program does meanwhile (default arithmetic)")
+  bench.add_option("collectives", names,
+                   "Any collectives (default alltoall), or 'fabric' for raw writes between two ranks");
+  const std::map<std::string, Work> works{
+      {"arithmetic", Work::arithmetic}, {"memory", Work::memory}, {"sleep", Work::sleep}};
+  bench
+      .add_option_function<std::string>(
+          "-w,--work", [&options, works](const std::string& name) { options.work = works.at(name); },
+          "What the program does meanwhile (default arithmetic)")
       ->transform(CLI::IsMember(works, CLI::ignore_case));
-  bench.add_option("--work-ms", options.work_ms, "For how long (default: a fifth more than the slower collective)")->check(CLI::Range(0.0, 6e4));
-  bench.add_option("--test-every-us", options.test_every_us, "Help the library along with MPI_Test during the work")->check(CLI::Range(1.0, 1e6));
-  bench.add_option("--window", options.window, "Writes in flight, for 'fabric' (default 16)")->check(CLI::Range(1, 64));
+  bench
+      .add_option("--work-ms", options.work_ms,
+                  "For how long (default: a fifth more than the slower collective)")
+      ->check(CLI::Range(0.0, 6e4));
+  bench
+      .add_option("--test-every-us", options.test_every_us,
+                  "Help the library along with MPI_Test during the work")
+      ->check(CLI::Range(1.0, 1e6));
+  bench.add_option("--window", options.window, "Writes in flight, for 'fabric' (default 16)")
+      ->check(CLI::Range(1, 64));
   bench.add_flag("--json", options.json, "Print JSON in place of a table");
   bench.add_option("--plot", options.plot, "Draw the results into this SVG file");
-  bench.footer("Examples:\n  mpirun -n 4 sidelane bench alltoall allreduce --sizes 4K-4M --work sleep --plot bench.svg\n"
-               "  mpirun -n 2 --host a,b sidelane bench fabric");
+  bench.footer(
+      "Examples:\n  mpirun -n 4 sidelane bench alltoall allreduce --sizes 4K-4M --work sleep --plot "
+      "bench.svg\n"
+      "  mpirun -n 2 --host a,b sidelane bench fabric");
 }
 
 void choose_collectives(const std::vector<std::string>& names, Options& options) {
@@ -57,7 +71,8 @@ void choose_collectives(const std::vector<std::string>& names, Options& options)
   if (options.task != Options::Task::tune) return options.collectives.push_back(core::Collective::alltoall);
   for (std::size_t i = 0; i < core::collective_count; ++i) {
     const auto collective = static_cast<core::Collective>(i);
-    if (traits(collective).has_agreed_size() || collective == core::Collective::barrier) options.collectives.push_back(collective);
+    if (traits(collective).has_agreed_size() || collective == core::Collective::barrier)
+      options.collectives.push_back(collective);
   }
 }
 
@@ -69,15 +84,19 @@ std::optional<int> parse_options(int argc, char** argv, bool speaks, Options& op
   std::vector<std::string> names;
   std::string sizes;
   std::string mpi;
-  CLI::App& bench = *app.add_subcommand("bench", "Measure collectives on the MPI library and on Sidelane, in turn");
+  CLI::App& bench =
+      *app.add_subcommand("bench", "Measure collectives on the MPI library and on Sidelane, in turn");
   CLI::App& tune = *app.add_subcommand("tune", "Measure this machine and write a table for SIDELANE_TUNING");
   add_bench(bench, options, names);
-  tune.add_option("file", options.table, "The table; its rows for other jobs and collectives are kept")->required();
+  tune.add_option("file", options.table, "The table; its rows for other jobs and collectives are kept")
+      ->required();
   tune.add_option("collectives", names, "Only these (default: all whose size every rank knows, and barrier)");
   tune.footer("Example:\n  mpirun -n 64 sidelane tune cluster.tuning");
   for (CLI::App* command : {&bench, &tune}) {
-    command->add_option("-s,--sizes", sizes, "Bytes in a block, such as 8,4K-1M (default 8-8M, or less on many ranks)");
-    command->add_option("-i,--iterations", options.iterations, "For each median (default: by time)")->check(CLI::Range(1, 1000000));
+    command->add_option("-s,--sizes", sizes,
+                        "Bytes in a block, such as 8,4K-1M (default 8-8M, or less on many ranks)");
+    command->add_option("-i,--iterations", options.iterations, "For each median (default: by time)")
+        ->check(CLI::Range(1, 1000000));
     command->add_option("--mpi", mpi, "openmpi or mpich, if the launcher does not tell");
   }
   try {

@@ -1,7 +1,7 @@
 #include "bench/common/results.hpp"
 
-#include <nlohmann/json.hpp>
 #include <unistd.h>
+#include <nlohmann/json.hpp>
 
 #include <filesystem>
 #include <fstream>
@@ -14,12 +14,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
-[[noreturn]] void cannot_write(const std::string& path) { core::reject("cannot write {}: {}", path, std::generic_category().message(errno)); }
+[[noreturn]] void cannot_write(const std::string& path) {
+  core::reject("cannot write {}: {}", path, std::generic_category().message(errno));
+}
 
 }  // namespace
 
-Results::Results(const Options& options, std::string title, std::vector<Column> columns, std::size_t expected_rows)
-    : options_(options), title_(std::move(title)), columns_(std::move(columns)), expected_rows_(expected_rows) {
+Results::Results(const Options& options, std::string title, std::vector<Column> columns,
+                 std::size_t expected_rows)
+    : options_(options),
+      title_(std::move(title)),
+      columns_(std::move(columns)),
+      expected_rows_(expected_rows) {
   if (options.json) return;
   fmt::print("{}\n{:<21}{:>10}  {:<9}", title_, "", "size", "");
   for (const Column& column : columns_) fmt::print("{:>15}", core::join(core::split(column.key, "_"), " "));
@@ -32,7 +38,8 @@ void Results::add(Row row) {
     core::say(fmt::format("measured {} of {}", rows_.size() + 1, expected_rows_));
   } else {
     fmt::print("{:<21}{:>10}  {:<9}", row.subject, core::format_bytes(row.bytes), row.contender);
-    for (std::size_t i = 0; i < columns_.size(); ++i) fmt::print("{:>15.{}f}", row.values[i], columns_[i].decimals);
+    for (std::size_t i = 0; i < columns_.size(); ++i)
+      fmt::print("{:>15.{}f}", row.values[i], columns_[i].decimals);
     fmt::print("\n");
     std::fflush(stdout);
   }
@@ -44,7 +51,8 @@ void Results::finish() const {
     auto rows = nlohmann::ordered_json::array();
     for (const Row& row : rows_) {
       rows.push_back({{"subject", row.subject}, {"bytes", row.bytes}, {"contender", row.contender}});
-      for (std::size_t i = 0; i < columns_.size(); ++i) rows.back()[std::string(columns_[i].key)] = row.values[i];
+      for (std::size_t i = 0; i < columns_.size(); ++i)
+        rows.back()[std::string(columns_[i].key)] = row.values[i];
     }
     fmt::print("{}\n", nlohmann::ordered_json{{"format", 1}, {"title", title_}, {"results", rows}}.dump(2));
     std::fflush(stdout);
@@ -55,7 +63,8 @@ void Results::finish() const {
 void check_writable(const std::string& path) {
   std::error_code ignored;
   const fs::file_status status = fs::status(path, ignored);
-  if (fs::exists(status) && !fs::is_regular_file(status)) core::reject("cannot write {}: it is not a regular file", path);
+  if (fs::exists(status) && !fs::is_regular_file(status))
+    core::reject("cannot write {}: it is not a regular file", path);
   if (access(fs::absolute(path).parent_path().c_str(), W_OK) != 0) cannot_write(path);
 }
 

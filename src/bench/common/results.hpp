@@ -37,7 +37,8 @@ class Results {
 };
 
 // A panel for each subject and plotted column, with logarithmic axes and a line for each contender.
-std::string draw_svg(std::string_view title, const std::vector<Column>& columns, const std::vector<Row>& rows);
+std::string draw_svg(std::string_view title, const std::vector<Column>& columns,
+                     const std::vector<Row>& rows);
 
 // The old file stays whole unless the new one is.
 void replace_file(const std::string& path, std::string_view contents);

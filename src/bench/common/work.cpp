@@ -13,7 +13,8 @@ double microseconds(clockid_t clock) {
   return static_cast<double>(time.tv_sec) * 1e6 + static_cast<double>(time.tv_nsec) * 1e-3;
 }
 
-Worker::Worker(Work kind) : kind_(kind), memory_(kind == Work::memory ? 128 * core::MiB / sizeof(double) : 0) {
+Worker::Worker(Work kind)
+    : kind_(kind), memory_(kind == Work::memory ? 128 * core::MiB / sizeof(double) : 0) {
   constexpr std::uint64_t trial = 5'000'000;
   const double start = microseconds(CLOCK_THREAD_CPUTIME_ID);
   run_units(trial);

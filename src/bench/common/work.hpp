@@ -11,7 +11,8 @@ namespace sidelane::bench {
 
 double microseconds(clockid_t clock = CLOCK_MONOTONIC);
 
-// Arithmetic and memory work come in fixed amounts, so whatever the engine takes from the core shows as lost time.
+// Arithmetic and memory work come in fixed amounts, so whatever the engine takes from the core shows as lost
+// time.
 class Worker {
  public:
   explicit Worker(Work kind);

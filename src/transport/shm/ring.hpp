@@ -79,8 +79,8 @@ class RingWriter : Ring {
   }
 
  private:
-  // Before the frame is written, so that its stores reach the line that the reader polls in one go. After a small
-  // frame, several lines are cleared at once, which spares the next ones a second line to fetch.
+  // Before the frame is written, so that its stores reach the line that the reader polls in one go. After a
+  // small frame, several lines are cleared at once, which spares the next ones a second line to fetch.
   void clear_next(std::uint64_t length) {
     constexpr std::uint64_t ahead = 16 * line;
     std::uint64_t next = position_ + length;
