@@ -1,6 +1,7 @@
 # The core is linked statically into each shared library, so that none of them exports its internals.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
-     base/*.cpp schedule/*.cpp algorithms/*.cpp reduce/*.cpp memory/*.cpp transport/*.cpp engine/*.cpp client/*.cpp)
+     base/*.cpp schedule/*.cpp algorithms/*.cpp reduce/*.cpp memory/*.cpp transport/*.cpp engine/*.cpp control/*.cpp
+     client/*.cpp)
 set(api_sources ${core_sources})
 list(FILTER api_sources INCLUDE REGEX "/api_[a-z]+\\.cpp$")
 list(REMOVE_ITEM core_sources ${api_sources})
@@ -12,6 +13,8 @@ target_compile_definitions(sidelane_core PUBLIC SIDELANE_VERSION="${PROJECT_VERS
 # A fused multiply-add would round differently on hosts that have one.
 target_compile_options(sidelane_core PRIVATE -ffp-contract=off)
 target_link_libraries(sidelane_core PUBLIC fmt::fmt Threads::Threads PkgConfig::hwloc PkgConfig::hwy ${CMAKE_DL_LIBS})
+add_subdirectory(control)
+add_subdirectory(daemon)
 
 function(sidelane_shared_library name exports)
   add_library(${name} SHARED ${ARGN})

@@ -11,11 +11,15 @@
 namespace sidelane::core {
 
 enum class Offload { automatic, all, off };
+enum class EngineChoice { thread, node, dpu };
 enum class TransportChoice { automatic, fabric };
 enum class CoreChoice { automatic, inherit };
 
 struct Settings {
   Offload offload{};
+  EngineChoice engine{};
+  std::string dpu;
+  std::string key_file;
   std::string report;
   bool verify{};
   bool strict{};

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "cli/commands.hpp"
+#include "cli/engine_commands.hpp"
 
 namespace {
 
@@ -20,7 +21,7 @@ CLI::App* add_run(CLI::App& app, cli::RunOptions& options) {
   return run;
 }
 
-void add_simulate(CLI::App& app, cli::SimulateOptions& options) {
+CLI::App* add_simulate(CLI::App& app, cli::SimulateOptions& options) {
   CLI::App* simulate =
       app.add_subcommand("simulate", "Predict a collective's cost from its real schedules, by LogGP");
   simulate->add_option("collective", options.collective, "Such as allreduce or alltoall")->required();
@@ -43,6 +44,7 @@ void add_simulate(CLI::App& app, cli::SimulateOptions& options) {
       ->check(rate);
   simulate->footer(
       "Example:\n  sidelane simulate allreduce --ranks 4096 --ranks-per-host 32 --bytes 1M --bandwidth 200");
+  return simulate;
 }
 
 // What follows `run` and its own options is the program's, however it looks, so CLI11 must not see it.
@@ -72,7 +74,8 @@ int main(int argc, char** argv) try {
   cli::RunOptions run;
   cli::SimulateOptions simulate;
   const CLI::App* run_command = add_run(app, run);
-  add_simulate(app, simulate);
+  const CLI::App* simulate_command = add_simulate(app, simulate);
+  cli::add_engine_commands(app);
   app.add_subcommand("bench", "Measure collectives on the MPI library and on Sidelane; run it under mpirun");
   app.add_subcommand("tune", "Measure this machine and write a tuning table; run it under mpirun");
   try {
@@ -82,7 +85,8 @@ int main(int argc, char** argv) try {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : usage_error;
   }
-  return run_command->parsed() ? cli::run(run) : cli::simulate(simulate);
+  if (simulate_command->parsed()) return cli::simulate(simulate);
+  return run_command->parsed() ? cli::run(run) : 0;
 } catch (const std::exception& error) {
   core::say(error.what());
   return usage_error;

@@ -1,0 +1,7 @@
+#include "cli/engine_commands.hpp"
+
+namespace sidelane::cli {
+
+void add_engine_commands(CLI::App& /*app*/) {}
+
+}  // namespace sidelane::cli

@@ -1,0 +1,1 @@
+# The control protocol's code is generated from its schema.

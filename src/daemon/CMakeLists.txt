@@ -1,0 +1,1 @@
+# sidelaned, which links no MPI.
