@@ -7,7 +7,7 @@ build=${BUILD_DIR:-$root/build}
 # shellcheck disable=SC2034 # Each script picks what it needs.
 {
   build_packages=(g++ cmake ninja-build pkg-config libfmt-dev libhwloc-dev libhwy-dev libfabric-dev libcli11-dev
-    nlohmann-json3-dev libsodium-dev libflatbuffers-dev flatbuffers-compiler libspdlog-dev libopenmpi-dev openmpi-bin
+    nlohmann-json3-dev libsodium-dev libflatbuffers-dev flatbuffers-compiler libopenmpi-dev openmpi-bin
     libmpich-dev mpich iproute2)
   test_packages=(libgtest-dev libgmock-dev librapidcheck-dev gfortran libfftw3-mpi-dev libpetsc-real-dev
     python3-mpi4py python3-numpy jq)

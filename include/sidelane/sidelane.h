@@ -18,10 +18,11 @@ typedef enum sidelane_status {
   SIDELANE_INVALID_ARGUMENT = 2, /* also a bad setting; nothing was sent */
   SIDELANE_MISMATCH = 3,         /* ranks disagree on a call or on a setting */
   SIDELANE_CANCELLED = 4,
-  SIDELANE_PEER_FAILED = 5, /* another rank, or the way to it */
+  SIDELANE_PEER_FAILED = 5, /* another rank, an engine, or the way to it */
   SIDELANE_UNAVAILABLE = 6, /* the engine cannot start */
   SIDELANE_NO_MEMORY = 7,
-  SIDELANE_INTERNAL = 8
+  SIDELANE_INTERNAL = 8,
+  SIDELANE_TIMED_OUT = 9 /* no progress for SIDELANE_TIMEOUT */
 } sidelane_status;
 
 typedef enum sidelane_type {

@@ -11,6 +11,9 @@ class Selection {
  public:
   explicit Selection(const std::vector<TuningRule>& given = {});
 
+  // From SIDELANE_ALGORITHMS and a tuning table, either of which may be empty.
+  static Selection from_text(std::string_view overrides, std::string_view table);
+
   [[nodiscard]] const Algorithm& choose(const Shape& shape, const Hosts& hosts) const;
   // For SIDELANE_OFFLOAD=auto. `bytes` is called only if the size matters.
   [[nodiscard]] Offloaded offloaded(Collective collective, const Hosts& hosts,

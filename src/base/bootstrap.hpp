@@ -30,6 +30,7 @@ class Bootstrap {
     return all;
   }
 
+  void allgather(const void* mine, void* all, std::size_t bytes) const { allgather_(mine, all, bytes); }
   [[nodiscard]] std::vector<std::string> gather_text(const std::string& mine) const;
 
   // Runs a local step. If it throws on any rank, the same error is thrown on all, so that none is left

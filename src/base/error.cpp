@@ -12,8 +12,10 @@ namespace sidelane::core {
 void fail_system_call(std::string_view what) {
   const int code = errno;
   fail(code == ENOMEM || code == ENOSPC ? SIDELANE_NO_MEMORY : SIDELANE_UNAVAILABLE, "{}: {}", what,
-       std::generic_category().message(code));
+       error_text(code));
 }
+
+std::string error_text(int error_number) { return std::generic_category().message(error_number); }
 
 Error current_error() {
   try {

@@ -21,6 +21,8 @@ template <class... Args>
 // Throws for the system call that has just set errno.
 [[noreturn]] void fail_system_call(std::string_view what);
 
+std::string error_text(int error_number);
+
 // The exception being handled, whatever its type.
 Error current_error();
 

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/error.hpp"
+#include "base/socket.hpp"
 #include "base/text.hpp"
 
 namespace sidelane::core {
@@ -18,9 +19,7 @@ template <auto member>
 std::string choice(Settings& settings, const SettingDeclaration& self, std::string_view text) {
   const auto choices = split(self.values, ", ");
   const std::size_t index = parse_choice(text, choices);
-  if constexpr (!std::is_null_pointer_v<decltype(member)>) {
-    settings.*member = static_cast<std::remove_reference_t<decltype(settings.*member)>>(index);
-  }
+  settings.*member = static_cast<std::remove_reference_t<decltype(settings.*member)>>(index);
   return std::string(choices[index]);
 }
 
@@ -48,12 +47,49 @@ std::string eager_limit(Settings& settings, const SettingDeclaration& /*self*/, 
   return std::to_string(*settings.eager_limit);
 }
 
+template <std::chrono::nanoseconds Settings::*member>
+std::string duration(Settings& settings, const SettingDeclaration& /*self*/, std::string_view text) {
+  settings.*member = lower_case(text) == "never" ? std::chrono::nanoseconds() : parse_duration(text);
+  return fmt::format("{}", seconds(settings.*member));
+}
+
+std::string dpu(Settings& settings, const SettingDeclaration& self, std::string_view text) {
+  if (!text.empty()) HostAndPort::parse(text, 0);
+  return verbatim<&Settings::dpu>(settings, self, text);
+}
+
+std::string interfaces(Settings& settings, const SettingDeclaration& self, std::string_view text) {
+  const auto names = split(text, ", ");
+  if (names.size() > 2) reject("'{}' lists {} devices, but two is the most", text, names.size());
+  return verbatim<&Settings::interface>(settings, self, join(names, ","));
+}
+
 constexpr std::array declarations = std::to_array<SettingDeclaration>({
     {"SIDELANE_OFFLOAD", "auto, all, off", "auto", Scope::all_ranks_alike,
      "Which MPI calls go to the engine: nonblocking and persistent collectives, blocking ones too, or none.",
      choice<&Settings::offload>},
-    {"SIDELANE_ENGINE", "thread", "thread", Scope::all_ranks_alike, "Where the engine runs.",
-     choice<nullptr>},
+    {"SIDELANE_ENGINE", "thread, node, dpu", "thread", Scope::all_ranks_alike,
+     "Where the engine runs: in a thread of each rank, in a daemon on each host, or on a DPU.",
+     choice<&Settings::engine>},
+    {"SIDELANE_DPU", "HOST[:PORT] or +N[:PORT]", "", Scope::per_rank,
+     "Where this host's DPU engine listens. +N is this host's IPv4 address plus N. The port is 9999 by "
+     "default.",
+     dpu},
+    {"SIDELANE_KEY_FILE", "a file", "", Scope::per_rank,
+     "The secret that ranks and DPU engines share. By default ~/.config/sidelane/key.",
+     verbatim<&Settings::key_file>},
+    {"SIDELANE_TIMEOUT", "a time", "never", Scope::all_ranks_alike,
+     "A collective that makes no progress on any rank for this long fails, with a diagnosis.",
+     duration<&Settings::timeout>},
+    {"SIDELANE_WARN_AFTER", "a time", "60", Scope::all_ranks_alike,
+     "A collective that makes no progress on any rank for this long is diagnosed, and goes on waiting.",
+     duration<&Settings::warn_after>},
+    {"SIDELANE_LINK_TIMEOUT", "a time", "30", Scope::all_ranks_alike,
+     "A host or DPU that the network does not reach for this long counts as lost.",
+     duration<&Settings::link_timeout>},
+    {"SIDELANE_TRACE", "a file", "", Scope::per_rank,
+     "Where rank 0 writes a timeline of all ranks in MPI_Finalize, for Perfetto.",
+     verbatim<&Settings::trace>},
     {"SIDELANE_REPORT", "a file, or -", "", Scope::per_rank,
      "Where rank 0 writes its JSON report in MPI_Finalize; - prints a table on standard error.",
      verbatim<&Settings::report>},
@@ -61,7 +97,8 @@ constexpr std::array declarations = std::to_array<SettingDeclaration>({
      "Runs each offloaded MPI collective through the library as well, and reports the first difference.",
      flag<&Settings::verify>},
     {"SIDELANE_STRICT", "0, 1", "0", Scope::all_ranks_alike,
-     "Stops an MPI program whose engine cannot start, instead of running it on plain MPI.",
+     "Makes it an error if the engine cannot start as asked, instead of falling back to a thread or to plain "
+     "MPI.",
      flag<&Settings::strict>},
     {"SIDELANE_ALGORITHMS", "COLLECTIVE[:MIN-MAX]=ALGORITHM,...", "auto", Scope::all_ranks_alike,
      "Overrides the selection table, for all sizes or for a range of bytes.", words<&Settings::algorithms>},
@@ -74,9 +111,10 @@ constexpr std::array declarations = std::to_array<SettingDeclaration>({
     {"SIDELANE_PROVIDER", "a libfabric provider", "auto", Scope::all_ranks_alike,
      "The provider, such as verbs or tcp. By default the best that all hosts have, RDMA first.",
      words<&Settings::provider>},
-    {"SIDELANE_INTERFACE", "a libfabric domain", "auto", Scope::per_rank,
-     "The interface or device, such as eth0 or mlx5_0. By default one on a network that all hosts share.",
-     verbatim<&Settings::interface>},
+    {"SIDELANE_INTERFACE", "one or two libfabric domains", "auto", Scope::per_rank,
+     "The device, such as eth0 or mlx5_0, or two that a host's ranks take in turn. By default one that "
+     "reaches all hosts.",
+     interfaces},
     {"SIDELANE_EAGER_LIMIT", "a size", "auto", Scope::per_rank,
      "Messages up to this size are sent without waiting for the receiver to post.", eager_limit},
     {"SIDELANE_SINGLE_COPY", "0, 1", "1", Scope::per_rank,

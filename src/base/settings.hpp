@@ -1,6 +1,8 @@
 // The SIDELANE_* environment variables. settings.cpp declares each one once.
 #pragma once
 
+#include <array>
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -15,12 +17,20 @@ enum class EngineChoice { thread, node, dpu };
 enum class TransportChoice { automatic, fabric };
 enum class CoreChoice { automatic, inherit };
 
+constexpr std::string_view name(EngineChoice engine) {
+  return std::array{"thread", "node", "dpu"}[static_cast<std::size_t>(engine)];
+}
+
 struct Settings {
   Offload offload{};
   EngineChoice engine{};
   std::string dpu;
   std::string key_file;
   std::string report;
+  std::string trace;
+  std::chrono::nanoseconds timeout{};  // zero for never, here and below
+  std::chrono::nanoseconds warn_after{};
+  std::chrono::nanoseconds link_timeout{};
   bool verify{};
   bool strict{};
   TransportChoice transport{};

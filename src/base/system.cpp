@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/error.hpp"
@@ -22,6 +23,10 @@ FileDescriptor::FileDescriptor(int result, const char* what) : number_(result) {
 
 FileDescriptor::~FileDescriptor() {
   if (number_ >= 0) close(number_);
+}
+
+FileDescriptor open_process(int pid) {
+  return {static_cast<int>(syscall(SYS_pidfd_open, pid, 0)), "pidfd_open"};
 }
 
 Mapping::Mapping(std::size_t bytes) {

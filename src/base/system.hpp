@@ -19,6 +19,8 @@ constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t step) {
   return (value + step - 1) / step * step;
 }
 
+inline double seconds(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
+
 std::uint64_t page_size();
 std::uint64_t random_number();
 
@@ -35,10 +37,14 @@ class FileDescriptor {
   ~FileDescriptor();
 
   [[nodiscard]] int get() const { return number_; }
+  explicit operator bool() const { return number_ >= 0; }
 
  private:
   int number_ = -1;
 };
+
+// Becomes readable when the process ends, and never comes to mean another.
+FileDescriptor open_process(int pid);
 
 // Zeroed pages, which cost memory only once they are touched.
 class Mapping {
@@ -61,6 +67,13 @@ class Mapping {
   void adopt(void* result, std::size_t bytes);
 
   std::unique_ptr<std::byte, Unmap> pages_{nullptr, Unmap{0}};
+};
+
+// With what another process needs to map the same pages.
+struct SharedMemory {
+  Mapping mapping;
+  FileDescriptor file;
+  std::uint64_t offset = 0;
 };
 
 }  // namespace sidelane::core

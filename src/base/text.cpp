@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <numeric>
 
 #include "base/error.hpp"
@@ -101,6 +102,43 @@ std::string format_bytes(std::uint64_t bytes) {
   std::size_t unit = 0;
   for (; number >= 1024; ++unit) number /= 1024;
   return fmt::format("{:.4g} {}", number, units[unit]);
+}
+
+std::chrono::nanoseconds parse_duration(std::string_view text) {
+  static constexpr std::array<std::pair<std::string_view, double>, 8> units{
+      {{"", 1}, {"s", 1}, {"sec", 1}, {"seconds", 1}, {"ms", 1e-3}, {"m", 60}, {"min", 60}, {"h", 3600}}};
+  constexpr double longest = 1e9;
+  text = trim(text);
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  const std::string unit = lower_case(trim({end, text.end()}));
+  for (const auto& [name, factor] : units) {
+    if (error == std::errc() && unit == name && number >= 0 && number * factor <= longest)
+      return std::chrono::nanoseconds(std::llround(number * factor * 1e9));
+  }
+  reject("'{}' is not a time, such as 30, 2.5s, 500ms or 10min", text);
+}
+
+std::string format_ranks(std::span<const int> ranks) {
+  constexpr std::size_t long_enough = 48;
+  std::string text = ranks.size() == 1 ? "rank " : "ranks ";
+  for (std::size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
+    if (text.size() > long_enough) return fmt::format("{} and {} more", text, ranks.size() - first);
+    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
+    if (last == first + 1) last = first;
+    text += fmt::format("{}{}", first > 0 ? ", " : "", ranks[first]);
+    if (last > first) text += fmt::format("-{}", ranks[last]);
+  }
+  return text;
+}
+
+std::string printable(std::string_view text, std::size_t most_letters) {
+  std::string result;
+  for (const char letter : text.substr(0, most_letters)) {
+    const auto code = static_cast<unsigned char>(letter);
+    result += code >= ' ' && code <= '~' ? std::string(1, letter) : fmt::format("\\x{:02x}", code);
+  }
+  return text.size() > most_letters ? result + "..." : result;
 }
 
 }  // namespace sidelane::core

@@ -1,6 +1,7 @@
 // Reading what people type.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -26,5 +27,15 @@ bool parse_switch(std::string_view text);
 // "4096", "64K", "64 kb", "1.5MiB". Every unit is a power of 1024.
 std::uint64_t parse_bytes(std::string_view text);
 std::string format_bytes(std::uint64_t bytes);
+
+// "30", "2.5s", "500 ms", "10min", "1h".
+std::chrono::nanoseconds parse_duration(std::string_view text);
+
+// "rank 3", or "ranks 0-2, 5", cut short if it gets long.
+std::string format_ranks(std::span<const int> ranks);
+
+// For text from another process: all but printable ASCII becomes \xNN, so it cannot forge a line or drive a
+// terminal.
+std::string printable(std::string_view text, std::size_t most_letters = 1000);
 
 }  // namespace sidelane::core

@@ -49,7 +49,8 @@ class Link final : core::TransportEvents {
 
   void close(core::Network& network) {
     closing_ = true;
-    network.close(*this, core::Clock::now() + std::chrono::seconds(3));
+    route_.transport->drain(*this, core::Clock::now() + core::closing_time);
+    network.sever();
   }
 
  private:
@@ -66,6 +67,8 @@ class Link final : core::TransportEvents {
   void on_lost(core::Peer /*peer*/, const std::string& reason) override {
     if (!closing_) core::fail(SIDELANE_PEER_FAILED, "lost the other rank: {}", reason);
   }
+
+  void on_cut_off(core::Peer peer, const std::string& reason) override { on_lost(peer, reason); }
 
   core::Peer peer_;
   const core::Route& route_;
@@ -86,7 +89,7 @@ void bench_fabric(const Options& options, const core::Bootstrap& job) {
   if (job.size() != 2) core::reject("bench fabric needs 2 ranks, and has {}", job.size());
   core::Settings settings = core::Settings::from_environment();
   settings.transport = core::TransportChoice::fabric;
-  core::Network network(job, settings);
+  core::Network network(job, settings, core::draw_job_token(job));
   Link link(network, job, options.sizes.back());
   std::optional<Results> results;
   if (job.rank() == 0) {

@@ -1,10 +1,23 @@
+// The subcommands about engines. Each throws sidelane::Error if it fails.
 #pragma once
 
-#include <CLI/CLI.hpp>
+#include <string>
+
+namespace CLI {  // NOLINT(readability-identifier-naming)
+class App;
+}
 
 namespace sidelane::cli {
 
-// keygen, status and info. Each runs as its subcommand's callback, and throws sidelane::Error if it fails.
+// They run as their subcommands' callbacks.
 void add_engine_commands(CLI::App& app);
+
+struct StatusOptions {
+  std::string engine;
+  std::string key_file;
+  bool as_json = false;
+};
+void show_status(const StatusOptions& options);
+void show_info();
 
 }  // namespace sidelane::cli

@@ -29,6 +29,9 @@ OwnedRequest describe(sidelane_team* team, const sidelane_call* call, Kind kind,
   OwnedRequest request = new_request(required(team, "team").context, kind);
   Operation& operation = request->operation;
   describe_native(required(call, "call"), team->team, operation);
+  if (traits(operation.shape.collective).reduces() && !team->context->engine().can_reduce(operation.type))
+    reject("type is {}, whose format is another on the DPU", traits(operation.type).name);
+  operation.persistent = kind == Kind::persistent;
   if (caller == Caller::computes && traits(operation.shape.collective).arrives_by_block()) {
     operation.block_steps.resize(operation.shape.receive.count());
   }
@@ -45,7 +48,7 @@ Operation* predecessor(sidelane_request* after, const sidelane_request& request)
 OwnedRequest post(sidelane_team* team, const sidelane_call* call, sidelane_request* after, Caller caller) {
   OwnedRequest request = describe(team, call, Kind::once, caller);
   Operation* first = predecessor(after, *request);
-  request->operation.id = team->team.sequence().next();
+  request->operation.take(team->team.sequence().next());
   request->context->post(request->operation, caller, first);
   return request;
 }
@@ -108,7 +111,7 @@ sidelane_status sidelane_start(sidelane_request* request, sidelane_request* afte
     if (required(request, "request").kind != Kind::persistent) reject("request was not made by prepare");
     if (request->operation.pending()) reject("request is still in flight");
     Operation* first = predecessor(after, *request);
-    request->operation.id = request->starts.next();
+    request->operation.take(request->starts.next());
     request->context->post(request->operation, Caller::computes, first);
     return SIDELANE_OK;
   });
@@ -184,6 +187,9 @@ void sidelane_request_free(sidelane_request* request) {
   const std::shared_ptr<SharedContext> context = std::move(request->context);
   std::unique_ptr<sidelane_request> owned(request);
   if (request->operation.pending()) context->engine().cancel(request->operation);
+  context->engine().retire(request->operation);
+  request->operation.persistent = false;
+  request->operation.after = nullptr;
   request->operation.team.reset();
   const std::lock_guard lock(context->mutex);
   if (context->spare_requests.size() < most_spare) context->spare_requests.push_back(std::move(owned));

@@ -2,11 +2,15 @@
 
 #include <algorithm>
 
-#include "base/error.hpp"
-#include "engine/thread_placement.hpp"
+#include "client/node_daemon.hpp"
+#include "client/remote_engine.hpp"
+#include "control/admission.hpp"
+#include "engine/local_engine.hpp"
 
 namespace sidelane::core {
 namespace {
+
+constexpr Clock::duration time_for_a_dpu_to_start = std::chrono::seconds(10);
 
 std::vector<Peer> everyone(int size) {
   std::vector<Peer> peers(size);
@@ -14,36 +18,55 @@ std::vector<Peer> everyone(int size) {
   return peers;
 }
 
-}  // namespace
-
-Configuration agree_on_settings(const Bootstrap& bootstrap) {
-  Settings settings;
-  std::vector<TuningRule> rules;
-  std::string table;
+Channel reach_dpu(const Bootstrap& bootstrap, const Whereabouts& where, const Settings& settings) {
+  std::optional<Channel> channel;
   bootstrap.together([&] {
-    settings = Settings::from_environment();
-    rules = parse_overrides(settings.algorithms);
-    if (bootstrap.rank() != 0 || settings.tuning.empty()) return;
-    table = format_tuning_table(parse_tuning_table(read_tuning_file(settings.tuning), settings.tuning));
+    const auto addresses = dpu_addresses(settings.dpu, with_one_interface(settings, where.member).interface);
+    channel.emplace(
+        reach_engine(addresses, Key::load(Key::path_for(settings.key_file)), time_for_a_dpu_to_start));
+    keep_alive(channel->socket(), settings.link_timeout);
   });
-  // The lowest rank that has seen a name speaks for all.
-  const std::vector<std::size_t> counts = bootstrap.gather(settings.unknown.size());
-  if (std::all_of(counts.begin(), counts.begin() + bootstrap.rank(),
-                  [](std::size_t count) { return count == 0; })) {
-    for (const std::string& message : settings.unknown) say(message);
-  }
-  bootstrap.require_alike({"version " SIDELANE_VERSION});
-  bootstrap.require_alike(settings.shared);
-  table = bootstrap.gather_text(table)[0];
-  if (!table.empty()) {
-    for (const TuningRule& rule : parse_tuning_table(table, "rank 0's table")) rules.push_back(rule);
-  }
-  return {settings, Selection(rules)};
+  return std::move(*channel);
 }
 
+}  // namespace
+
 Context::Context(const Bootstrap& bootstrap, const Configuration& settings)
-    : engine_(std::make_unique<ThreadPlacement>(bootstrap, settings, settings.selection)),
-      world_(Sequence(), everyone(bootstrap.size()), bootstrap.rank(), engine_->host_of()) {}
+    : timeline_(settings.is_traced ? std::make_unique<Timeline>(bootstrap.size()) : nullptr),
+      placement_(settings.engine),
+      engine_(start_engine(bootstrap, settings)),
+      world_(Sequence(), everyone(bootstrap.size()), bootstrap.rank(), engine_->host_of()) {
+  world_.rename("the world team");
+}
+
+std::unique_ptr<Placement> Context::start_engine(const Bootstrap& bootstrap, const Configuration& settings) {
+  const Whereabouts where(bootstrap);
+  const HostCores cores(bootstrap, where);
+  const bool finds_cores = settings.cores == CoreChoice::automatic;
+  const std::optional<cpu_set_t> for_thread = finds_cores ? std::optional(cores.for_thread()) : std::nullopt;
+  const bool has_own_core =
+      (finds_cores && CPU_COUNT(&cores.spare) > 0) || CPU_COUNT(&cores.taken) > std::ssize(where.members);
+
+  if (placement_ != EngineChoice::thread) {
+    const bool is_dpu = placement_ == EngineChoice::dpu;
+    try {
+      Channel channel = is_dpu ? reach_dpu(bootstrap, where, settings)
+                               : reach_node_daemon(bootstrap, where, cores, settings.cores);
+      auto engine =
+          std::make_unique<RemoteEngine>(bootstrap, where, settings, std::move(channel), timeline());
+      return std::make_unique<Placement>(bootstrap, std::move(engine), for_thread, is_dpu || has_own_core);
+    } catch (const Error& error) {  // which all ranks have
+      if (settings.strict) throw;
+      if (bootstrap.rank() == 0)
+        say(fmt::format("falling back to SIDELANE_ENGINE=thread, as {} cannot start: {}", name(placement_),
+                        error.what()));
+      placement_ = EngineChoice::thread;
+    }
+  }
+  const Executor::Options options{settings.selection, {settings.warn_after, settings.timeout}, timeline()};
+  return std::make_unique<Placement>(bootstrap, std::make_unique<LocalEngine>(bootstrap, settings, options),
+                                     for_thread, has_own_core);
+}
 
 void Context::post(Operation& operation, Placement::Caller caller, Operation* after) {
   operation.error.reset();
@@ -52,28 +75,6 @@ void Context::post(Operation& operation, Placement::Caller caller, Operation* af
   std::fill(operation.block_steps.begin(), operation.block_steps.end(), 1);
   operation.in_flight.store(true, std::memory_order_relaxed);  // posting publishes it
   engine_->post(operation, caller);
-}
-
-void complete_shape(Shape& shape, const Topology& team, std::string_view send_name,
-                    std::string_view receive_name) {
-  const CollectiveTraits& kind = traits(shape.collective);
-  const auto own_block = [&](const Partition& blocks, Parts parts) {
-    return blocks.bytes(parts >= Parts::per_rank ? team.rank : 0);
-  };
-  if (shape.in_place && kind.pattern != Pattern::scatter && kind.pattern != Pattern::reduce_scatter) {
-    if (kind.send == Parts::one) {
-      shape.send.assign(1, own_block(shape.receive, kind.receive));
-    } else {
-      shape.send = shape.receive;
-    }
-  }
-  if (kind.on_neighbors() || shape.send.count() == 0 || shape.receive.count() == 0) return;
-  const std::uint64_t sent = own_block(shape.send, kind.send);
-  const std::uint64_t received = own_block(shape.receive, kind.receive);
-  if (sent != received) {
-    reject("{} gives this rank's own block {} bytes, but {} gives it {}", send_name, sent, receive_name,
-           received);
-  }
 }
 
 }  // namespace sidelane::core

@@ -4,10 +4,8 @@
 
 namespace sidelane::core {
 
-OperationId Sequence::next() { return OperationId{hash_pair(series_, next_++)}; }
-
 Sequence Sequence::branch(std::uint64_t variant) {
-  return Sequence(hash_pair(static_cast<std::uint64_t>(next()), variant));
+  return Sequence(hash_pair(static_cast<std::uint64_t>(next().id()), variant));
 }
 
 Team::Team(Sequence sequence, std::vector<Peer> peers, int rank, std::span<const int> host_of)
@@ -26,6 +24,7 @@ Team::Team(Sequence sequence, const Team& ranks, std::optional<Neighbors> neighb
 
 void Team::describe(Operation& operation, Collective collective) const {
   operation.team = membership_;
+  operation.persistent = false;
   operation.schedule.reset();
   operation.block_steps.clear();
   operation.send.clear();

@@ -5,12 +5,11 @@
 
 namespace sidelane::core {
 
-// Numbers a series of calls alike on all ranks, without a message. Ids of different series collide only by
-// chance: for two operations in flight at once, 2^-64.
+// Numbers a series of calls alike on all ranks, without a message.
 class Sequence {
  public:
   explicit Sequence(std::uint64_t series = 0, std::uint64_t first = 0) : series_(series), next_(first) {}
-  OperationId next();
+  Turn next() { return {series_, next_++}; }
   // For a team or persistent operation, which is made in order with this series and then runs on its own.
   Sequence branch(std::uint64_t variant = 0);
 
@@ -31,6 +30,8 @@ class Team {
   [[nodiscard]] const Topology& topology() const { return membership_->topology; }
   [[nodiscard]] Peer peer(int rank) const { return (*membership_->peers)[rank]; }
   Sequence& sequence() { return sequence_; }
+  // For messages.
+  void rename(std::string name) const { membership_->rename(std::move(name)); }
 
   // Starts describing a call; the partitions and layouts are left empty.
   void describe(Operation& operation, Collective collective) const;

@@ -5,14 +5,32 @@
 
 #include <span>
 
-#include "base/bootstrap.hpp"
+#include "base/host.hpp"
 
 namespace sidelane::core {
+
+// 0 is the calling thread.
+cpu_set_t affinity_of(pid_t process);
+// As "0-3,8".
+std::string format_cores(const cpu_set_t& cores);
+cpu_set_t parse_cores(const std::string& text);
 
 // Of the job's cores, those that none of the host's ranks is bound to.
 cpu_set_t spare_cores(cpu_set_t job, std::span<const cpu_set_t> ranks);
 
-// Collective. The rank's own cores, and the spare ones nearest to them.
-cpu_set_t engine_cores(const Bootstrap& bootstrap, std::span<const int> host_of);
+struct HostCores {
+  // Collective.
+  HostCores(const Bootstrap& bootstrap, const Whereabouts& where);
+
+  // The rank's own cores, and the spare ones nearest to them.
+  [[nodiscard]] cpu_set_t for_thread() const;
+
+  cpu_set_t own;
+  cpu_set_t taken{};  // by any of the host's ranks
+  cpu_set_t spare;
+};
+
+// Keeps the calling thread from preempting the thread that wakes it, which would stall a posting call.
+void never_preempt();
 
 }  // namespace sidelane::core

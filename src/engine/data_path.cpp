@@ -3,24 +3,23 @@
 #include <cstring>
 
 namespace sidelane::core {
-namespace {
 
-const Layout& buffer(const Operation& operation, Space space) {
-  return space == Space::send ? operation.send : operation.receive;
+DataPath::DataPath(RankMemory& memory)
+    : memory_(memory), source_bounce_(memory.stride()), operand_bounce_(memory.stride()) {
+  memory.keep(source_bounce_.span());
+  memory.keep(operand_bounce_.span());
 }
-
-}  // namespace
 
 std::byte* DataPath::address(const Operation& operation, Range range) {
   if (range.space == Space::scratch) return operation.scratch.memory.get() + range.offset;
-  return memory_.address(buffer(operation, range.space), range.offset, range.bytes);
+  return memory_.address(operation, range);
 }
 
 void DataPath::read(const Operation& operation, Range range, std::byte* into) {
   if (range.space == Space::scratch) {
     std::memcpy(into, address(operation, range), range.bytes);
   } else {
-    memory_.read(buffer(operation, range.space), range.offset, {into, range.bytes});
+    memory_.read(operation, range, into);
   }
 }
 
@@ -28,13 +27,14 @@ void DataPath::write(const Operation& operation, Range range, const std::byte* f
   if (range.space == Space::scratch) {
     std::memcpy(address(operation, range), from, range.bytes);
   } else {
-    memory_.write(buffer(operation, range.space), range.offset, {from, range.bytes});
+    memory_.write(operation, range, from);
   }
 }
 
 void DataPath::deposit(StepRef step, std::uint64_t offset, std::span<const std::byte> incoming) {
   if (incoming.empty()) return;
-  const Operation& operation = *step.operation;
+  Operation& operation = *step.operation;
+  operation.vigil.has_moved = true;
   const Step& what = step.step();
   const Range target = what.target().slice(offset, incoming.size());
   if (what.action == Action::receive || what.action == Action::copy)
@@ -51,7 +51,7 @@ void DataPath::deposit(StepRef step, std::uint64_t offset, std::span<const std::
   if (own_address != nullptr && target_address != nullptr)
     return combine(incoming.data(), own_address, target_address, own.bytes);
 
-  const std::uint64_t stride = operation.whole(bounce_bytes);
+  const std::uint64_t stride = operation.whole(operand_bounce_.size());
   for (std::uint64_t at = 0; at < own.bytes; at += stride) {
     const Range part = own.slice(at, stride);
     read(operation, part, operand_bounce_.data());
@@ -61,7 +61,8 @@ void DataPath::deposit(StepRef step, std::uint64_t offset, std::span<const std::
 }
 
 void DataPath::run_local(StepRef step, std::uint64_t offset, std::uint64_t bytes) {
-  const Operation& operation = *step.operation;
+  Operation& operation = *step.operation;
+  operation.vigil.has_moved = true;
   const Range source = step.step().source().slice(offset, bytes);
   const std::byte* from = address(operation, source);
   if (step.step().action == Action::copy) {
@@ -73,7 +74,7 @@ void DataPath::run_local(StepRef step, std::uint64_t offset, std::uint64_t bytes
   }
   if (from != nullptr) return deposit(step, offset, {from, source.bytes});
 
-  const std::uint64_t stride = operation.whole(bounce_bytes);
+  const std::uint64_t stride = operation.whole(source_bounce_.size());
   for (std::uint64_t at = 0; at < source.bytes; at += stride) {
     const Range part = source.slice(at, stride);
     read(operation, part, source_bounce_.data());

@@ -1,10 +1,7 @@
 // Moves and reduces an operation's bytes, wherever they lie.
 #pragma once
 
-#include <vector>
-
-#include "engine/operation.hpp"
-#include "memory/rank_memory.hpp"
+#include "engine/rank_memory.hpp"
 
 namespace sidelane::core {
 
@@ -13,7 +10,8 @@ inline constexpr std::uint64_t slice_bytes = 512 * KiB;
 
 class DataPath {
  public:
-  explicit DataPath(RankMemory& memory) : memory_(memory) {}
+  explicit DataPath(RankMemory& memory);
+  RankMemory& memory() { return memory_; }
 
   // Null if the range is not one piece of the engine's memory.
   std::byte* address(const Operation& operation, Range range);
@@ -25,13 +23,11 @@ class DataPath {
   void run_local(StepRef step, std::uint64_t offset, std::uint64_t bytes);
 
  private:
-  static constexpr std::size_t bounce_bytes = 32 * KiB;
-
   void write(const Operation& operation, Range range, const std::byte* from);
 
   RankMemory& memory_;
-  std::vector<std::byte> source_bounce_ = std::vector<std::byte>(bounce_bytes);
-  std::vector<std::byte> operand_bounce_ = std::vector<std::byte>(bounce_bytes);
+  Mapping source_bounce_;
+  Mapping operand_bounce_;
 };
 
 }  // namespace sidelane::core

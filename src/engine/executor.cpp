@@ -34,48 +34,62 @@ Error cancelled() { return {SIDELANE_CANCELLED, "the operation was cancelled"}; 
 
 }  // namespace
 
-Executor::Executor(Network& network, RankMemory& memory, Selection selection)
+Executor::Executor(Network& network, RankMemory& memory, Listener& listener, Options options)
     : network_(network),
-      selection_(std::move(selection)),
+      listener_(listener),
+      selection_(std::move(options.selection)),
+      tracker_(listener, options.timeline),
       data_(memory),
       outbox_(network),
       sender_(network, outbox_, data_, tracker_),
       receiver_(network, outbox_, data_, tracker_),
-      matcher_(outbox_, receiver_, tracker_) {}
+      matcher_(outbox_, receiver_, tracker_, listener),
+      watchdog_(network, outbox_, matcher_, tracker_, listener, options.stalls) {}
+
+void Executor::plan(Operation& operation) const {
+  if (!operation.schedule)
+    operation.schedule = operation.team->plans.get(operation.shape, operation.team->topology, selection_);
+}
+
+void Executor::refuse(Operation& operation, const Error& error) {
+  begin(operation, error);
+  settle();
+}
 
 void Executor::start(Operation& operation) {
+  if (ended_) return refuse(operation, *ended_);
   Operation* after = operation.after;
   if (after != nullptr && after->pending()) return after->followers.push_back(&operation);
   begin(operation, after != nullptr ? after->error : std::nullopt);
   settle();
 }
 
-// An operation that is doomed from the start is planned all the same, so that its peers can be told.
-void Executor::begin(Operation& operation, const std::optional<Error>& inherited) {
+void Executor::begin(Operation& operation, const std::optional<Error>& doom) {
   ++open_;
   operation.after = nullptr;
   operation.running = 1;
   operation.steps.clear();
-  if (inherited) tracker_.fail(operation, *inherited);
+  operation.vigil = {};
+  if (doom) tracker_.fail(operation, *doom);
   if (operation.team) {
+    operation.signature = signature_of(operation);
     try {
-      prepare(operation);
-      if (!operation.error) tracker_.begin(operation);
+      if (doom) {
+        operation.schedule.reset();
+      } else {
+        plan(operation);
+        operation.steps.resize(operation.schedule->size());
+        if (traits(operation.shape.collective).reduces())
+          operation.reducer = Reducer(operation.type, operation.op);
+        operation.scratch = scratch_.take(operation.schedule->scratch_bytes());
+        tracker_.begin(operation);
+      }
     } catch (const std::exception&) {
       tracker_.fail(operation, current_error());
     }
     matcher_.open(operation);
   }
   tracker_.release(operation);
-}
-
-void Executor::prepare(Operation& operation) {
-  operation.signature = signature_of(operation);
-  if (!operation.schedule)
-    operation.schedule = operation.team->plans.get(operation.shape, operation.team->topology, selection_);
-  operation.steps.resize(operation.schedule->size());
-  if (traits(operation.shape.collective).reduces()) operation.reducer = Reducer(operation.type, operation.op);
-  operation.scratch = scratch_.take(operation.schedule->scratch_bytes());
 }
 
 void Executor::cancel(Operation& operation) {
@@ -135,10 +149,12 @@ void Executor::finish(Operation& operation) {
   operation.followers.clear();
   if (operation.timed) operation.finished_at = Clock::now();
   tracker_.has_news = true;
+  listener_.on_finish(operation);
   operation.in_flight.store(false, std::memory_order_release);
 }
 
 bool Executor::progress() {
+  if (ended_) return false;
   bool any = false;
   for (Transport* transport : network_.transports()) any |= transport->poll(*this);
   any |= outbox_.flush();
@@ -151,6 +167,7 @@ bool Executor::progress() {
 }
 
 bool Executor::busy() const {
+  if (ended_) return false;
   const auto transports = network_.transports();
   return open_ > 0 || !outbox_.empty() ||
          std::any_of(transports.begin(), transports.end(),
@@ -159,51 +176,68 @@ bool Executor::busy() const {
 
 void Executor::on_frame(Peer from, std::span<const std::byte> frame) {
   if (frame.empty()) return;
-  if (decode<FrameKind>(frame) >= FrameKind::grant) return sender_.on_reply(from, decode<Reply>(frame));
+  const auto kind = decode<FrameKind>(frame);
+  if (kind >= FrameKind::grant) return sender_.on_reply(from, decode<Reply>(frame));
+  if (frame.size() < sizeof(Envelope)) return;
+  if (kind == FrameKind::query) return watchdog_.on_query(from, frame);
+  if (kind == FrameKind::answer) return watchdog_.on_answer(from, frame);
   matcher_.on_frame(from, frame);
 }
 
-void Executor::for_each_step(Phase phase, FunctionRef<void(StepRef)> visit) {
+void Executor::on_lost(Peer peer, const std::string& reason) {
+  if (outbox_.loss(peer) == nullptr) outbox_.lose(peer, reason);
+  sender_.on_lost(peer);
+  receiver_.on_lost(peer);
+  fail_steps(peer, Phase::listening);
+}
+
+// Transfers are left open. If they do not end by themselves, the watchdog has the network severed.
+void Executor::on_cut_off(Peer peer, const std::string& reason) {
+  if (outbox_.loss(peer) == nullptr) outbox_.lose(peer, reason);
+  fail_steps(peer, Phase::listening);
+  fail_steps(peer, Phase::transferring);
+}
+
+void Executor::fail_steps(Peer peer, Phase phase) {
   matcher_.for_each_open([&](Operation& operation) {
     for (StepId id = 0; id < operation.steps.size(); ++id) {
-      if (operation.steps[id].phase == phase) visit({&operation, id});
+      if (operation.steps[id].phase == phase && StepRef{&operation, id}.peer() == peer)
+        tracker_.fail(operation, *outbox_.loss(peer));
     }
   });
 }
 
-void Executor::on_lost(Peer peer, const std::string& reason) {
-  if (outbox_.loss(peer) != nullptr) return;
-  outbox_.lose(peer, reason);
-  sender_.on_lost(peer);
-  receiver_.on_lost(peer);
-  for_each_step(Phase::listening, [&](StepRef step) {
-    if (step.peer() == peer) tracker_.fail(step, *outbox_.loss(peer));
-  });
-}
-
-void Executor::probe_peers() {
-  std::vector<bool> probed(network_.host_of().size());
-  const auto probe = [&](StepRef step) {
-    if (probed[index(step.peer())]) return;
-    probed[index(step.peer())] = true;
-    network_.route(step.peer()).transport->probe(step.peer());
-  };
-  for_each_step(Phase::listening, probe);
-  for_each_step(Phase::transferring, probe);
+void Executor::watch(Clock::time_point now) {
+  if (ended_) return;
+  for (Transport* transport : network_.transports()) transport->tend();
+  if (const Operation* stuck = watchdog_.watch(now)) {
+    end_all(
+        {SIDELANE_PEER_FAILED,
+         fmt::format("this rank has left the job, as a peer did not let go of a failed call's buffers: {}",
+                     stuck->error->what())});
+  }
+  settle();
 }
 
 void Executor::close(Clock::time_point deadline) {
   matcher_.for_each_open([&](Operation& operation) { tracker_.fail(operation, cancelled()); });
-  while (busy() && Clock::now() < deadline) {
+  for (Clock::time_point next_watch; busy() && Clock::now() < deadline;) {
     if (progress()) continue;
-    probe_peers();
     std::this_thread::sleep_for(std::chrono::microseconds(100));
+    if (Clock::now() < next_watch) continue;
+    watch(Clock::now());
+    next_watch = Clock::now() + watch_interval;
   }
-  network_.close(*this, deadline);
-  for (int rank = 0; rank < std::ssize(network_.host_of()); ++rank)
-    outbox_.lose(Peer{rank}, "this context is closed");
+  for (Transport* transport : network_.transports()) transport->drain(*this, deadline);
+  end_all(cancelled());
+}
 
-  // Whatever still waits for a peer is safe to end, now that the network is closed.
+// The only way to take buffers back from a peer that does not answer is to close the endpoints.
+void Executor::end_all(const Error& error) {
+  ended_ = error;
+  network_.sever();
+  for (int rank = 0; rank < std::ssize(network_.host_of()); ++rank) outbox_.lose(Peer{rank}, error.what());
+  matcher_.for_each_open([&](Operation& operation) { tracker_.fail(operation, error); });
   settle();
   while (open_ > 0) {
     matcher_.for_each_open([&](Operation& operation) { tracker_.finished.push(&operation); });

@@ -3,23 +3,20 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 
 namespace sidelane::core {
 namespace {
 
 using Phase = StepState::Phase;
 
-std::optional<std::string> disagreement(const Operation& operation, const Envelope& envelope,
-                                        std::optional<StepId> receive) {
-  const int from = envelope.from;
-  if (envelope.signature != operation.signature) {
-    return fmt::format("rank {} calls {}, but rank {} calls {}", from, envelope.signature.text(),
-                       operation.rank(), operation.signature.text());
-  }
+std::optional<Error> disagreement(const Operation& operation, const Envelope& envelope,
+                                  std::optional<StepId> receive) {
+  if (envelope.signature != operation.signature)
+    return unlike_calls(envelope.from, envelope.signature, operation.rank(), operation.signature);
   const std::uint64_t expected = receive ? operation.step(*receive).bytes : 0;
   if (receive && envelope.length == expected) return std::nullopt;
-  return fmt::format("in {}, rank {} sends {} bytes where rank {} receives {}", operation.signature.text(),
-                     from, envelope.length, operation.rank(), expected);
+  return unlike_sizes(operation.signature, envelope.from, envelope.length, operation.rank(), expected);
 }
 
 }  // namespace
@@ -49,6 +46,7 @@ void Matcher::take_each(HeldId& list, const auto& use) {
 
 void Matcher::open(Operation& operation) {
   Meeting& meeting = meetings_[operation.id];
+  if (meeting.operation != nullptr) reject("two operations in flight have one sequence number");
   meeting.operation = &operation;
   if (meeting.failure) tracker_.fail(operation, *meeting.failure);
   take_each(meeting.held, [&](Peer peer, auto frame) { dispatch(meeting, peer, frame); });
@@ -60,7 +58,18 @@ void Matcher::close(const Operation& operation) {
     found->second = {nullptr, HeldId::none, operation.error};
   } else {
     meetings_.erase(found);
+    history_.add(operation);
   }
+}
+
+Operation* Matcher::find_open(OperationId id) {
+  const auto found = meetings_.find(id);
+  return found == meetings_.end() ? nullptr : found->second.operation;
+}
+
+const Error* Matcher::find_failure(OperationId id) {
+  const auto found = meetings_.find(id);
+  return found == meetings_.end() || !found->second.failure ? nullptr : &*found->second.failure;
 }
 
 void Matcher::listen(StepRef step) {
@@ -71,7 +80,26 @@ void Matcher::listen(StepRef step) {
 }
 
 void Matcher::on_frame(Peer peer, std::span<const std::byte> frame) {
-  if (frame.size() >= sizeof(Envelope)) dispatch(meetings_[decode<Envelope>(frame).operation], peer, frame);
+  const OperationId id = decode<Envelope>(frame).operation;
+  const auto [meeting, is_new] = meetings_.try_emplace(id);
+  const History::Finished* finished = is_new ? history_.find(id) : nullptr;
+  if (finished == nullptr) return dispatch(meeting->second, peer, frame);
+  meetings_.erase(meeting);
+  if (decode<Envelope>(frame).kind != FrameKind::abort) on_stray(*finished, peer, frame);
+}
+
+// We have finished without this message. It is too late for an error here, and may be for the sender too.
+void Matcher::on_stray(const History::Finished& finished, Peer peer, std::span<const std::byte> frame) {
+  const auto envelope = decode<Envelope>(frame);
+  const Error error =
+      envelope.signature != finished.signature
+          ? unlike_calls(envelope.from, envelope.signature, finished.rank, finished.signature)
+          : unlike_sizes(finished.signature, envelope.from, envelope.length, finished.rank, 0);
+  if (envelope.offset == 0) outbox_.send_abort(finished.id, finished.rank, error, peer);
+  refuse(peer, frame);
+  if (!std::exchange(has_reported_stray_, true))
+    listener_.on_note(nullptr,
+                      fmt::format("ranks disagree on a call that has returned here: {}", error.what()));
 }
 
 void Matcher::dispatch(Meeting& meeting, Peer peer, std::span<const std::byte> frame) {
@@ -88,7 +116,7 @@ void Matcher::dispatch(Meeting& meeting, Peer peer, std::span<const std::byte> f
       return step.state().phase == Phase::blocked ? hold(step.state().held, peer, frame)
                                                   : deliver(step, frame);
     }
-    tracker_.fail(*operation, {SIDELANE_MISMATCH, *fault});
+    tracker_.fail(*operation, *fault);
   }
   if (operation->error && envelope.offset == 0)
     outbox_.send_abort(*operation, peer);  // it may not be in our schedule
@@ -102,18 +130,20 @@ void Matcher::deliver(StepRef step, std::span<const std::byte> frame) {
   if (envelope.kind == FrameKind::offer) {
     const Error* loss = outbox_.loss(step.peer());
     loss != nullptr ? tracker_.fail(step, *loss) : receiver_.on_offer(step, decode<Offer>(body));
-  } else if (envelope.offset <= envelope.length && body.size() <= envelope.length - envelope.offset) {
+  } else if (envelope.offset <= envelope.length && body.size() <= envelope.length - envelope.offset &&
+             step.operation->whole(body.size()) == body.size()) {
     receiver_.on_data(step, envelope.offset, body);
   }
 }
 
 void Matcher::on_abort(Meeting& meeting, const Envelope& envelope, std::span<const std::byte> text) {
-  const std::string reason(reinterpret_cast<const char*>(text.data()), text.size());
+  const std::string reason = printable({reinterpret_cast<const char*>(text.data()), text.size()});
   const int from = envelope.from;
-  // A disagreement names both sides, and a failure that is being passed on names its origin already.
-  const Error error = envelope.offset == SIDELANE_MISMATCH ? Error(SIDELANE_MISMATCH, reason)
-                      : envelope.offset == SIDELANE_PEER_FAILED
-                          ? Error(SIDELANE_PEER_FAILED, reason)
+  const bool names_its_origin = envelope.offset == SIDELANE_MISMATCH ||
+                                envelope.offset == SIDELANE_PEER_FAILED ||
+                                envelope.offset == SIDELANE_TIMED_OUT;
+  const Error error = names_its_origin
+                          ? Error(static_cast<sidelane_status>(envelope.offset), reason)
                           : Error(SIDELANE_PEER_FAILED, fmt::format("on rank {}: {}", from, reason));
   if (meeting.operation != nullptr) return tracker_.fail(*meeting.operation, error);
   if (!meeting.failure) meeting.failure = error;
@@ -127,7 +157,11 @@ void Matcher::refuse(Peer peer, std::span<const std::byte> frame) {
 }
 
 void Matcher::withdraw(Operation& operation) {
+  if (!operation.team) return;
   std::vector<int> peers;
+  for (int rank = 0; !operation.schedule && rank < operation.team->topology.size(); ++rank) {
+    if (rank != operation.rank()) peers.push_back(rank);  // any of them may be waiting
+  }
   for (StepId id = 0; id < operation.steps.size(); ++id) {
     if (operation.step(id).has_peer()) peers.push_back(operation.step(id).peer);
   }

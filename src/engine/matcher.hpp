@@ -5,6 +5,7 @@
 #include <memory_resource>
 #include <unordered_map>
 
+#include "engine/history.hpp"
 #include "engine/receiver.hpp"
 
 namespace sidelane::core {
@@ -12,8 +13,8 @@ namespace sidelane::core {
 // A frame that comes early is copied aside, so that its room goes back to the sender at once.
 class Matcher {
  public:
-  Matcher(Outbox& outbox, Receiver& receiver, Tracker& tracker)
-      : outbox_(outbox), receiver_(receiver), tracker_(tracker) {}
+  Matcher(Outbox& outbox, Receiver& receiver, Tracker& tracker, Listener& listener)
+      : outbox_(outbox), receiver_(receiver), tracker_(tracker), listener_(listener) {}
 
   void open(Operation& operation);
   void close(const Operation& operation);
@@ -22,6 +23,11 @@ class Matcher {
   void withdraw(Operation& operation);
 
   void on_frame(Peer peer, std::span<const std::byte> frame);
+
+  // Null unless it is running here, or has failed here.
+  Operation* find_open(OperationId id);
+  const Error* find_failure(OperationId id);
+  [[nodiscard]] const History& history() const { return history_; }
 
   void for_each_open(const auto& visit) {
     for (auto& [id, meeting] : meetings_) {
@@ -43,6 +49,7 @@ class Matcher {
 
   void dispatch(Meeting& meeting, Peer peer, std::span<const std::byte> frame);
   void deliver(StepRef step, std::span<const std::byte> frame);
+  void on_stray(const History::Finished& finished, Peer peer, std::span<const std::byte> frame);
   void on_abort(Meeting& meeting, const Envelope& envelope, std::span<const std::byte> text);
   void refuse(Peer peer, std::span<const std::byte> frame);
   void hold(HeldId& list, Peer peer, std::span<const std::byte> frame);
@@ -51,6 +58,9 @@ class Matcher {
   Outbox& outbox_;
   Receiver& receiver_;
   Tracker& tracker_;
+  Listener& listener_;
+  History history_;
+  bool has_reported_stray_ = false;
   std::pmr::unsynchronized_pool_resource nodes_;
   std::pmr::unordered_map<OperationId, Meeting> meetings_{&nodes_};
   std::deque<Held> held_;

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -18,11 +19,30 @@ struct Membership {
   Topology topology;
   std::shared_ptr<const std::vector<Peer>> peers;
   PlanCache plans;  // the engine's alone
+
+  // Any thread may call these.
+  void rename(std::string name);
+  [[nodiscard]] std::string name() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::string name_;
 };
 
 struct Descriptor {
+  void take(Turn next) {
+    turn = next;
+    id = next.id();
+  }
+  // "on MPI_COMM_WORLD, sequence number 3"
+  [[nodiscard]] std::string place() const;
+
   std::shared_ptr<Membership> team;  // null for an event, which completes as soon as it is posted
+  Turn turn;
   OperationId id{};
+  const char* function = nullptr;  // if the program knows the call by another name than the collective's
+  bool persistent = false;
+  bool patient = false;  // no wait is long enough to be a stall
   Shape shape;
   Type type{};  // both only for reductions
   Op op{};
@@ -38,12 +58,22 @@ struct StepState {
   std::uint32_t waits = 0;
   HeldId held = HeldId::none;  // frames that came before this receive started
   std::uint64_t received = 0;
+  Clock::time_point started;  // only for a timeline
   Phase phase = Phase::blocked;
 };
 
 struct Scratch {
   std::unique_ptr<std::byte[]> memory;  // NOLINT(*-avoid-c-arrays): left uninitialised
   std::uint64_t bytes = 0;
+};
+
+// What the watchdog keeps of an operation.
+struct Vigil {
+  bool has_moved = true;  // since it last looked
+  bool is_reported = false;
+  Clock::time_point quiet_since;
+  Clock::time_point next_check;
+  Clock::time_point next_inquiry;
 };
 
 // The client owns it, and touches only pending(), arrived() and `awaited` between posting and completion.
@@ -84,8 +114,22 @@ struct Operation : Descriptor {
   std::vector<StepState> steps;
   std::uint32_t running = 0;  // started steps, and anything else that may still touch the operation
   Scratch scratch;
+  Vigil vigil;
+  std::optional<std::uint32_t> slot;  // its name to an engine in another process
   std::vector<Operation*> followers;
   Operation* next_posted = nullptr;
+};
+
+// What an engine tells its owner as it happens. None of it may call the engine.
+class Listener {
+ public:
+  // For the user. `about` may be null.
+  virtual void on_note(const Operation* about, const std::string& text);
+  virtual void on_block(Operation& /*operation*/, int /*block*/) {}
+  virtual void on_finish(Operation& /*operation*/) {}
+
+ protected:
+  ~Listener() = default;
 };
 
 struct StepRef {

@@ -20,9 +20,9 @@ void Outbox::send(Peer peer, std::span<const std::byte> head, std::span<const st
   queue.frames.push(frame);
 }
 
-void Outbox::send_abort(const Operation& operation, Peer peer) {
-  const std::string_view text = operation.error->what();
-  send(peer, encode(operation.envelope(FrameKind::abort, {}, operation.error->status())),
+void Outbox::send_abort(OperationId operation, int own_rank, const Error& error, Peer peer) {
+  const std::string_view text = error.what();
+  send(peer, encode(Envelope{FrameKind::abort, own_rank, 0, operation, {}, 0, error.status()}),
        std::as_bytes(std::span(text)));
 }
 

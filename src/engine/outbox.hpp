@@ -18,7 +18,10 @@ class Outbox {
   void send(Peer peer, std::span<const std::byte> head, std::span<const std::byte> body = {});
   void send(Peer peer, const Reply& reply) { send(peer, encode(reply)); }
   // Tells the peer why an operation has failed here.
-  void send_abort(const Operation& operation, Peer peer);
+  void send_abort(const Operation& operation, Peer peer) {
+    send_abort(operation.id, operation.rank(), *operation.error, peer);
+  }
+  void send_abort(OperationId operation, int own_rank, const Error& error, Peer peer);
   bool flush();
 
   [[nodiscard]] bool empty() const { return waiting_.empty(); }

@@ -1,17 +1,19 @@
 #include "engine/receiver.hpp"
 
+#include "base/error.hpp"
+
 namespace sidelane::core {
 namespace {
 
 constexpr int grants_per_message = 4;
-constexpr std::uint64_t largest_grant = 64 * MiB;
+constexpr std::uint64_t largest_grant = 8 * MiB;  // each one's signal shows the watchdog that bytes move
 
 }  // namespace
 
 void Receiver::on_data(StepRef step, std::uint64_t offset, std::span<const std::byte> data) {
   data_.deposit(step, offset, data);
   step.state().received += data.size();
-  if (step.state().received == step.step().bytes) tracker_.complete(step);
+  if (step.state().received >= step.step().bytes) tracker_.complete(step);
 }
 
 void Receiver::on_offer(StepRef step, const Offer& offer) {
@@ -35,11 +37,12 @@ void Receiver::on_offer(StepRef step, const Offer& offer) {
     return;
   }
 
+  if (route.writer == nullptr) return ask_for_frames(step, offer);
   if (incoming.target == nullptr ||
       !route.writer->register_memory({incoming.target, receive.bytes}, Writer::Role::target,
                                      incoming.registration)) {
     incoming.target = nullptr;
-    if (!staging_.usable(*route.writer)) return ask_for_frames(step, offer);
+    if (!staging_.usable(*route.writer, data_.memory())) return ask_for_frames(step, offer);
   }
   step.state().phase = StepState::Phase::transferring;
   const Token token = incoming_.insert(std::move(incoming));
@@ -68,7 +71,13 @@ void Receiver::fetch_slice(Token token, Incoming& incoming) {
     return;
   }
   received += bytes;
-  if (received == step.step().bytes) end(token, incoming);
+  step.operation->vigil.has_moved = true;
+  if (received < step.step().bytes) return;
+  if (!reader.still_offers(step.peer())) {
+    tracker_.fail(*step.operation,
+                  {SIDELANE_PEER_FAILED, fmt::format("rank {} has given it up", step.step().peer)});
+  }
+  end(token, incoming);
 }
 
 // Each grant is one write with one signal, so nothing depends on the order in which writes land.
@@ -110,6 +119,7 @@ void Receiver::on_signal(Token signal) {
   if (grant.chunk != nullptr) data_.deposit(incoming.step, grant.offset, {grant.chunk, grant.bytes});
   staging_.give_back(grant.chunk);
   --incoming.open_grants;
+  incoming.step.operation->vigil.has_moved = true;
   grant_more(grant.incoming, incoming);
 }
 

@@ -31,9 +31,11 @@ void Sender::offer(StepRef step, const Route& route) {
       offer.source = Offer::Source::direct;
     } else {
       outgoing.source = nullptr;
-      if (staging_.usable(*route.writer)) offer.source = Offer::Source::staged;
+      if (staging_.usable(*route.writer, data_.memory())) offer.source = Offer::Source::staged;
     }
   }
+  outgoing.awaits_reply = true;
+  outgoing.takes_grants = route.writer != nullptr && offer.source != Offer::Source::frames_only;
   offer.sender = outgoing_.insert(std::move(outgoing));
   outbox_.send(step.peer(), encode(step.operation->envelope(FrameKind::offer, send, 0)), encode(offer));
 }
@@ -56,6 +58,7 @@ bool Sender::push_frames(StepRef step, std::uint64_t& offset) {
     if (part.bytes > 0) data_.read(operation, part, frame + sizeof envelope);
     route.transport->commit(peer, sizeof envelope + part.bytes);
     offset += part.bytes;
+    step.operation->vigil.has_moved = true;
   } while (offset < send.bytes && offset < pause_at);
   return offset == send.bytes;
 }
@@ -70,7 +73,7 @@ bool Sender::drain_streams(Peer peer, bool& moved) {
   Fifo<Token>& queue = streams_[index(peer)];
   for (; !queue.empty(); queue.pop()) {
     Outgoing* outgoing = outgoing_.find(queue.front());
-    if (outgoing == nullptr) continue;
+    if (outgoing == nullptr || outgoing->answered) continue;
     const std::uint64_t before = outgoing->streamed;
     // A failed operation's receivers get an abort in place of the rest.
     outgoing->answered = outgoing->step.operation->error || push_frames(outgoing->step, outgoing->streamed);
@@ -83,15 +86,18 @@ bool Sender::drain_streams(Peer peer, bool& moved) {
 
 void Sender::on_reply(Peer from, const Reply& reply) {
   Outgoing* outgoing = outgoing_.find(reply.sender);
-  if (outgoing == nullptr || outgoing->step.peer() != from) return;
+  if (outgoing == nullptr || outgoing->step.peer() != from || !outgoing->awaits_reply) return;
   const std::uint64_t bytes = outgoing->step.step().bytes;
   const std::uint64_t most = outgoing->source != nullptr ? bytes : StagingPool::chunk_bytes;
   if (reply.offset > bytes || reply.bytes > std::min(most, bytes - reply.offset)) return;
 
+  outgoing->step.operation->vigil.has_moved = true;
+  outgoing->awaits_reply = reply.kind == FrameKind::grant;
   if (reply.kind == FrameKind::stream) {
     outgoing->streamed = reply.offset;
     queue_stream(from, reply.sender);
   } else if (reply.kind == FrameKind::grant) {
+    if (!outgoing->takes_grants) return;
     ++outgoing->writes;
     const Token cookie = writes_.insert({reply.sender, reply});
     outgoing->source != nullptr ? issue(cookie) : awaiting_chunk_.push(cookie);

@@ -31,7 +31,9 @@ class Sender {
     const std::byte* source = nullptr;  // if the network can use it where it lies
     Registration registration{};
     int writes = 0;  // granted and not yet written
-    bool answered = false;
+    bool awaits_reply = false;
+    bool takes_grants = false;
+    bool answered = false;  // needs nothing more of the peer
   };
   struct Write {
     Token outgoing;

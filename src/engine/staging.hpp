@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "engine/rank_memory.hpp"
 #include "transport/transport.hpp"
 
 namespace sidelane::core {
@@ -15,9 +16,10 @@ class StagingPool {
   explicit StagingPool(Writer::Role role) : role_(role) {}
 
   // Registers the pool on first use. False if that is not possible.
-  bool usable(Writer& writer) {
+  bool usable(Writer& writer, RankMemory& rank) {
     if (memory_.size() == 0) {
       memory_ = Mapping(chunks * chunk_bytes);
+      rank.keep(memory_.span());
       registered_ = writer.register_memory(memory_.span(), role_, registration_);
       for (std::size_t i = chunks; i-- > 0;) free_.push_back(memory_.data() + i * chunk_bytes);
     }

@@ -5,12 +5,16 @@
 
 #include "base/fifo.hpp"
 #include "engine/operation.hpp"
+#include "engine/timeline.hpp"
 
 namespace sidelane::core {
 
 // It only queues, so that the code that reports a step never re-enters itself.
 class Tracker {
  public:
+  // `timeline` may be null.
+  Tracker(Listener& listener, Timeline* timeline) : listener_(listener), timeline_(timeline) {}
+
   void begin(Operation& operation);
   void complete(StepRef step);
   // No further step starts. The operation is over once those that are transferring have ended.
@@ -27,7 +31,12 @@ class Tracker {
   bool has_news = false;  // for whoever waits on the client's side
 
  private:
+  void make_ready(StepRef step);
   void count_blocks(Operation& operation, const Step& step, std::uint32_t change);
+  void count_block(Operation& operation, int block, std::uint32_t change);
+
+  Listener& listener_;
+  Timeline* timeline_;
 };
 
 }  // namespace sidelane::core

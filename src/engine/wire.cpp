@@ -13,10 +13,21 @@ std::string Signature::text() const {
   const CollectiveTraits& kind = traits(collective);
   std::string text(kind.name);
   if (swaps_in_place != 0) text += " in place";
-  if (bytes > 0) text += fmt::format(" of {} bytes", bytes);
+  if (kind.has_agreed_size()) text += fmt::format(" of {} bytes", bytes);
   if (kind.reduces()) text += fmt::format(", {} on {}", op_names[op], type_traits[type].name);
   if (kind.rooted()) text += fmt::format(", root {}", root);
   return text;
+}
+
+Error unlike_calls(int rank, const Signature& call, int other_rank, const Signature& other_call) {
+  return {SIDELANE_MISMATCH, fmt::format("rank {} calls {}, but rank {} calls {}", rank, call.text(),
+                                         other_rank, other_call.text())};
+}
+
+Error unlike_sizes(const Signature& call, int sender, std::uint64_t sent, int receiver,
+                   std::uint64_t expected) {
+  return {SIDELANE_MISMATCH, fmt::format("in {}, rank {} sends {} bytes where rank {} receives {}",
+                                         call.text(), sender, sent, receiver, expected)};
 }
 
 }  // namespace sidelane::core

@@ -83,6 +83,22 @@ std::optional<std::int64_t> Layout::locate(std::uint64_t offset, std::uint64_t b
   return base + static_cast<std::int64_t>(offset);
 }
 
+bool Layout::list_runs(std::vector<Run>& runs, std::size_t most, std::int64_t base) const {
+  for (const Piece& piece : pieces_) {
+    for (std::uint64_t repeat = 0; repeat < piece.count; ++repeat) {
+      const std::int64_t at = base + piece.at + times(repeat, piece.stride);
+      if (piece.inner) {
+        if (!piece.inner->list_runs(runs, most, at)) return false;
+      } else if (runs.size() < most) {
+        runs.push_back({at, piece.bytes});
+      } else {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
 template <class Byte>
 void Layout::move(std::int64_t base, std::uint64_t offset, std::span<Byte> packed) const {
   if (packed.empty()) return;

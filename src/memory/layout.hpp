@@ -29,6 +29,13 @@ class Layout {
   // Where a part of the stream starts, if it lies in one piece.
   [[nodiscard]] std::optional<std::int64_t> locate(std::uint64_t offset, std::uint64_t bytes) const;
 
+  struct Run {
+    std::int64_t at;
+    std::uint64_t bytes;
+  };
+  // Appends the contiguous stretches in the stream's order. False if that would make more than `most`.
+  bool list_runs(std::vector<Run>& runs, std::size_t most, std::int64_t base = 0) const;
+
   // For a buffer in this process.
   void pack(std::uint64_t offset, std::span<std::byte> packed) const;
   void unpack(std::uint64_t offset, std::span<const std::byte> packed) const;

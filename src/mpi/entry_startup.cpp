@@ -39,6 +39,13 @@ int MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
   return started(LIBRARY(MPI_Init_thread)(argc, argv, required, provided));
 }
 
+// For the messages about a stall.
+int MPI_Comm_set_name(MPI_Comm comm, const char* name) {
+  const int result = LIBRARY(MPI_Comm_set_name)(comm, name);
+  if (result == MPI_SUCCESS && Runtime::get() != nullptr) Runtime::get()->rename(comm, name);
+  return result;
+}
+
 int MPI_Comm_create(MPI_Comm comm, MPI_Group group, MPI_Comm* created) {
   return CONSTRUCT(MPI_Comm_create, group);
 }

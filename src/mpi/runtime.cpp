@@ -96,6 +96,7 @@ Runtime::Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm)
     return;
   }
   communicators_.emplace(*context_);
+  rename(MPI_COMM_WORLD, "MPI_COMM_WORLD");
   tasks_.emplace(*context_, tally_ ? &*tally_ : nullptr);
 }
 
@@ -109,7 +110,8 @@ void Runtime::sum_over_ranks(std::span<std::uint64_t> counters) {
   }
   core::Operation sum;
   core::describe_native(allreduce(in_place, counters, Op::sum), context_->world(), sum);
-  sum.id = context_->world().sequence().next();
+  sum.take(context_->world().sequence().next());
+  sum.patient = true;  // a rank may have work of its own left
   context_->post(sum, core::Placement::Caller::waits);
   wait(
       {}, [&] { return !sum.pending(); }, false);
@@ -134,6 +136,11 @@ void Runtime::stop() {
 
 void Runtime::adopt(MPI_Comm parent, MPI_Comm created) {
   if (communicators_) communicators_->adopt(parent, created);
+}
+
+void Runtime::rename(MPI_Comm comm, const char* name) const {
+  const Communicators::Entry* entry = communicators_ ? communicators_->find(comm) : nullptr;
+  if (entry != nullptr && (*entry)->team) (*entry)->team->rename(name);
 }
 
 void Runtime::notice_new_objects() {
@@ -191,6 +198,7 @@ int Runtime::collective(const Entrance& entrance, const Arguments& arguments, MP
       const auto classified = classify_reduction(arguments);
       if (const auto* reason = std::get_if<Reason>(&classified)) return decline(*reason);
       reduction = std::get<0>(classified);
+      if (!context_->engine().can_reduce(reduction->first)) return decline(Reason::unusual_reduction);
     }
     if (entrance.mode != Mode::blocking && request == nullptr) throw MpiError(MPI_ERR_ARG, "request is null");
     notice_new_objects();

@@ -25,6 +25,7 @@ class Runtime {
   int collective(const Entrance& entrance, const Arguments& arguments, MPI_Request* request,
                  LibraryCall library);
   void adopt(MPI_Comm parent, MPI_Comm created);
+  void rename(MPI_Comm comm, const char* name) const;
 
   // Null unless the engine runs.
   core::Context* context() { return context_ ? &*context_ : nullptr; }

@@ -34,11 +34,13 @@ void Task::prepare(const Entrance& entrance, const Communicators::Entry& communi
   staged_receive_ = bind_buffer(blocks_.receive, verify, operation_.receive);
   if (verify) verifier_ = std::make_unique<Verifier>();
   operation_.timed = tally_ != nullptr;
+  operation_.function = entrance.function;
+  operation_.persistent = is_persistent();
   // Last, so that a rejected call leaves the sequence as it was.
   if (is_persistent()) {
     starts_ = team.sequence().branch();
   } else {
-    operation_.id = team.sequence().next();
+    operation_.take(team.sequence().next());
   }
 }
 
@@ -47,7 +49,7 @@ bool Task::is_bcast_root() const {
 }
 
 void Task::start(Clock::time_point began) {
-  if (is_persistent()) operation_.id = starts_.next();
+  if (is_persistent()) operation_.take(starts_.next());
   if (staged_send_) staged_send_->read_user(staged_send_->copy());
   // The whole copy is written back, so parts that the collective leaves alone must be read first, like
   // inputs.
@@ -91,7 +93,10 @@ int Task::deliver() {
     result_ = MPI_SUCCESS;
   } catch (const std::exception&) {
     const MpiError error = current_mpi_error();
-    core::say(fmt::format("{} failed on rank {}: {}", entrance_.function, operation_.rank(), error.what()));
+    // One rank has reported a stall for all.
+    if (!operation_.error || operation_.error->status() != SIDELANE_TIMED_OUT)
+      core::say(fmt::format("{} failed on rank {}: {} ({})", entrance_.function, operation_.rank(),
+                            error.what(), operation_.place()));
     result_ = error.error_class();
   }
   return *result_;
@@ -107,6 +112,7 @@ void Task::report_difference(const std::string& difference) const {
 
 void Task::clear() {
   active_ = false;
+  context_.engine().retire(operation_);
   communicator_.reset();
   operation_.team.reset();
   staged_send_.reset();

@@ -67,6 +67,11 @@ constexpr std::string_view name(Op op) { return op_names[static_cast<std::size_t
 // Whether the result of a sum or product depends on the order of its terms.
 constexpr bool is_floating(Type type) { return type >= Type::float16 && type <= Type::complex_float128; }
 
+// The one type whose format differs between x86 and Arm.
+constexpr bool has_long_double(Type type) {
+  return type == Type::long_double || type == Type::complex_long_double || type == Type::long_double_int32;
+}
+
 #if defined(__SIZEOF_FLOAT128__)
 using Float128 = __float128;
 #else

@@ -1,5 +1,7 @@
 #include "schedule/shape.hpp"
 
+#include "base/error.hpp"
+
 namespace sidelane::core {
 
 std::uint64_t Shape::agreed_bytes() const {
@@ -22,6 +24,28 @@ std::uint64_t Shape::stream_bytes(Space space) const {
   if (!in_place) return sending ? send.total() : receive.total();
   if (traits(collective).pattern == Pattern::scatter) return sending ? send.total() : 0;
   return sending ? 0 : std::max(send.total(), receive.total());
+}
+
+void complete_shape(Shape& shape, const Topology& team, std::string_view send_name,
+                    std::string_view receive_name) {
+  const CollectiveTraits& kind = traits(shape.collective);
+  const auto own_block = [&](const Partition& blocks, Parts parts) {
+    return blocks.bytes(parts >= Parts::per_rank ? team.rank : 0);
+  };
+  if (shape.in_place && kind.pattern != Pattern::scatter && kind.pattern != Pattern::reduce_scatter) {
+    if (kind.send == Parts::one) {
+      shape.send.assign(1, own_block(shape.receive, kind.receive));
+    } else {
+      shape.send = shape.receive;
+    }
+  }
+  if (kind.on_neighbors() || shape.send.count() == 0 || shape.receive.count() == 0) return;
+  const std::uint64_t sent = own_block(shape.send, kind.send);
+  const std::uint64_t received = own_block(shape.receive, kind.receive);
+  if (sent != received) {
+    reject("{} gives this rank's own block {} bytes, but {} gives it {}", send_name, sent, receive_name,
+           received);
+  }
 }
 
 }  // namespace sidelane::core

@@ -6,6 +6,7 @@
 
 #include "schedule/collective.hpp"
 #include "schedule/range.hpp"
+#include "schedule/topology.hpp"
 
 namespace sidelane::core {
 
@@ -25,6 +26,7 @@ class Partition {
   }
 
   [[nodiscard]] int count() const { return count_; }
+  [[nodiscard]] bool is_even() const { return ends_.empty(); }
   [[nodiscard]] std::uint64_t total() const { return offset(count_); }
   [[nodiscard]] std::uint64_t offset(int block) const {
     if (ends_.empty() || block == 0) return static_cast<std::uint64_t>(block) * block_bytes_;
@@ -72,5 +74,10 @@ struct Shape {
 
   friend bool operator==(const Shape&, const Shape&) = default;
 };
+
+// Completes the description of a call in place, whose send side has been left out, and checks what a rank can
+// check alone. The names are those of the caller's arguments.
+void complete_shape(Shape& shape, const Topology& team, std::string_view send_name,
+                    std::string_view receive_name);
 
 }  // namespace sidelane::core

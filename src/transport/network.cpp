@@ -1,79 +1,58 @@
 #include "transport/network.hpp"
 
-#include <sys/stat.h>
-#include <sys/utsname.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
-#include <fstream>
-#include <thread>
-#include <unordered_map>
+#include <numeric>
 
 #include "base/error.hpp"
-#include "base/hash.hpp"
+#include "base/host.hpp"
+#include "transport/fabric/discovery.hpp"
 #include "transport/fabric/fabric_transport.hpp"
 #include "transport/shm/shm_transport.hpp"
 
 namespace sidelane::core {
 namespace {
 
-struct Card {
-  std::uint64_t stack;  // a kernel's network namespace
-  std::uint64_t host;   // that, and a host name
-  std::uint64_t random;
-};
-
-Card own_card() {
-  std::string boot;
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
-  utsname names{};
-  uname(&names);
-  const std::uint64_t name = hash_text(&names.nodename[0]);
-  struct stat network_namespace {};
-  stat("/proc/self/ns/net", &network_namespace);
-  const std::uint64_t stack = hash_pair(boot.empty() ? name : hash_text(boot), network_namespace.st_ino);
-  return {stack, hash_pair(stack, name), random_number()};
-}
-
-// For each rank, the lowest rank with the same value.
-std::vector<int> first_alike(std::span<const Card> cards, std::uint64_t Card::*field) {
-  std::unordered_map<std::uint64_t, int> first;
-  std::vector<int> result;
-  for (const Card& card : cards)
-    result.push_back(first.try_emplace(card.*field, std::ssize(result)).first->second);
-  return result;
+SharedMemory in_a_file_of_its_own(std::size_t bytes) {
+  FileDescriptor file = Segment::create_file(bytes);
+  Mapping mapping(file, 0, bytes);
+  return {std::move(mapping), std::move(file)};
 }
 
 }  // namespace
 
-Network::Network(const Bootstrap& bootstrap, const Settings& settings) : self_(Peer{bootstrap.rank()}) {
-  const std::vector<Card> cards = bootstrap.gather(own_card());
-  const std::uint64_t job = cards[0].random;
-  host_of_ = first_alike(cards, &Card::host);
-  std::size_t hosts = 0;
-  std::vector<int> members;
-  for (int rank = 0; rank < bootstrap.size(); ++rank) {
-    if (host_of_[rank] == rank) ++hosts;
-    if (host_of_[rank] == host_of_[bootstrap.rank()]) members.push_back(rank);
-  }
+Network::Network(const Bootstrap& bootstrap, const Settings& settings, std::uint64_t job)
+    : self_(Peer{bootstrap.rank()}) {
+  const Whereabouts where(bootstrap);
+  host_of_ = where.host_of;
+  int hosts = 0;
+  for (int rank = 0; rank < bootstrap.size(); ++rank) hosts += host_of_[rank] == rank ? 1 : 0;
 
   // Both start collectively, so these conditions are the same on all ranks.
   const bool wants_shm = settings.transport == TransportChoice::automatic;
-  if (wants_shm && hosts < cards.size()) {
-    shm_ = std::make_unique<ShmTransport>(bootstrap, members, job, settings.single_copy);
-    local_ = add(*shm_, settings);
+  if (wants_shm && hosts < bootstrap.size()) {
+    shm_ = std::make_unique<ShmTransport>(bootstrap, where.members, job, settings.single_copy);
+    local_ = add(*shm_, settings.eager_limit);
   }
-  if (hosts > 1 || (!wants_shm && cards.size() > 1)) {
-    fabric_ = std::make_unique<FabricTransport>(bootstrap, settings, first_alike(cards, &Card::stack), job);
-    remote_ = add(*fabric_, settings);
+  if (hosts > 1 || (!wants_shm && bootstrap.size() > 1)) {
+    fabric_ = std::make_unique<FabricTransport>(bootstrap, with_one_interface(settings, where.member),
+                                                where.stack_of, job);
+    remote_ = add(*fabric_, settings.eager_limit);
   }
+}
+
+Network::Network(Peer self, int ranks, Transport& transport) : self_(self), host_of_(ranks) {
+  std::iota(host_of_.begin(), host_of_.end(), 0);
+  remote_ = add(transport, std::nullopt);
 }
 
 Network::~Network() = default;
 
-Route Network::add(Transport& transport, const Settings& settings) {
+Route Network::add(Transport& transport, std::optional<std::uint64_t> eager_limit) {
   transports_.push_back(&transport);
   Route route{transport.abilities(), &transport};
-  route.eager_limit = settings.eager_limit.value_or(route.eager_limit);
+  route.eager_limit = eager_limit.value_or(route.eager_limit);
   return route;
 }
 
@@ -83,15 +62,19 @@ std::string Network::description() const {
                      fabric_->chosen().interface);
 }
 
-Mapping Network::allocate(std::size_t bytes) {
-  // Shared memory is not checked against overcommit, and would call the out-of-memory killer instead of
-  // failing.
+// Shared memory is not checked against overcommit, and would call the out-of-memory killer instead of
+// failing.
+std::size_t allocation_size(std::size_t bytes) {
   if (bytes / page_size() >= static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES))) {
     fail(SIDELANE_NO_MEMORY, "bytes is {}, more than this host's memory", bytes);
   }
-  bytes = round_up(std::max<std::size_t>(bytes, 1), page_size());
-  Mapping memory = shm_ ? shm_->allocate(bytes) : Mapping(bytes);
-  if (fabric_) fabric_->registrar().keep(memory.span());
+  return round_up(std::max<std::size_t>(bytes, 1), page_size());
+}
+
+SharedMemory Network::allocate(std::size_t bytes) {
+  bytes = allocation_size(bytes);
+  SharedMemory memory = shm_ ? shm_->allocate(bytes) : in_a_file_of_its_own(bytes);
+  if (fabric_) fabric_->registrar().keep(memory.mapping.span());
   return memory;
 }
 
@@ -100,13 +83,8 @@ void Network::forget(const Mapping& memory) {
   if (fabric_) fabric_->registrar().forget(memory.data());
 }
 
-void Network::close(TransportEvents& events, Clock::time_point deadline) {
-  if (!fabric_) return;
-  fabric_->say_goodbye();
-  while (!fabric_->all_answered() && Clock::now() < deadline) {
-    if (!fabric_->poll(events)) std::this_thread::sleep_for(std::chrono::microseconds(50));
-  }
-  fabric_->close_endpoints();
+void Network::sever() {
+  for (Transport* transport : std::exchange(transports_, {})) transport->sever();
 }
 
 }  // namespace sidelane::core

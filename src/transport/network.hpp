@@ -19,8 +19,10 @@ struct Route : Transport::Abilities {
 
 class Network {
  public:
-  // Collective.
-  Network(const Bootstrap& bootstrap, const Settings& settings);
+  // Collective. `job` is a secret that all ranks have, and frames without it are dropped.
+  Network(const Bootstrap& bootstrap, const Settings& settings, std::uint64_t job);
+  // Each rank is a host of its own, reached by `transport`.
+  Network(Peer self, int ranks, Transport& transport);
   Network(const Network&) = delete;
   ~Network();
 
@@ -36,14 +38,14 @@ class Network {
   [[nodiscard]] std::string description() const;
 
   // Memory that each transport can use without a copy or a new registration, until forget().
-  Mapping allocate(std::size_t bytes);
+  SharedMemory allocate(std::size_t bytes);
   void forget(const Mapping& memory);
 
-  // Delivers what has been sent, waiting no longer than `deadline`. After this nothing touches any buffer.
-  void close(TransportEvents& events, Clock::time_point deadline);
+  // After this nothing touches any buffer, and there are no transports.
+  void sever();
 
  private:
-  Route add(Transport& transport, const Settings& settings);
+  Route add(Transport& transport, std::optional<std::uint64_t> eager_limit);
 
   Peer self_;
   std::vector<int> host_of_;
@@ -53,5 +55,13 @@ class Network {
   Route local_;
   Route remote_;
 };
+
+// Collective. A random number for Network's `job`.
+inline std::uint64_t draw_job_token(const Bootstrap& bootstrap) {
+  return bootstrap.gather(random_number())[0];
+}
+
+// `bytes` as whole pages. Throws if the host could never back them.
+std::size_t allocation_size(std::size_t bytes);
 
 }  // namespace sidelane::core

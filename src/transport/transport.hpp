@@ -8,7 +8,7 @@
 #include <span>
 #include <string>
 
-#include "base/system.hpp"
+#include "base/waiting.hpp"
 
 namespace sidelane::core {
 
@@ -44,6 +44,8 @@ class TransportEvents {
   virtual void on_written(Token cookie) = 0;
   // Nothing more will come from this peer.
   virtual void on_lost(Peer peer, const std::string& reason) = 0;
+  // The peer cannot be reached. Unlike a lost one, it may yet finish a write that it has been granted.
+  virtual void on_cut_off(Peer peer, const std::string& reason) = 0;
 
  protected:
   ~TransportEvents() = default;
@@ -58,6 +60,8 @@ class Reader {
   // Whether read() is allowed, and faster than frames for a message of this size.
   virtual bool should_read(Peer peer, std::uint64_t bytes) = 0;
   virtual bool read(Peer peer, const RemoteMemory& remote, std::span<std::byte> into) = 0;
+  // False once the peer has taken its buffers back unasked. What was fetched before a true answer is good.
+  virtual bool still_offers(Peer peer) = 0;
 
  protected:
   ~Reader() = default;
@@ -85,7 +89,7 @@ class Writer {
   ~Writer() = default;
 };
 
-class Transport {
+class Transport : public Waitable {
  public:
   struct Abilities {
     std::size_t frame_bytes = 0;
@@ -109,11 +113,13 @@ class Transport {
   // Asks whether a silent peer is still there. If it is not, a later poll() says so.
   virtual void probe(Peer peer) = 0;
 
-  // Makes wait_descriptor() signal the next event, and returns for how long it can be relied on to.
-  virtual Clock::duration prepare_to_sleep(bool expecting) = 0;
-  [[nodiscard]] virtual int wait_descriptor() const = 0;
-  // Unlike the rest, it may run beside another thread's call.
-  virtual void wake_up(bool /*signalled*/) {}
+  // Chores, for a few times a second.
+  virtual void tend() {}
+
+  // Delivers what has been sent, waiting no longer than `deadline`.
+  virtual void drain(TransportEvents& /*events*/, Clock::time_point /*deadline*/) {}
+  // Afterwards no transfer touches this side's memory, peers find it gone, and it may only be destroyed.
+  virtual void sever() = 0;
 };
 
 }  // namespace sidelane::core

@@ -81,7 +81,8 @@ std::vector<Candidate> parse_candidates(std::string_view text) {
   std::vector<Candidate> candidates;
   for (const std::string_view line : split(text, "\n")) {
     const auto fields = split(line, "\t");
-    const auto field = [&](std::size_t i) { return std::string(fields.at(i).substr(1)); };
+    if (fields.size() != 5) reject("a list of network devices is malformed");
+    const auto field = [&](std::size_t i) { return std::string(fields[i].substr(1)); };
     candidates.push_back({field(0), field(1), field(2), field(3), fields.at(4) == "true"});
   }
   return candidates;

@@ -17,7 +17,7 @@ FabricPtr<fi_info> query() {
   const FabricLibrary& library = FabricLibrary::get();
   const FabricPtr<fi_info> hints(library.dupinfo(nullptr));
   if (!hints) throw std::bad_alloc();
-  hints->caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_WRITE | FI_REMOTE_WRITE;
+  hints->caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
   hints->mode = FI_CONTEXT | FI_CONTEXT2;
   hints->ep_attr->type = FI_EP_RDM;
   hints->tx_attr->msg_order = FI_ORDER_SAS;
@@ -60,6 +60,12 @@ bool read_address(const fi_info& info, Candidate& candidate) {
 std::string or_empty(const char* text) { return text == nullptr ? "" : text; }
 
 }  // namespace
+
+Settings with_one_interface(Settings settings, std::size_t turn) {
+  const auto names = split(settings.interface, ",");
+  if (!names.empty()) settings.interface = std::string(names[turn % names.size()]);
+  return settings;
+}
 
 Discovery discover(const Settings& settings) {
   Discovery found;

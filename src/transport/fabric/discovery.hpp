@@ -17,4 +17,7 @@ struct Discovery {
 // What can carry Sidelane's protocol and fits the settings. Throws if nothing does, and lists what there is.
 Discovery discover(const Settings& settings);
 
+// Where the settings list two devices, a host's ranks take them in turn.
+Settings with_one_interface(Settings settings, std::size_t turn);
+
 }  // namespace sidelane::core

@@ -60,11 +60,32 @@ void Domain::open_queues() {
   }
 }
 
-FabricPtr<fid_ep> Domain::open_endpoint() const {
+FabricPtr<fid_cntr> Domain::open_counter() const {
+  fi_cntr_attr attributes{};
+  attributes.events = FI_CNTR_EVENTS_COMP;
+  attributes.wait_obj = FI_WAIT_NONE;
+  fid_cntr* counter = nullptr;
+  return FabricPtr<fid_cntr>(fi_cntr_open(get(), &attributes, &counter, nullptr) == 0 ? counter : nullptr);
+}
+
+fi_cq_err_entry Domain::take_failure() const {
+  // With room for the field that later versions append.
+  struct {
+    fi_cq_err_entry entry;
+    fi_addr_t spare;
+  } failure{};
+  return fi_cq_readerr(completions(), &failure.entry, 0) == 1 ? failure.entry : fi_cq_err_entry{};
+}
+
+FabricPtr<fid_ep> Domain::open_endpoint(fid_cntr* counter) const {
   auto endpoint =
       open<fid_ep>("fi_endpoint", [&](auto out) { return fi_endpoint(get(), info_.get(), out, nullptr); });
   check_fabric(fi_ep_bind(endpoint.get(), &addresses_->fid, 0), "fi_ep_bind");
-  check_fabric(fi_ep_bind(endpoint.get(), &completions_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+  const std::uint64_t selective = counter != nullptr ? FI_SELECTIVE_COMPLETION : 0;
+  check_fabric(fi_ep_bind(endpoint.get(), &completions_->fid, FI_TRANSMIT | FI_RECV | selective),
+               "fi_ep_bind");
+  if (counter != nullptr)
+    check_fabric(fi_ep_bind(endpoint.get(), &counter->fid, FI_READ | FI_WRITE), "fi_ep_bind");
   check_fabric(fi_enable(endpoint.get()), "fi_enable");
   return endpoint;
 }
@@ -83,9 +104,12 @@ fi_addr_t Domain::resolve(const std::string& address) const {
                                                                                      : FI_ADDR_NOTAVAIL;
 }
 
-bool Domain::may_block() const {
+Waitable::Watch Domain::prepare_to_sleep(bool expecting) const {
+  using namespace std::chrono_literals;
+  if (wait_descriptor_ < 0) return {.limit = expecting ? 50us : 10ms};
   fid* queue = &completions_->fid;
-  return for_waiting_ || fi_trywait(fabric_.get(), &queue, 1) == 0;
+  const bool may_block = for_waiting_ || fi_trywait(fabric_.get(), &queue, 1) == 0;
+  return {wait_descriptor_, POLLIN, may_block ? Clock::duration::max() : 0s};
 }
 
 }  // namespace sidelane::core

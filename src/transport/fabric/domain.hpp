@@ -4,7 +4,7 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 
-#include "base/system.hpp"
+#include "base/waiting.hpp"
 #include "transport/fabric/library.hpp"
 
 namespace sidelane::core {
@@ -17,15 +17,17 @@ class Domain {
   [[nodiscard]] fid_domain* get() const { return domain_.get(); }
   [[nodiscard]] fid_cq* completions() const { return completions_.get(); }
 
-  [[nodiscard]] FabricPtr<fid_ep> open_endpoint() const;
+  // With a counter, which counts reads and writes, only those that ask for a completion get one.
+  [[nodiscard]] FabricPtr<fid_ep> open_endpoint(fid_cntr* counter = nullptr) const;
+  // Null if the provider has none.
+  [[nodiscard]] FabricPtr<fid_cntr> open_counter() const;
+  // Takes the failure that fi_cq_read has announced.
+  [[nodiscard]] fi_cq_err_entry take_failure() const;
   static std::string address_of(fid_ep* endpoint);
   // FI_ADDR_NOTAVAIL if the provider refuses it.
   [[nodiscard]] fi_addr_t resolve(const std::string& address) const;
 
-  // -1 if the provider has none.
-  [[nodiscard]] int wait_descriptor() const { return wait_descriptor_; }
-  // False if there may be work that the descriptor would not show.
-  [[nodiscard]] bool may_block() const;
+  [[nodiscard]] Waitable::Watch prepare_to_sleep(bool expecting) const;
 
  private:
   [[nodiscard]] FabricPtr<fid_cq> open_queue(fi_wait_obj wait) const;

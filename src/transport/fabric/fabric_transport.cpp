@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <thread>
 
 #include "base/error.hpp"
 #include "transport/fabric/discovery.hpp"
@@ -50,6 +51,7 @@ FabricTransport::FabricTransport(const Bootstrap& bootstrap, const Settings& set
       links_[rank].names[lane] = std::move(gathered[rank]);
   }
   for (Link& link : links_) link.credits = credits_per_peer;
+  lifelines_.emplace(bootstrap, chosen_.address, settings.link_timeout);
 }
 
 void FabricTransport::open(FabricPtr<fi_info> info, std::size_t peers) {
@@ -75,7 +77,8 @@ void FabricTransport::open(FabricPtr<fi_info> info, std::size_t peers) {
   retry_backlog();
 }
 
-void FabricTransport::close_endpoints() {
+void FabricTransport::sever() {
+  lifelines_->close();
   // With FI_MR_ENDPOINT, some providers refuse to close an endpoint that memory is still bound to.
   if ((domain_->info().domain_attr->mr_mode & FI_MR_ENDPOINT) != 0) {
     frame_registration_ = {};
@@ -117,9 +120,16 @@ void FabricTransport::queue_notice(Peer peer) {
   if (!std::exchange(links_[index(peer)].notice_queued, true)) owed_notice_.push(peer);
 }
 
-// A broken connection shows only when it is used. Probes must not pile up behind a stopped peer.
 void FabricTransport::probe(Peer peer) {
-  if (links_[index(peer)].contacted && sends_in_flight_ == 0) queue_notice(peer);
+  if (!lifelines_->work()) {
+    // A broken connection shows only when it is used. Probes must not pile up behind a stopped peer.
+    if (sends_in_flight_ == 0) queue_notice(peer);
+    return;
+  }
+  const Lifelines::Fate fate = lifelines_->probe(peer);
+  if (fate == Lifelines::Fate::dead) lose(peer, "its process has ended or closed its context");
+  if (fate == Lifelines::Fate::cut_off)
+    lose(peer, "the network has not reached it for SIDELANE_LINK_TIMEOUT", true);
 }
 
 bool FabricTransport::register_memory(std::span<const std::byte> memory, Role role, Registration& result) {
@@ -208,8 +218,8 @@ bool FabricTransport::poll(TransportEvents& events) {
   bool any = read_completions(events);
   any |= retry_backlog();
   for (; !newly_lost_.empty(); any = true) {
-    const auto [peer, reason] = newly_lost_.pop();
-    events.on_lost(peer, reason);
+    const auto [peer, reason, is_cut_off] = newly_lost_.pop();
+    is_cut_off ? events.on_cut_off(peer, reason) : events.on_lost(peer, reason);
   }
   for (; !finished_.empty(); any = true) {
     Work* work = finished_.back();
@@ -238,16 +248,11 @@ bool FabricTransport::read_completions(TransportEvents& events) {
 }
 
 void FabricTransport::read_error() {
-  // With room for the field that later versions append.
-  struct {
-    fi_cq_err_entry entry;
-    fi_addr_t spare;
-  } error{};
-  if (fi_cq_readerr(domain_->completions(), &error.entry, 0) != 1 || error.entry.op_context == nullptr)
-    return;
-  Work& work = *static_cast<Work*>(error.entry.op_context);
+  const fi_cq_err_entry failure = domain_->take_failure();
+  if (failure.op_context == nullptr) return;
+  Work& work = *static_cast<Work*>(failure.op_context);
   finished_.push_back(&work);
-  if (work.kind != Work::Kind::receive) lose(work.write.peer, FabricLibrary::get().strerror(error.entry.err));
+  if (work.kind != Work::Kind::receive) lose(work.write.peer, FabricLibrary::get().strerror(failure.err));
 }
 
 void FabricTransport::receive_frame(Work& work, std::size_t bytes, TransportEvents& events) {
@@ -285,14 +290,18 @@ void FabricTransport::release(Work& work, TransportEvents& events) {
   }
 }
 
-void FabricTransport::lose(Peer peer, std::string reason) {
-  if (!std::exchange(links_[index(peer)].gone, true)) newly_lost_.push({peer, std::move(reason)});
+void FabricTransport::lose(Peer peer, std::string reason, bool is_cut_off) {
+  if (!std::exchange(links_[index(peer)].gone, true)) newly_lost_.push({peer, std::move(reason), is_cut_off});
 }
 
-void FabricTransport::say_goodbye() {
+// Closing a socket can discard what it has not delivered, so each peer first confirms that it has everything.
+void FabricTransport::drain(TransportEvents& events, Clock::time_point deadline) {
   for (std::size_t rank = 0; rank < links_.size(); ++rank) {
     links_[rank].goodbye_due = true;
     if (links_[rank].contacted) queue_notice(Peer{static_cast<int>(rank)});
+  }
+  while (!all_answered() && Clock::now() < deadline) {
+    if (!poll(events)) std::this_thread::sleep_for(50us);
   }
 }
 
@@ -301,21 +310,16 @@ bool FabricTransport::all_answered() const {
   return sends_in_flight_ == 0 && owed_notice_.empty() && std::none_of(links_.begin(), links_.end(), awaited);
 }
 
-Clock::duration FabricTransport::prepare_to_sleep(bool expecting) {
+Waitable::Watch FabricTransport::prepare_to_sleep(bool expecting) {
   if (!finished_.empty() || !newly_lost_.empty() || (!owed_notice_.empty() && !free_sends_.empty()))
-    return 0s;
-  Clock::duration limit = Clock::duration::max();
-  if (wait_descriptor() < 0) {
-    limit = expecting ? 50us : 10ms;
-  } else if (!domain_->may_block()) {
-    return 0s;
-  }
+    return {.limit = 0s};
+  Watch watch = domain_->prepare_to_sleep(expecting);
   // Nothing signals that a refused call would now be taken.
   if (!backlogged_.empty() || !unposted_receives_.empty()) {
     retry_pause_ = std::clamp<Clock::duration>(retry_pause_ + retry_pause_ / 4, 50us, 10ms);
-    limit = std::min(limit, retry_pause_);
+    watch.limit = std::min(watch.limit, retry_pause_);
   }
-  return limit;
+  return watch;
 }
 
 }  // namespace sidelane::core

@@ -11,6 +11,7 @@
 #include "base/settings.hpp"
 #include "transport/fabric/choice.hpp"
 #include "transport/fabric/domain.hpp"
+#include "transport/fabric/lifelines.hpp"
 #include "transport/fabric/registrar.hpp"
 #include "transport/transport.hpp"
 
@@ -25,13 +26,6 @@ class FabricTransport final : public Transport, Writer {
   [[nodiscard]] const Candidate& chosen() const { return chosen_; }
   Registrar& registrar() { return *registrar_; }
 
-  // Closing a socket can discard what it has not delivered, so each peer first confirms that it has
-  // everything.
-  void say_goodbye();
-  [[nodiscard]] bool all_answered() const;
-  // Nothing touches registered memory after this.
-  void close_endpoints();
-
   Abilities abilities() override;
   std::byte* reserve(Peer peer, std::size_t bytes) override;
   void commit(Peer peer, std::size_t bytes) override;
@@ -40,8 +34,10 @@ class FabricTransport final : public Transport, Writer {
     return !backlogged_.empty() || !owed_notice_.empty() || !finished_.empty();
   }
   void probe(Peer peer) override;
-  Clock::duration prepare_to_sleep(bool expecting) override;
-  [[nodiscard]] int wait_descriptor() const override { return domain_->wait_descriptor(); }
+  void tend() override { lifelines_->tend(); }
+  void drain(TransportEvents& events, Clock::time_point deadline) override;
+  void sever() override;
+  Watch prepare_to_sleep(bool expecting) override;
 
  private:
   // Over TCP, writes get connections of their own, or frames would queue behind megabytes in the socket.
@@ -62,6 +58,12 @@ class FabricTransport final : public Transport, Writer {
     std::size_t frame_bytes = 0;
     Write write{};  // a send uses its peer
     std::optional<std::uint64_t> key;
+  };
+
+  struct Loss {
+    Peer peer;
+    std::string reason;
+    bool is_cut_off;
   };
 
   struct Link {
@@ -97,7 +99,8 @@ class FabricTransport final : public Transport, Writer {
   void read_error();
   void receive_frame(Work& work, std::size_t bytes, TransportEvents& events);
   void release(Work& work, TransportEvents& events);
-  void lose(Peer peer, std::string reason);
+  void lose(Peer peer, std::string reason, bool is_cut_off = false);
+  [[nodiscard]] bool all_answered() const;
 
   std::uint64_t job_;
   Peer self_;
@@ -119,7 +122,8 @@ class FabricTransport final : public Transport, Writer {
   std::vector<std::pair<Peer, Lane>> backlogged_;
   Fifo<Peer> owed_notice_;
   std::vector<Work*> finished_;  // without a completion, and to be released by poll()
-  Fifo<std::pair<Peer, std::string>> newly_lost_;
+  Fifo<Loss> newly_lost_;
+  std::optional<Lifelines> lifelines_;
   std::size_t sends_in_flight_ = 0;
   Clock::duration retry_pause_{};
 };

@@ -18,12 +18,12 @@ Registrar::Registrar(fid_domain* domain, const fi_domain_attr& attributes)
 int Registrar::add(std::span<const std::byte> memory, std::uint64_t access, fid_ep* endpoint,
                    Registration& result) {
   result = {};
-  const bool is_remote = (access & FI_REMOTE_WRITE) != 0;
+  const bool is_remote = (access & (FI_REMOTE_READ | FI_REMOTE_WRITE)) != 0;
   if (!is_remote && !needs(FI_MR_LOCAL)) return 0;
   auto* kept = kept_.find(memory);
   if (kept == nullptr) return register_now(memory, access, endpoint, result);
 
-  Registration& whole = is_remote ? kept->value.remote : kept->value.local;
+  Registration& whole = kept->value[access];
   if (!whole.owned && register_now(kept->memory, access, endpoint, whole) != 0) {
     return register_now(memory, access, endpoint, result);  // a part may still fit the locked-memory limit
   }

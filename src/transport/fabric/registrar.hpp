@@ -22,15 +22,17 @@ class Registrar {
   void keep(std::span<const std::byte> memory) { kept_.insert(memory, {}); }
   void forget(const std::byte* start) { kept_.erase(start); }
 
-  // The key to write to `remote` with, which must be closed after the write.
+  // Whether add() is cheap for local access to this memory.
+  bool is_ready(std::span<const std::byte> memory) {
+    return !needs(FI_MR_LOCAL) || kept_.find(memory) != nullptr;
+  }
+
+  // The key to reach `remote` with, which must be closed afterwards.
   [[nodiscard]] std::optional<std::uint64_t> open_key(const RemoteMemory& remote) const;
   void close_key(std::uint64_t key) const;
 
  private:
-  struct Lasting {
-    Registration local;
-    Registration remote;
-  };
+  using Lasting = std::map<std::uint64_t, Registration>;  // by access, so that none is wider than its use
 
   [[nodiscard]] bool needs(int mode) const { return (mode_ & mode) != 0; }
   int register_now(std::span<const std::byte> memory, std::uint64_t access, fid_ep* endpoint,

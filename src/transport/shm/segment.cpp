@@ -38,10 +38,10 @@ std::size_t Segment::fixed_bytes(std::size_t ranks) {
   return round_up(ring_offset(ranks, ranks * ranks), page_size());
 }
 
-FileDescriptor Segment::create(std::size_t ranks) {
-  check_file_size_limit(fixed_bytes(ranks));
+FileDescriptor Segment::create_file(std::uint64_t bytes) {
+  check_file_size_limit(bytes);
   FileDescriptor file(memfd_create("sidelane", MFD_CLOEXEC), "memfd_create");
-  if (ftruncate(file.get(), static_cast<off_t>(fixed_bytes(ranks))) != 0) fail_system_call("ftruncate");
+  if (ftruncate(file.get(), static_cast<off_t>(bytes)) != 0) fail_system_call("ftruncate");
   return file;
 }
 

@@ -1,4 +1,4 @@
-// The one anonymous file that a host's ranks share: a flag per rank, a ring per pair, then allocated buffers.
+// The one anonymous file that a host's ranks share: flags per rank, a ring per pair, then allocated buffers.
 #pragma once
 
 #include <atomic>
@@ -12,12 +12,17 @@ class Segment {
   // What a sleeping engine wants to be woken for.
   enum class Sleep : std::uint32_t { awake, until_frame, until_frame_or_room };
 
-  static FileDescriptor create(std::size_t ranks);
+  static FileDescriptor create_file(std::uint64_t bytes);
+  static FileDescriptor create(std::size_t ranks) { return create_file(fixed_bytes(ranks)); }
   Segment(FileDescriptor file, std::size_t ranks);
 
   [[nodiscard]] const FileDescriptor& file() const { return file_; }
   [[nodiscard]] std::atomic_ref<Sleep> sleep(std::size_t rank) const {
     return std::atomic_ref(*reinterpret_cast<Sleep*>(mapping_.data() + (1 + rank) * slot_bytes));
+  }
+  [[nodiscard]] std::atomic_ref<bool> severed(std::size_t rank) const {
+    return std::atomic_ref(
+        *reinterpret_cast<bool*>(mapping_.data() + (1 + rank) * slot_bytes + slot_bytes / 2));
   }
   [[nodiscard]] std::span<std::byte> ring(std::size_t from, std::size_t to) const;
   [[nodiscard]] std::size_t ring_capacity() const { return capacity_for(ranks_); }

@@ -1,5 +1,6 @@
 #include "transport/shm/shm_transport.hpp"
 
+#include <fcntl.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -59,11 +60,12 @@ ShmTransport::ShmTransport(const Bootstrap& bootstrap, std::span<const int> memb
   }
 }
 
-Mapping ShmTransport::allocate(std::size_t bytes) {
+SharedMemory ShmTransport::allocate(std::size_t bytes) {
   const std::uint64_t offset = segment_->grow(bytes);
   Mapping memory(segment_->file(), offset, bytes);
   shared_.insert(memory.span(), offset);
-  return memory;
+  return {std::move(memory), FileDescriptor(fcntl(segment_->file().get(), F_DUPFD_CLOEXEC, 0), "dup"),
+          offset};
 }
 
 Transport::Abilities ShmTransport::abilities() {
@@ -85,7 +87,7 @@ void ShmTransport::commit(Peer peer, std::size_t bytes) {
   wake(to, Sleep::until_frame);
 }
 
-bool ShmTransport::drain(Link& from, TransportEvents& events) {
+bool ShmTransport::take_frames(Link& from, TransportEvents& events) {
   int frames = 0;
   for (auto frame = from.in.peek(); !frame.empty() && frames < frames_per_poll;
        frame = from.in.peek(), ++frames) {
@@ -99,7 +101,7 @@ bool ShmTransport::drain(Link& from, TransportEvents& events) {
 bool ShmTransport::poll(TransportEvents& events) {
   bool any = false;
   for (Link& from : links_) {
-    if (drain(from, events)) {
+    if (take_frames(from, events)) {
       any = true;
     } else if (std::exchange(from.gone, false)) {  // only now, since it may have sent all that we need
       events.on_lost(from.peer, "its process has ended or closed its context");
@@ -109,9 +111,22 @@ bool ShmTransport::poll(TransportEvents& events) {
   return any;
 }
 
-void ShmTransport::probe(Peer peer) { link(peer).gone = !doorbell_->ring(link(peer).card.doorbell); }
+void ShmTransport::probe(Peer peer) {
+  link(peer).gone = !still_offers(peer) || !doorbell_->ring(link(peer).card.doorbell);
+}
 
-Clock::duration ShmTransport::prepare_to_sleep(bool /*expecting*/) {
+// As in a sequence lock: we set the flag before our buffers change, and a reader looks at it after its copy.
+void ShmTransport::sever() {
+  segment_->severed(member_).store(true, std::memory_order_relaxed);
+  store_load_fence();
+}
+
+bool ShmTransport::still_offers(Peer peer) {
+  store_load_fence();
+  return !segment_->severed(link(peer).member).load(std::memory_order_relaxed);
+}
+
+Waitable::Watch ShmTransport::prepare_to_sleep(bool /*expecting*/) {
   const bool needs_room =
       std::any_of(links_.begin(), links_.end(), [](const Link& to) { return to.out.blocked(); });
   segment_->sleep(member_).store(needs_room ? Sleep::until_frame_or_room : Sleep::until_frame,
@@ -120,7 +135,7 @@ Clock::duration ShmTransport::prepare_to_sleep(bool /*expecting*/) {
   const bool missed = std::any_of(links_.begin(), links_.end(), [](Link& other) {
     return !other.in.peek().empty() || other.out.take_new_room() || other.gone;
   });
-  return missed ? Clock::duration::zero() : Clock::duration::max();
+  return {doorbell_->descriptor(), POLLIN, missed ? Clock::duration::zero() : Clock::duration::max()};
 }
 
 void ShmTransport::wake_up(bool signalled) {

@@ -20,7 +20,7 @@ class ShmTransport final : public Transport, Reader {
   ShmTransport(const Bootstrap& bootstrap, std::span<const int> members, std::uint64_t job, bool single_copy);
 
   // Memory that peers can view. `bytes` is a multiple of the page size.
-  Mapping allocate(std::size_t bytes);
+  SharedMemory allocate(std::size_t bytes);
   void forget(const Mapping& memory) { shared_.erase(memory.data()); }
 
   Abilities abilities() override;
@@ -28,8 +28,8 @@ class ShmTransport final : public Transport, Reader {
   void commit(Peer peer, std::size_t bytes) override;
   bool poll(TransportEvents& events) override;
   void probe(Peer peer) override;
-  Clock::duration prepare_to_sleep(bool expecting) override;
-  [[nodiscard]] int wait_descriptor() const override { return doorbell_->descriptor(); }
+  void sever() override;
+  Watch prepare_to_sleep(bool expecting) override;
   void wake_up(bool signalled) override;
 
  private:
@@ -54,8 +54,10 @@ class ShmTransport final : public Transport, Reader {
   bool should_read(Peer peer, std::uint64_t bytes) override;
   bool read(Peer peer, const RemoteMemory& remote, std::span<std::byte> into) override;
 
+  bool still_offers(Peer peer) override;
+
   Link& link(Peer peer) { return links_[link_of_[index(peer)]]; }
-  bool drain(Link& from, TransportEvents& events);
+  bool take_frames(Link& from, TransportEvents& events);
   void wake(const Link& other, Segment::Sleep if_at_least);
 
   std::uint64_t job_;

@@ -1,13 +1,12 @@
-#include "engine/thread_placement.hpp"
+#include "engine/placement.hpp"
 
-#include <poll.h>
 #include <pthread.h>
-#include <sys/eventfd.h>
 
 #include <csignal>
 
 #include "base/error.hpp"
 #include "engine/cores.hpp"
+#include "engine/watchdog.hpp"
 
 namespace sidelane::core {
 namespace {
@@ -22,11 +21,8 @@ constexpr int spins_before_yielding = 256;
 constexpr Clock::duration waiter_spins_for = 2ms;
 constexpr Clock::duration nap = 1ms;
 constexpr Clock::duration naps_after_post = 50ms;
-constexpr Clock::duration ring_linger = 20us;  // a peer on this host answers sooner than a sleep would end
-constexpr Clock::duration probe_interval = 1s;
 constexpr Clock::duration longest_busy_sleep = 50ms;
 constexpr Clock::duration longest_idle_sleep = 500ms;
-constexpr Clock::duration closing_time = 3s;
 
 // A new thread inherits the mask. The program's signals must go to the program's threads.
 class SignalsBlocked {
@@ -47,9 +43,9 @@ class SignalsBlocked {
 }  // namespace
 
 // While a program thread visits, the engine's thread keeps away. When the last one leaves, it takes over.
-class ThreadPlacement::Visit {
+class Placement::Visit {
  public:
-  explicit Visit(ThreadPlacement& placement) : placement_(placement) { ++placement_.visitors_; }
+  explicit Visit(Placement& placement) : placement_(placement) { ++placement_.visitors_; }
   Visit(const Visit&) = delete;
   ~Visit() {
     if (--placement_.visitors_ == 0 && (placement_.busy_ || placement_.posted_ != nullptr)) {
@@ -58,16 +54,15 @@ class ThreadPlacement::Visit {
   }
 
  private:
-  ThreadPlacement& placement_;
+  Placement& placement_;
 };
 
-ThreadPlacement::ThreadPlacement(const Bootstrap& bootstrap, const Settings& settings, Selection selection)
-    : network_(bootstrap, settings), executor_(network_, memory_, std::move(selection)) {
-  std::optional<cpu_set_t> cores = engine_cores(bootstrap, network_.host_of());
-  if (settings.cores == CoreChoice::inherit) cores.reset();
+Placement::Placement(const Bootstrap& bootstrap, std::unique_ptr<Engine> engine,
+                     const std::optional<cpu_set_t>& cores, bool has_own_core)
+    : engine_(std::move(engine)), habits_(engine_->habits()), has_own_core_(has_own_core) {
   try {
     bootstrap.together([&] {
-      wake_ = FileDescriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd");
+      alarm_.emplace();
       const SignalsBlocked blocked;
       thread_ = std::thread([this, cores] { run_thread(cores); });
     });
@@ -77,22 +72,25 @@ ThreadPlacement::ThreadPlacement(const Bootstrap& bootstrap, const Settings& set
   }
 }
 
-void ThreadPlacement::close() {
+void Placement::close() {
   if (stopping_.exchange(true)) return;
   if (thread_.joinable()) {
-    eventfd_write(wake_.get(), 1);
+    alarm_->ring();
     thread_.join();
   }
   const std::lock_guard lock(mutex_);
   start_posted();
-  executor_.close(Clock::now() + closing_time);
-  closed_ = true;
+  engine_->close(Clock::now() + closing_time);
   publish();
 }
 
-void ThreadPlacement::post(Operation& operation, Caller caller) {
+void Placement::post(Operation& operation, Caller caller) {
   const std::uint64_t bytes = std::max(operation.send.size(), operation.receive.size());
-  if (operation.after != nullptr || stopping_.load(relaxed)) {
+  if (habits_.is_elsewhere) {
+    // The descriptor leaves now, whatever becomes of this process.
+    const std::lock_guard lock(mutex_);
+    start_now(operation);
+  } else if (operation.after != nullptr || stopping_.load(relaxed)) {
     // The client may free the predecessor as soon as we return, so the two are linked now.
     const Visit visit(*this);
     const std::lock_guard lock(mutex_);
@@ -112,12 +110,12 @@ void ThreadPlacement::post(Operation& operation, Caller caller) {
   if (caller == Caller::computes && overlapping_.load(relaxed)) left_at_.store(Clock::now(), relaxed);
 }
 
-void ThreadPlacement::start_now(Operation& operation) {
-  closed_ ? executor_.cancel(operation) : executor_.start(operation);
+void Placement::start_now(Operation& operation) {
+  engine_->start(operation);
   publish();
 }
 
-void ThreadPlacement::start_posted() {
+void Placement::start_posted() {
   Operation* in_order = nullptr;
   for (Operation* next = posted_.exchange(nullptr); next != nullptr;) {
     Operation* operation = std::exchange(next, next->next_posted);
@@ -126,50 +124,50 @@ void ThreadPlacement::start_posted() {
   while (in_order != nullptr) start_now(*std::exchange(in_order, in_order->next_posted));
 }
 
-void ThreadPlacement::cancel(Operation& operation) {
+void Placement::cancel(Operation& operation) {
   {
     const Visit visit(*this);
     const std::lock_guard lock(mutex_);
     start_posted();
-    executor_.cancel(operation);
+    engine_->cancel(operation);
     publish();
   }
   wait([&] { return !operation.pending(); }, {});
 }
 
-bool ThreadPlacement::drive() {
+bool Placement::drive() {
   const bool has_posts = posted_.load(relaxed) != nullptr;
   if (has_posts) start_posted();
-  if (closed_ || !executor_.progress()) return has_posts;
+  if (!engine_->progress()) return has_posts;
   publish();
   return true;
 }
 
-void ThreadPlacement::publish() {
-  busy_.store(!closed_ && executor_.busy(), std::memory_order_release);
-  if (!executor_.take_news()) return;
+void Placement::publish() {
+  busy_.store(engine_->busy(), std::memory_order_release);
+  if (!engine_->take_news()) return;
   ++news_;  // sequentially consistent, like sleepers_: either we see the sleeper or it sees the news
   if (sleepers_ == 0) return;
   { const std::lock_guard lock(news_mutex_); }
   news_changed_.notify_all();
 }
 
-void ThreadPlacement::wake_thread(bool even_from_nap) {
+void Placement::wake_thread(bool even_from_nap) {
   const ThreadState state = state_;
   if (state == ThreadState::running || (state == ThreadState::napping && !even_from_nap)) return;
-  if (state_.exchange(ThreadState::running) != ThreadState::running) eventfd_write(wake_.get(), 1);
+  if (state_.exchange(ThreadState::running) != ThreadState::running) alarm_->ring();
 }
 
 // A program that waits right after posting gains nothing from a wake-up, and will likely do so again. We
 // believe that until the engine's thread finds work left to it.
-void ThreadPlacement::note_return() {
+void Placement::note_return() {
   const Clock::time_point left_at = left_at_.load(relaxed);
   if (left_at == Clock::time_point()) return;
   left_at_.store({}, relaxed);
   overlapping_.store(Clock::now() - left_at > away_for_long, relaxed);
 }
 
-void ThreadPlacement::poll() {
+void Placement::poll() {
   note_return();
   std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) return std::this_thread::yield();  // the holder may need this core
@@ -179,17 +177,16 @@ void ThreadPlacement::poll() {
   if (moved && busy_) wake_thread(false);
 }
 
-bool ThreadPlacement::wait(FunctionRef<bool()> done, const Patience& patience) {
+bool Placement::wait(FunctionRef<bool()> done, const Patience& patience) {
   note_return();
   return done() || drive_until(done, patience) || sleep_until(done, patience);
 }
 
 // Gives up after a while without progress, unless told never to sleep.
-bool ThreadPlacement::drive_until(FunctionRef<bool()> done, const Patience& patience) {
+bool Placement::drive_until(FunctionRef<bool()> done, const Patience& patience) {
   const Visit visit(*this);
   const bool has_deadline = patience.deadline != Clock::time_point::max();
-  const int spins =
-      network_.transports().size() == 1 && network_.has_shared_memory() ? spins_before_yielding : 4;
+  const int spins = habits_.polls_without_system_calls ? spins_before_yielding : 4;
   Clock::time_point give_up;
   for (int idle = 0; !done();) {
     if (has_deadline && Clock::now() >= patience.deadline) return false;
@@ -207,7 +204,7 @@ bool ThreadPlacement::drive_until(FunctionRef<bool()> done, const Patience& pati
   return true;
 }
 
-bool ThreadPlacement::sleep_until(FunctionRef<bool()> done, const Patience& patience) {
+bool Placement::sleep_until(FunctionRef<bool()> done, const Patience& patience) {
   ++sleepers_;
   wake_thread(true);
   bool is_done = false;
@@ -225,35 +222,41 @@ bool ThreadPlacement::sleep_until(FunctionRef<bool()> done, const Patience& pati
   return is_done;
 }
 
-Mapping ThreadPlacement::allocate(std::size_t bytes) {
+Mapping Placement::allocate(std::size_t bytes) {
   const Visit visit(*this);
   const std::lock_guard lock(mutex_);
-  return network_.allocate(bytes);
+  Mapping memory = engine_->allocate(bytes);
+  publish();
+  return memory;
 }
 
-void ThreadPlacement::forget(const Mapping& memory) {
+void Placement::forget(const Mapping& memory) {
   const Visit visit(*this);
   const std::lock_guard lock(mutex_);
-  network_.forget(memory);
+  engine_->forget(memory);
 }
 
-void ThreadPlacement::run_thread(const std::optional<cpu_set_t>& cores) {
+void Placement::retire(Operation& operation) {
+  if (!operation.persistent || !habits_.is_elsewhere) return;
+  const std::lock_guard lock(mutex_);
+  engine_->retire(operation);
+}
+
+void Placement::run_thread(const std::optional<cpu_set_t>& cores) {
   pthread_setname_np(pthread_self(), "sidelane");
-  // A batch thread does not preempt the thread that wakes it, which would stall the posting call.
-  const sched_param no_priority{};
-  pthread_setschedparam(pthread_self(), SCHED_BATCH, &no_priority);
+  never_preempt();
   if (cores) pthread_setaffinity_np(pthread_self(), sizeof *cores, &*cores);
 
-  const Clock::duration linger = network_.has_shared_memory() ? ring_linger : 0s;
   Clock::time_point last_progress = Clock::now();
   Clock::time_point last_post;
-  Clock::time_point next_probe = last_progress + probe_interval;
+  Clock::time_point next_watch;
   while (!stopping_) {
     const Clock::time_point now = Clock::now();
-    if (now > next_probe) {
-      next_probe = now + probe_interval;
+    if (now >= next_watch) {
+      next_watch = now + watch_interval;
       const std::lock_guard lock(mutex_);
-      executor_.probe_peers();
+      engine_->watch(now);
+      publish();
     }
     if (has_posted_.exchange(false, relaxed)) last_post = now;
     if (visitors_ > 0) {
@@ -261,42 +264,28 @@ void ThreadPlacement::run_thread(const std::optional<cpu_set_t>& cores) {
       continue;
     }
     std::unique_lock lock(mutex_);
-    const bool busy = executor_.busy() || posted_.load(relaxed) != nullptr;
+    const bool busy = engine_->busy() || posted_.load(relaxed) != nullptr;
     if (busy && sleepers_ == 0) overlapping_.store(true, relaxed);
     if (drive()) {
       last_progress = Clock::now();
     } else if (!busy && now - last_post < naps_after_post) {
       rest(ThreadState::napping, nap, std::move(lock));
-    } else if (!busy || now - last_progress >= linger) {
+    } else if (!busy || now - last_progress >= habits_.linger) {
       rest(ThreadState::sleeping, busy ? longest_busy_sleep : longest_idle_sleep, std::move(lock));
     }
   }
 }
 
-void ThreadPlacement::rest(ThreadState state, Clock::duration limit, std::unique_lock<std::mutex> lock) {
-  std::array<pollfd, 3> descriptors{{{wake_.get(), POLLIN, 0}}};
-  std::size_t count = 1;
-  if (state == ThreadState::sleeping) {
-    for (Transport* transport : network_.transports()) {
-      limit = std::min(limit, transport->prepare_to_sleep(executor_.busy()));
-      descriptors.at(count++) = {transport->wait_descriptor(), POLLIN, 0};
-    }
-  }
+void Placement::rest(ThreadState state, Clock::duration limit, std::unique_lock<std::mutex> lock) {
+  sleeper_.add(*alarm_, false);
+  if (state == ThreadState::sleeping) engine_->prepare_to_sleep(sleeper_);
   // A program thread changes posted_ or visitors_ and then reads state_; we do the reverse, so one of us
   // notices.
   state_ = state;
   const bool is_wanted = lock ? posted_ != nullptr : visitors_ == 0;
   if (lock) lock.unlock();
-  if (!is_wanted && limit > 0s) {
-    const timespec timeout{limit / 1s, (limit % 1s) / 1ns};
-    ppoll(descriptors.data(), count, &timeout, nullptr);
-  }
+  sleeper_.sleep(is_wanted ? 0s : limit);
   state_ = ThreadState::running;
-
-  eventfd_t ignored = 0;
-  if (descriptors[0].revents != 0) eventfd_read(wake_.get(), &ignored);
-  for (std::size_t i = 1; i < count; ++i)
-    network_.transports()[i - 1]->wake_up(descriptors.at(i).revents != 0);
 }
 
 }  // namespace sidelane::core

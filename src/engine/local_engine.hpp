@@ -1,0 +1,44 @@
+// The engine in its rank's own process.
+#pragma once
+
+#include "engine/engine.hpp"
+#include "engine/executor.hpp"
+
+namespace sidelane::core {
+
+class LocalEngine final : public Engine, Listener {
+ public:
+  // Collective.
+  LocalEngine(const Bootstrap& bootstrap, const Settings& settings, Executor::Options options)
+      : network_(bootstrap, settings, draw_job_token(bootstrap)),
+        executor_(network_, memory_, *this, std::move(options)),
+        habits_{
+            .polls_without_system_calls = network_.has_shared_memory() && network_.transports().size() == 1,
+            .linger = network_.has_shared_memory() ? ring_linger : Clock::duration()} {}
+
+  void start(Operation& operation) override { executor_.start(operation); }
+  void cancel(Operation& operation) override { executor_.cancel(operation); }
+  bool progress() override { return executor_.progress(); }
+  void watch(Clock::time_point now) override { executor_.watch(now); }
+  [[nodiscard]] bool busy() const override { return executor_.busy(); }
+  bool take_news() override { return executor_.take_news(); }
+  void close(Clock::time_point deadline) override { executor_.close(deadline); }
+
+  void prepare_to_sleep(Sleeper& sleeper) override {
+    for (Transport* transport : network_.transports()) sleeper.add(*transport, executor_.busy());
+  }
+  Mapping allocate(std::size_t bytes) override { return network_.allocate(bytes).mapping; }
+  void forget(const Mapping& memory) override { network_.forget(memory); }
+
+  [[nodiscard]] Habits habits() const override { return habits_; }
+  [[nodiscard]] std::span<const int> host_of() const override { return network_.host_of(); }
+  [[nodiscard]] std::string transports() const override { return network_.description(); }
+
+ private:
+  Network network_;
+  LocalMemory memory_;
+  Executor executor_;
+  Habits habits_;
+};
+
+}  // namespace sidelane::core
