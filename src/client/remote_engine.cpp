@@ -191,7 +191,8 @@ void RemoteEngine::handle(const control::Message& message) {
     case Body::Fetch: return on_fetch(*message.body_as_Fetch());
     case Body::Store: return on_store(*message.body_as_Store());
     case Body::Allocated: return on_allocated(*message.body_as_Allocated());
-    case Body::Closed: return on_closed(*message.body_as_Closed());
+    case Body::Closed: return end(cancelled());
+    case Body::Trace: return on_trace(*message.body_as_Trace());
     case Body::Pong: return;
     case Body::Arrived:
       for (const control::Arrival& arrival : list_of(message.body_as_Arrived()->blocks())) {
@@ -315,8 +316,14 @@ void RemoteEngine::close(Clock::time_point deadline) {
   if (channel_) give_up(cancelled());
 }
 
-void RemoteEngine::on_closed(const control::Closed& closed) {
-  const std::span bytes = bytes_of(closed.events());
+void RemoteEngine::collect_trace() {
+  if (!channel_ || timeline_ == nullptr) return;
+  channel_->send(control::CreateTraceQuery(channel_->builder()));
+  run_until([&] { return timeline_ == nullptr; }, Clock::time_point::max());
+}
+
+void RemoteEngine::on_trace(const control::Trace& trace) {
+  const std::span bytes = bytes_of(trace.events());
   std::vector<Timeline::Event> events(bytes.size() / sizeof(Timeline::Event));
   if (!events.empty())
     std::memcpy(static_cast<void*>(events.data()), bytes.data(), events.size() * sizeof events[0]);
@@ -324,8 +331,7 @@ void RemoteEngine::on_closed(const control::Closed& closed) {
     event.begin -= joined_.clock_ahead;
     event.end -= joined_.clock_ahead;
   }
-  if (timeline_ != nullptr) timeline_->merge(events, closed.dropped());
-  end(cancelled());
+  if (timeline_ != nullptr) std::exchange(timeline_, nullptr)->merge(events, trace.dropped());
 }
 
 // A daemon that may yet wake up could write to buffers that the program has taken back.

@@ -27,6 +27,7 @@ class RemoteEngine final : public Engine, Listener {
 
   void prepare_to_sleep(Sleeper& sleeper) override;
   void retire(Operation& operation) override;
+  void collect_trace() override;
   Mapping allocate(std::size_t bytes) override;
   void forget(const Mapping& memory) override;
 
@@ -68,7 +69,7 @@ class RemoteEngine final : public Engine, Listener {
   void on_fetch(const control::Fetch& fetch);
   void on_store(const control::Store& store);
   void on_allocated(const control::Allocated& allocated);
-  void on_closed(const control::Closed& closed);
+  void on_trace(const control::Trace& trace);
 
   void run_until(FunctionRef<bool()> done, Clock::time_point deadline);
   void give_up(const Error& error);
@@ -78,7 +79,7 @@ class RemoteEngine final : public Engine, Listener {
   Selection selection_;
   Clock::duration warn_after_;
   Clock::duration timeout_;
-  Timeline* timeline_;
+  Timeline* timeline_;              // until the engine's steps are in it
   std::optional<Channel> channel_;  // none once it has ended
   std::optional<Error> ended_;
   Exposer exposer_;

@@ -107,6 +107,7 @@ void Session::handle(const control::Message& message) {
     case Body::Allocate: return on_allocate(message.body_as_Allocate()->bytes());
     case Body::Forget: shared_.erase(message.body_as_Forget()->id()); return;
     case Body::Ping: return channel_.send(control::CreatePong(channel_.builder()));
+    case Body::TraceQuery: return send_trace();
     case Body::Close: is_closing_ = true; return;
     case Body::DropTeam:
       if (const auto dropped = teams_.extract(message.body_as_DropTeam()->id()))
@@ -253,9 +254,15 @@ void Session::report() {
 void Session::close() {
   executor_->close(Clock::now() + closing_time);
   report();
+  channel_.send(control::CreateClosed(channel_.builder()));
+}
+
+void Session::send_trace() {
+  if (!timeline_) reject("a control message came out of turn");
+  const auto [events, dropped] = timeline_->take();
   MessageBuilder& builder = channel_.builder();
-  const auto events = timeline_ ? build_bytes(builder, std::as_bytes(timeline_->events())) : 0;
-  channel_.send(control::CreateClosed(builder, events, timeline_ ? timeline_->dropped() : 0));
+  channel_.send(
+      control::CreateTrace(builder, build_bytes(builder, std::as_bytes(std::span(events))), dropped));
 }
 
 }  // namespace sidelane::daemon

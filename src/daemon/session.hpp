@@ -59,6 +59,7 @@ class Session final : Listener {
   void on_allocate(std::uint64_t bytes);
   [[nodiscard]] std::optional<Error> check_memory(std::uint64_t bytes) const;
   void report();
+  void send_trace();
 
   Channel& channel_;
   const Service& service_;

@@ -30,6 +30,8 @@ class Engine {
   virtual void prepare_to_sleep(Sleeper& sleeper) = 0;
   // A persistent operation will not start again.
   virtual void retire(Operation& /*operation*/) {}
+  // Brings the engine's steps so far into the rank's timeline.
+  virtual void collect_trace() {}
   virtual Mapping allocate(std::size_t bytes) = 0;
   virtual void forget(const Mapping& memory) = 0;
 

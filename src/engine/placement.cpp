@@ -236,6 +236,12 @@ void Placement::forget(const Mapping& memory) {
   engine_->forget(memory);
 }
 
+void Placement::collect_trace() {
+  const std::lock_guard lock(mutex_);
+  engine_->collect_trace();
+  publish();
+}
+
 void Placement::retire(Operation& operation) {
   if (!operation.persistent || !habits_.is_elsewhere) return;
   const std::lock_guard lock(mutex_);

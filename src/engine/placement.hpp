@@ -46,6 +46,7 @@ class Placement {
   // Returns whether `done` came true in time.
   bool wait(FunctionRef<bool()> done, const Patience& patience);
 
+  void collect_trace();
   Mapping allocate(std::size_t bytes);
   void forget(const Mapping& memory);
 

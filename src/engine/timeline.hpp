@@ -53,9 +53,12 @@ class Timeline {
     dropped_ += dropped;
   }
 
-  // Only once nothing adds any more.
-  [[nodiscard]] std::span<const Event> events() const { return events_; }
-  [[nodiscard]] std::uint64_t dropped() const { return dropped_; }
+  // The events, and how many more there were. Nothing is recorded afterwards.
+  std::pair<std::vector<Event>, std::uint64_t> take() {
+    const std::lock_guard lock(mutex_);
+    capacity_ = 0;
+    return {std::move(events_), dropped_};
+  }
 
  private:
   std::mutex mutex_;

@@ -9,6 +9,7 @@
 #include "mpi/common/device.hpp"
 #include "mpi/common/fortran.hpp"
 #include "mpi/common/loaded_objects.hpp"
+#include "mpi/common/trace.hpp"
 
 namespace sidelane::mpi {
 
@@ -79,11 +80,15 @@ void Runtime::stop_instance() {
 
 Runtime::Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm)
     : own_comm_(own_comm), settings_(core::agree_on_settings(bootstrap)) {
-  if (bootstrap.gather(settings_.report.size())[0] > 0) tally_.emplace();
+  const auto wishes = bootstrap.gather(std::array{!settings_.report.empty(), !settings_.trace.empty()})[0];
+  is_reported_ = wishes[0];
+  settings_.is_traced = wishes[1];
+  if (is_reported_ || settings_.is_traced) tally_.emplace();
   MPI_Comm parent{};
   LIBRARY(MPI_Comm_get_parent)(&parent);
   // A spawned job inherits the setting, and must not write over its parent's report.
   if (parent != MPI_COMM_NULL && settings_.report != "-") settings_.report += fmt::format(".{}", getpid());
+  if (parent != MPI_COMM_NULL) settings_.trace += fmt::format(".{}", getpid());
   if (settings_.offload == core::Offload::off) return;
 
   try {
@@ -108,14 +113,19 @@ void Runtime::sum_over_ranks(std::span<std::uint64_t> counters) {
     (MPI_IN_PLACE, counters.data(), static_cast<int>(counters.size()), MPI_UINT64_T, MPI_SUM, own_comm_);
     return;
   }
-  core::Operation sum;
-  core::describe_native(allreduce(in_place, counters, Op::sum), context_->world(), sum);
-  sum.take(context_->world().sequence().next());
-  sum.patient = true;  // a rank may have work of its own left
-  context_->post(sum, core::Placement::Caller::waits);
-  wait(
-      {}, [&] { return !sum.pending(); }, false);
-  if (sum.error) core::say(fmt::format("MPI_Finalize: {}", sum.error->what()));
+  run_own(allreduce(in_place, counters, Op::sum));
+}
+
+bool Runtime::run_own(const Call& call) {
+  core::Operation own;
+  core::describe_native(call, context_->world(), own);
+  own.take(context_->world().sequence().next());
+  own.patient = true;  // a rank may have work left
+  context_->post(own, core::Placement::Caller::waits);
+  const auto done = [&] { return !own.pending(); };
+  wait({}, done, false);
+  if (own.error) core::say(fmt::format("MPI_Finalize: {}", own.error->what()));
+  return !own.error;
 }
 
 void Runtime::stop() {
@@ -123,6 +133,8 @@ void Runtime::stop() {
     wait(
         {}, [&] { return tasks_->reap_orphans(); }, false);
   Tally totals = tally_.value_or(Tally());
+  if (context_ && settings_.is_traced)
+    write_trace(*context_, settings_.trace, [&](const Call& call) { return run_own(call); });
   if (context_ || tally_) sum_over_ranks(totals.counters());
   if (context_) context_->engine().close();
 
@@ -131,7 +143,7 @@ void Runtime::stop() {
   LIBRARY(MPI_Comm_rank)(own_comm_, &rank);
   LIBRARY(MPI_Comm_size)(own_comm_, &job.ranks);
   LIBRARY(MPI_Comm_free)(&own_comm_);
-  if (tally_ && rank == 0) write_report(totals, job, settings_.report);
+  if (is_reported_ && rank == 0) write_report(totals, job, settings_.report);
 }
 
 void Runtime::adopt(MPI_Comm parent, MPI_Comm created) {
@@ -164,8 +176,14 @@ std::variant<const Communicators::Entry*, Reason> Runtime::find_team(MPI_Comm co
 
 int Runtime::pass_through(const Entrance& entrance, Reason reason, MPI_Request* request,
                           LibraryCall library) {
-  if (tally_) tally_->add(entrance.collective, reason);
-  return library(request);
+  if (!tally_) return library(request);
+  tally_->add(entrance.collective, reason);
+  const Clock::time_point began = Clock::now();
+  const int result = library(request);
+  if (context_ && settings_.is_traced)
+    context_->timeline()->add(
+        {began, Clock::now(), 0, 0, -1, core::Timeline::Kind::library, entrance.collective});
+  return result;
 }
 
 // Whatever decides here must be equal on all ranks of the call: never a layout, a kind of memory or a local
@@ -249,6 +267,7 @@ void Runtime::wait(std::span<Task* const> tasks, core::FunctionRef<bool()> done,
   const Clock::time_point since = now();
   const auto poll = [this] { poll_library(); };
   context_->engine().wait(done, {.longest_sleep = library_has_requests ? 0us : 100us, .when_idle = poll});
+  if (!tasks.empty()) tasks[0]->trace(core::Timeline::Kind::wait, since, now());
   charge(tasks, since);
 }
 

@@ -1,6 +1,8 @@
 // The drop-in layer's state between MPI_Init and MPI_Finalize.
 #pragma once
 
+#include <sidelane/calls.hpp>
+
 #include "mpi/task_table.hpp"
 
 namespace sidelane::mpi {
@@ -44,6 +46,7 @@ class Runtime {
   explicit Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm);
   static void stop_instance();
   void stop();
+  bool run_own(const Call& call);
   void sum_over_ranks(std::span<std::uint64_t> counters);
 
   [[nodiscard]] std::variant<const Communicators::Entry*, Reason> find_team(MPI_Comm comm) const;
@@ -57,7 +60,8 @@ class Runtime {
 
   MPI_Comm own_comm_;
   core::Configuration settings_;
-  std::optional<Tally> tally_;
+  bool is_reported_ = false;
+  std::optional<Tally> tally_;            // for a report or a trace
   std::optional<core::Context> context_;  // none if offloading is off or the engine could not start
   std::optional<Communicators> communicators_;
   std::optional<TaskTable> tasks_;

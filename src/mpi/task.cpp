@@ -64,11 +64,21 @@ void Task::start(Clock::time_point began) {
   const bool waits = entrance_.mode == Mode::blocking && !verifier_;
   context_.post(operation_, waits ? core::Placement::Caller::waits : core::Placement::Caller::computes);
   if (tally_ == nullptr) return;
+  began_ = began;
   unattended_since_ = Clock::now();
+  trace(core::Timeline::Kind::post, began, unattended_since_);
   tally_->add(entrance_.collective, Measure::calls, 1);
   tally_->add(entrance_.collective, Measure::bytes,
               std::max(operation_.send.size(), operation_.receive.size()));
   tally_->add(entrance_.collective, Measure::exposed_ns, unattended_since_ - began);
+}
+
+void Task::trace(core::Timeline::Kind kind, Clock::time_point from, Clock::time_point to) const {
+  if (core::Timeline* timeline = context_.timeline()) {
+    timeline->add({from, to, operation_.turn.number,
+                   std::max(operation_.send.size(), operation_.receive.size()), -1, kind,
+                   entrance_.collective});
+  }
 }
 
 void Task::attended(Clock::time_point from, Clock::time_point to, int tasks) {
@@ -79,6 +89,7 @@ void Task::attended(Clock::time_point from, Clock::time_point to, int tasks) {
 
 int Task::deliver() {
   if (result_) return *result_;
+  trace(core::Timeline::Kind::operation, began_, operation_.finished_at);
   if (tally_ != nullptr && entrance_.mode != Mode::blocking) {
     tally_->add(entrance_.collective, Measure::hidden_ns, operation_.finished_at - unattended_since_);
   }

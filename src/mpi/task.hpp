@@ -29,6 +29,8 @@ class Task {
   // The program was in a completion call from `from` to `to`, for `tasks` tasks in all.
   void attended(core::Clock::time_point from, core::Clock::time_point to, int tasks);
 
+  void trace(core::Timeline::Kind kind, core::Clock::time_point from, core::Clock::time_point to) const;
+
   [[nodiscard]] MPI_Request handle() const { return handle_; }
   [[nodiscard]] bool is_active() const { return active_; }
   [[nodiscard]] bool is_persistent() const { return entrance_.mode == Mode::persistent; }
@@ -51,6 +53,7 @@ class Task {
   std::unique_ptr<Verifier> verifier_;
   bool active_ = false;
   std::optional<int> result_;
+  core::Clock::time_point began_;
   core::Clock::time_point unattended_since_;  // moves on by the time that the program spends attending
 };
 
