@@ -37,6 +37,20 @@ install_missing() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# Unpacks Debian packages of any architecture into a directory, with those of their dependencies that match a
+# pattern. It installs nothing and needs no root. Arguments: architecture, directory, pattern, packages.
+unpack_packages() {
+  local directory=$2 names
+  local apt=(apt-get -qq -o "APT::Architecture=$1" -o "APT::Architectures=$1" -o APT::Sandbox::User=root
+    -o "Dir::State=$directory/.apt" -o Dir::State::status=/dev/null -o "Dir::Cache=$directory/.apt")
+  mkdir -p "$directory/.apt/lists/partial" "$directory/.apt/archives/partial"
+  "${apt[@]}" update
+  mapfile -t names < <("${apt[@]}" --simulate install --no-install-recommends "${@:4}" | awk '$1 == "Inst" { print $2 }' | grep -E "$3")
+  (cd "$directory/.apt" && "${apt[@]}" download "${names[@]}")
+  for package in "$directory"/.apt/*.deb; do dpkg -x "$package" "$directory"; done
+  rm -rf "$directory/.apt"
+}
+
 # Arguments are CMake's.
 configure_and_build() {
   local generator=(-G Ninja)

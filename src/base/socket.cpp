@@ -3,6 +3,7 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/un.h>
 
 #include <algorithm>
@@ -149,6 +150,13 @@ void keep_alive(const FileDescriptor& socket, Clock::duration limit) {
   set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, interval);
   set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT,
              static_cast<int>(std::min<Clock::duration>(limit, 500h) / 1ms));
+}
+
+void take_all_descriptors_allowed() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 int pending_error(const FileDescriptor& socket) {

@@ -70,4 +70,7 @@ class Enclosure {
 void keep_alive(const FileDescriptor& socket, Clock::duration limit);
 int pending_error(const FileDescriptor& socket);
 
+// Raises the process's limit on open files as far as it may.
+void take_all_descriptors_allowed();
+
 }  // namespace sidelane::core

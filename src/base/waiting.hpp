@@ -31,6 +31,7 @@ class Alarm final : public Waitable {
  public:
   Alarm();
   void ring() const;
+  [[nodiscard]] const FileDescriptor& descriptor() const { return event_; }
   Watch prepare_to_sleep(bool /*expecting*/) override { return {event_.get()}; }
   void wake_up(bool signalled) override;
 

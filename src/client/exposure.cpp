@@ -9,6 +9,8 @@ constexpr std::uint64_t most_carried = 4 * KiB;
 constexpr std::size_t most_registered_runs = 16;
 constexpr std::size_t most_attached_runs = 4096;
 
+}  // namespace
+
 std::uint64_t access_needed(const Operation& operation, Space space) {
   std::uint64_t access = 0;
   for (const Step& step : operation.schedule ? operation.schedule->steps() : std::span<const Step>()) {
@@ -19,8 +21,6 @@ std::uint64_t access_needed(const Operation& operation, Space space) {
   }
   return access;
 }
-
-}  // namespace
 
 void Exposer::expose(const Operation& operation, Space space, Exposure& exposure) {
   const bool sending = space == Space::send;

@@ -21,6 +21,9 @@ struct Exposure {
   std::vector<Registration> registrations;
 };
 
+// What the operation's schedule does to a buffer, as RankEnd::Access.
+std::uint64_t access_needed(const Operation& operation, Space space);
+
 class Exposer {
  public:
   // For a DPU. Without a link the engine is a node daemon, which needs only addresses.

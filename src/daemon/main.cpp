@@ -1,5 +1,4 @@
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 #include <CLI/CLI.hpp>
@@ -21,6 +20,7 @@ struct Options {
   std::string key_file;
   std::vector<std::string> devices;
   std::size_t workers = 0;
+  int peer_workers = 1;
   Limits limits;
   bool is_node = false;
   bool has_own_cores = false;
@@ -57,8 +57,12 @@ void declare(CLI::App& app, Options& options) {
       ->expected(1, 2)
       ->type_name("NAME");
   app.add_option("-w,--workers", options.workers,
-                 "Threads that share each job's work; by default one for each core")
+                 "Threads that share out each job's ranks; by default one for each core")
       ->check(count);
+  app.add_option("--peer-workers", options.peer_workers,
+                 "If more than 1, further threads for each rank, which share out its peers")
+      ->check(CLI::Range(1, most_contexts))
+      ->capture_default_str();
   app.add_flag("--own-cores", options.has_own_cores,
                "Poll for 200 microseconds before sleeping, as nothing else needs the cores");
   app.add_option("--max-clients", options.limits.clients, "Ranks served at once, over all jobs")
@@ -91,13 +95,6 @@ FileDescriptor stop_signals() {
   for (const int signal : {SIGTERM, SIGINT}) sigaddset(&signals, signal);
   sigprocmask(SIG_SETMASK, &signals, nullptr);
   return {signalfd(-1, &signals, SFD_CLOEXEC), "signalfd"};
-}
-
-void take_all_descriptors_allowed() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 int serve_node(const Options& options) {
@@ -141,8 +138,13 @@ int serve_dpu(const Options& options) {
   } catch (const Error& error) {
     reject("{}", error.what());
   }
-  const Service service{*key,          false, options.has_own_cores, join(devices, ","), options.workers,
-                        options.limits};
+  const Service service{*key,
+                        false,
+                        options.has_own_cores,
+                        join(devices, ","),
+                        options.workers,
+                        options.limits,
+                        options.peer_workers};
   const FileDescriptor stop = stop_signals();
   FileDescriptor listener = listen_on(where.resolve().at(0));
 

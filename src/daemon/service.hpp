@@ -24,6 +24,7 @@ struct Service {
   std::string devices;      // as SIDELANE_INTERFACE
   std::size_t workers = 1;  // for each job
   Limits limits;
+  int peer_workers = 1;  // for each rank
 
   // A node daemon writes to a job's own output, and leaves the talking to the ranks.
   void log(std::string_view line) const;

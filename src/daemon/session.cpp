@@ -55,7 +55,7 @@ Session::Session(Channel& channel, const control::Join& join, const Service& ser
 
   access_.emplace(channel, service, settings, process);
   engines.require_alike({"sidelaned " SIDELANE_VERSION});
-  network_.emplace(engines, settings, admit_one_another(engines, service.key));
+  network_.emplace(engines, settings, admit_one_another(engines, service.key), service.peer_workers);
   executor_.emplace(*network_, *access_, static_cast<Listener&>(*this), std::move(options));
 
   const std::vector host_of(network_->host_of().begin(), network_->host_of().end());

@@ -10,6 +10,10 @@ namespace {
 
 using Phase = StepState::Phase;
 
+bool names_its_origin(std::uint64_t status) {
+  return status == SIDELANE_MISMATCH || status == SIDELANE_PEER_FAILED || status == SIDELANE_TIMED_OUT;
+}
+
 std::optional<Error> disagreement(const Operation& operation, const Envelope& envelope,
                                   std::optional<StepId> receive) {
   if (envelope.signature != operation.signature)
@@ -106,7 +110,8 @@ void Matcher::dispatch(Meeting& meeting, Peer peer, std::span<const std::byte> f
   const auto envelope = decode<Envelope>(frame);
   if (envelope.kind == FrameKind::abort) return on_abort(meeting, envelope, frame.subspan(sizeof envelope));
   Operation* operation = meeting.operation;
-  if (operation == nullptr) return meeting.failure ? refuse(peer, frame) : hold(meeting.held, peer, frame);
+  if (operation == nullptr)
+    return meeting.failure ? pass_on(*meeting.failure, peer, frame) : hold(meeting.held, peer, frame);
 
   if (!operation->error) {
     const std::optional<StepId> receive = operation->schedule->find_receive(envelope.from, envelope.message);
@@ -139,15 +144,20 @@ void Matcher::deliver(StepRef step, std::span<const std::byte> frame) {
 void Matcher::on_abort(Meeting& meeting, const Envelope& envelope, std::span<const std::byte> text) {
   const std::string reason = printable({reinterpret_cast<const char*>(text.data()), text.size()});
   const int from = envelope.from;
-  const bool names_its_origin = envelope.offset == SIDELANE_MISMATCH ||
-                                envelope.offset == SIDELANE_PEER_FAILED ||
-                                envelope.offset == SIDELANE_TIMED_OUT;
-  const Error error = names_its_origin
+  const Error error = names_its_origin(envelope.offset)
                           ? Error(static_cast<sidelane_status>(envelope.offset), reason)
                           : Error(SIDELANE_PEER_FAILED, fmt::format("on rank {}: {}", from, reason));
   if (meeting.operation != nullptr) return tracker_.fail(*meeting.operation, error);
   if (!meeting.failure) meeting.failure = error;
-  take_each(meeting.held, [&](Peer peer, auto frame) { refuse(peer, frame); });
+  take_each(meeting.held, [&](Peer peer, auto frame) { pass_on(*meeting.failure, peer, frame); });
+}
+
+// The sender may not have heard why. If the failure was our own, it has.
+void Matcher::pass_on(const Error& failure, Peer peer, std::span<const std::byte> frame) {
+  const auto envelope = decode<Envelope>(frame);
+  if (envelope.kind == FrameKind::offer && names_its_origin(failure.status()))
+    outbox_.send_abort(envelope.operation, 0, failure, peer);
+  refuse(peer, frame);
 }
 
 void Matcher::refuse(Peer peer, std::span<const std::byte> frame) {

@@ -51,6 +51,7 @@ class Matcher {
   void deliver(StepRef step, std::span<const std::byte> frame);
   void on_stray(const History::Finished& finished, Peer peer, std::span<const std::byte> frame);
   void on_abort(Meeting& meeting, const Envelope& envelope, std::span<const std::byte> text);
+  void pass_on(const Error& failure, Peer peer, std::span<const std::byte> frame);
   void refuse(Peer peer, std::span<const std::byte> frame);
   void hold(HeldId& list, Peer peer, std::span<const std::byte> frame);
   void take_each(HeldId& list, const auto& use);

@@ -85,8 +85,8 @@ void Receiver::grant_more(Token token, Incoming& incoming) {
   const StepRef step = incoming.step;
   const bool is_direct = incoming.target != nullptr && incoming.offer.source == Offer::Source::direct;
   const std::uint64_t limit = is_direct ? largest_grant : StagingPool::chunk_bytes;
-  const std::uint64_t most =
-      step.operation->whole(std::min(limit, network_.route(step.peer()).writer->largest_write()));
+  const Writer& writer = *network_.route(step.peer()).writer;
+  const std::uint64_t most = step.operation->whole(std::min(limit, writer.largest_write()));
   while (incoming.granted < step.step().bytes && incoming.open_grants < grants_per_message &&
          !step.operation->error) {
     if (incoming.target == nullptr && staging_.exhausted()) {
@@ -95,7 +95,7 @@ void Receiver::grant_more(Token token, Incoming& incoming) {
     }
     const Grant grant{token, incoming.granted, std::min(most, step.step().bytes - incoming.granted),
                       incoming.target == nullptr ? staging_.take() : nullptr};
-    const RemoteMemory target = grant.chunk != nullptr ? staging_.remote(grant.chunk)
+    const RemoteMemory target = grant.chunk != nullptr ? staging_.remote(writer, grant.chunk)
                                                        : incoming.registration.remote.advanced(grant.offset);
     outbox_.send(step.peer(), Reply{FrameKind::grant,
                                     {},

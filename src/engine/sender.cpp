@@ -125,7 +125,7 @@ void Sender::issue(Token cookie) {
     data_.read(*outgoing.step.operation, outgoing.step.step().source().slice(grant.offset, grant.bytes),
                write.chunk);
     request.source = {write.chunk, grant.bytes};
-    request.descriptor = staging_.descriptor();
+    request.descriptor = staging_.descriptor(*network_.route(request.peer).writer);
   }
   network_.route(request.peer).writer->write(request);
 }

@@ -1,6 +1,7 @@
 // A bounded pool of registered chunks, for data that the network cannot reach where it lies.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "engine/rank_memory.hpp"
@@ -15,15 +16,17 @@ class StagingPool {
 
   explicit StagingPool(Writer::Role role) : role_(role) {}
 
-  // Registers the pool on first use. False if that is not possible.
+  // Registers the pool on its first use with this writer. False if that is not possible.
   bool usable(Writer& writer, RankMemory& rank) {
     if (memory_.size() == 0) {
       memory_ = Mapping(chunks * chunk_bytes);
       rank.keep(memory_.span());
-      registered_ = writer.register_memory(memory_.span(), role_, registration_);
       for (std::size_t i = chunks; i-- > 0;) free_.push_back(memory_.data() + i * chunk_bytes);
     }
-    return registered_;
+    const auto [entry, is_new] = registrations_.try_emplace(&writer);
+    if (is_new && !writer.register_memory(memory_.span(), role_, entry->second.emplace()))
+      entry->second.reset();
+    return entry->second.has_value();
   }
 
   [[nodiscard]] bool exhausted() const { return free_.empty(); }
@@ -36,9 +39,11 @@ class StagingPool {
     if (chunk != nullptr) free_.push_back(chunk);
   }
 
-  [[nodiscard]] void* descriptor() const { return registration_.descriptor; }
-  [[nodiscard]] RemoteMemory remote(const std::byte* chunk) const {
-    return registration_.remote.advanced(static_cast<std::uint64_t>(chunk - memory_.data()));
+  [[nodiscard]] void* descriptor(const Writer& writer) const {
+    return registrations_.at(&writer)->descriptor;
+  }
+  [[nodiscard]] RemoteMemory remote(const Writer& writer, const std::byte* chunk) const {
+    return registrations_.at(&writer)->remote.advanced(static_cast<std::uint64_t>(chunk - memory_.data()));
   }
 
  private:
@@ -46,8 +51,7 @@ class StagingPool {
 
   Writer::Role role_;
   Mapping memory_;
-  Registration registration_;
-  bool registered_ = false;
+  std::map<const Writer*, std::optional<Registration>> registrations_;
   std::vector<std::byte*> free_;
 };
 

@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/host.hpp"
+#include "transport/courier.hpp"
 #include "transport/fabric/discovery.hpp"
 #include "transport/fabric/fabric_transport.hpp"
 #include "transport/shm/shm_transport.hpp"
@@ -22,7 +23,7 @@ SharedMemory in_a_file_of_its_own(std::size_t bytes) {
 
 }  // namespace
 
-Network::Network(const Bootstrap& bootstrap, const Settings& settings, std::uint64_t job)
+Network::Network(const Bootstrap& bootstrap, const Settings& settings, std::uint64_t job, int workers)
     : self_(Peer{bootstrap.rank()}) {
   const Whereabouts where(bootstrap);
   host_of_ = where.host_of;
@@ -35,16 +36,23 @@ Network::Network(const Bootstrap& bootstrap, const Settings& settings, std::uint
     shm_ = std::make_unique<ShmTransport>(bootstrap, where.members, job, settings.single_copy);
     local_ = add(*shm_, settings.eager_limit);
   }
-  if (hosts > 1 || (!wants_shm && bootstrap.size() > 1)) {
-    fabric_ = std::make_unique<FabricTransport>(bootstrap, with_one_interface(settings, where.member),
-                                                where.stack_of, job);
-    remote_ = add(*fabric_, settings.eager_limit);
+  if (hosts == 1 && (wants_shm || bootstrap.size() == 1)) return;
+
+  for (const int wish : bootstrap.gather(workers)) workers = std::min({workers, wish, bootstrap.size()});
+  for (int worker = 0; worker < workers; ++worker) {
+    const Share share{worker, workers, worker > 0 ? &fabrics_[0]->domain() : nullptr};
+    fabrics_.push_back(std::make_unique<FabricTransport>(
+        bootstrap, with_one_interface(settings, where.member), where.stack_of, job, share));
+  }
+  for (const auto& fabric : fabrics_) {
+    if (workers > 1) couriers_.push_back(std::make_unique<Courier>(*fabric, host_of_.size()));
+    remote_.push_back(add(workers > 1 ? *couriers_.back() : *fabric, settings.eager_limit));
   }
 }
 
 Network::Network(Peer self, int ranks, Transport& transport) : self_(self), host_of_(ranks) {
   std::iota(host_of_.begin(), host_of_.end(), 0);
-  remote_ = add(transport, std::nullopt);
+  remote_.push_back(add(transport, std::nullopt));
 }
 
 Network::~Network() = default;
@@ -57,9 +65,13 @@ Route Network::add(Transport& transport, std::optional<std::uint64_t> eager_limi
 }
 
 std::string Network::description() const {
-  if (!fabric_) return shm_ ? "shm" : "none";
-  return fmt::format("{}{} on {}", shm_ ? "shm and " : "", fabric_->chosen().provider,
-                     fabric_->chosen().interface);
+  if (fabrics_.empty()) return shm_ ? "shm" : "none";
+  const Candidate& chosen = fabrics_[0]->chosen();
+  std::string text = fmt::format("{}{} on {}", shm_ ? "shm and " : "", chosen.provider, chosen.interface);
+  if (couriers_.empty()) return text;
+  return fmt::format(
+      "{} by {} workers, {}", text, couriers_.size(),
+      fabrics_[0]->domain().is_scalable() ? "on a scalable endpoint" : "with an endpoint each");
 }
 
 // Shared memory is not checked against overcommit, and would call the out-of-memory killer instead of
@@ -74,13 +86,13 @@ std::size_t allocation_size(std::size_t bytes) {
 SharedMemory Network::allocate(std::size_t bytes) {
   bytes = allocation_size(bytes);
   SharedMemory memory = shm_ ? shm_->allocate(bytes) : in_a_file_of_its_own(bytes);
-  if (fabric_) fabric_->registrar().keep(memory.mapping.span());
+  for (const auto& fabric : fabrics_) fabric->registrar().keep(memory.mapping.span());
   return memory;
 }
 
 void Network::forget(const Mapping& memory) {
   if (shm_) shm_->forget(memory);
-  if (fabric_) fabric_->registrar().forget(memory.data());
+  for (const auto& fabric : fabrics_) fabric->registrar().forget(memory.data());
 }
 
 void Network::sever() {

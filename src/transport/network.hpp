@@ -20,7 +20,8 @@ struct Route : Transport::Abilities {
 class Network {
  public:
   // Collective. `job` is a secret that all ranks have, and frames without it are dropped.
-  Network(const Bootstrap& bootstrap, const Settings& settings, std::uint64_t job);
+  // If all ranks ask for several `workers`, that many threads share out the peers on other hosts.
+  Network(const Bootstrap& bootstrap, const Settings& settings, std::uint64_t job, int workers = 1);
   // Each rank is a host of its own, reached by `transport`.
   Network(Peer self, int ranks, Transport& transport);
   Network(const Network&) = delete;
@@ -32,12 +33,14 @@ class Network {
   [[nodiscard]] bool has_shared_memory() const { return shm_ != nullptr; }
   [[nodiscard]] std::span<Transport* const> transports() const { return transports_; }
   [[nodiscard]] const Route& route(Peer peer) const {
-    return shm_ && host_of_[index(peer)] == host_of_[index(self_)] ? local_ : remote_;
+    if (shm_ && host_of_[index(peer)] == host_of_[index(self_)]) return local_;
+    return remote_[(index(self_) + index(peer)) % remote_.size()];  // the same at both ends
   }
   // "shm", "net on eth0", or both.
   [[nodiscard]] std::string description() const;
 
-  // Memory that each transport can use without a copy or a new registration, until forget().
+  // Not with several workers. Memory that each transport can use without a copy or a new registration, until
+  // forget().
   SharedMemory allocate(std::size_t bytes);
   void forget(const Mapping& memory);
 
@@ -50,10 +53,11 @@ class Network {
   Peer self_;
   std::vector<int> host_of_;
   std::unique_ptr<ShmTransport> shm_;
-  std::unique_ptr<FabricTransport> fabric_;
+  std::vector<std::unique_ptr<FabricTransport>> fabrics_;
+  std::vector<std::unique_ptr<Transport>> couriers_;  // one for each, if there are several
   std::vector<Transport*> transports_;
   Route local_;
-  Route remote_;
+  std::vector<Route> remote_;
 };
 
 // Collective. A random number for Network's `job`.

@@ -68,6 +68,13 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   contract(signals_and_environment 2 ${fabric})
   contract(predefined_reductions 2 ${all})
 
+  foreach(engine node dpu)
+    set(there --engine ${engine})
+    launch(differential.${engine} 3 ${there} ${all} ${tests} differential 21 150)
+    launch(differential.${engine}.hosts 4 ${there} --hosts 2 --report ".offloaded > 0 and .engine == \"${engine}\" and (.transports | test(\"shm and .* on eth0\"))"
+           ${all} ${tests} differential 22 60)
+  endforeach()
+
   preloadable(stand_in_cuda stand_in_cuda.cpp libcuda.so.1)
   contract(device_buffers 2 LD_PRELOAD=$<TARGET_FILE:stand_in_cuda-${family}>)
 
@@ -117,6 +124,59 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
     launch(fortran.${binding} 3 --report ".offloaded == 18 and .passed_through == 0" ${all} ${program})
   endforeach()
 endforeach()
+
+# What follows is the engine's doing and not the layer's, so one MPI library will do.
+if(SIDELANE_MPI_FAMILIES)
+  list(GET SIDELANE_MPI_FAMILIES 0 family)
+  set(tests $<TARGET_FILE:mpi_tests-${family}>)
+  set(fallback "falling back to SIDELANE_ENGINE=thread")
+  foreach(engine thread node dpu)
+    set(there --engine ${engine})
+    contract(never_posted.${engine} 3 ${there} --once "never posted by rank 1; only waiting: ranks 0, 2"
+             --once "sidelane: MPI_Ialltoall on rows, sequence number 2" SIDELANE_TIMEOUT=1)
+    contract(cut_link.${engine} 2 ${there} --hosts 2 --report none --says "MPI_Ialltoall failed on rank 0"
+             --says "MPI_Ialltoall failed on rank 1" SIDELANE_LINK_TIMEOUT=2)
+    launch(unprivileged.${engine} 2 ${there} --unprivileged ${all} ${fabric} ${tests} differential 23 30)
+    sidelane_test(trace.${engine} 120 ${CMAKE_CURRENT_SOURCE_DIR}/../trace $<TARGET_FILE:sidelane_cli> ${family} ${SIDELANE_MPIRUN_${family}} ${engine} ${tests})
+  endforeach()
+  foreach(engine node dpu)
+    foreach(test overlap progress_both_ways threads no_growth fork_and_system many_outstanding)
+      contract(${test}.${engine} 2 --engine ${engine})
+    endforeach()
+    contract(read_only_and_remapped.${engine} 2 --engine ${engine} ${all})
+    contract(predefined_reductions.${engine} 2 --engine ${engine} ${all})
+  endforeach()
+  contract(stopped_ranks.node 3 --engine node)
+  contract(stopped_ranks.node.hosts 2 --engine node --hosts 2)
+  contract(past_2_gib.node 2 --engine node ${all})
+
+  foreach(engine thread node dpu)
+    launch(two_devices.${engine} 4 --engine ${engine} --hosts 2 SIDELANE_INTERFACE=eth0,eth1 ${tests} two_devices)
+    set_property(TEST ${family}.two_devices.${engine} APPEND PROPERTY ENVIRONMENT DEVICES=2 "DPU_OPTIONS=--device eth0,eth1")
+  endforeach()
+
+  # Of the providers here, only sockets has scalable endpoints.
+  foreach(case "tcp;with an endpoint each" "sockets;on a scalable endpoint")
+    list(GET case 0 provider)
+    list(GET case 1 how)
+    launch(peer_workers.${provider} 4 --engine dpu --report ".offloaded > 0 and (.transports | test(\"by 3 workers, ${how}\"))"
+           ${all} ${fabric} SIDELANE_PROVIDER=${provider} ${tests} differential 25 15)
+    set_property(TEST ${family}.peer_workers.${provider} APPEND PROPERTY ENVIRONMENT "DPU_OPTIONS=--peer-workers 3")
+  endforeach()
+
+  set(confined $<TARGET_FILE:without_cross_memory> ${tests} overlap)
+  launch(no_cross_memory.thread 2 --mpi ${family} ${confined})
+  launch(no_cross_memory.node 2 --once ${fallback} --says "process_vm_readv: Operation not permitted"
+         --report ".offloaded == 2 and .engine == \"thread\"" SIDELANE_ENGINE=node --mpi ${family} ${confined})
+  contract(funneled.no_dpu 3 --once ${fallback} --says "SIDELANE_DPU is not set" SIDELANE_ENGINE=dpu)
+  contract(funneled.no_key 2 --engine dpu --fails --says "cannot read the key /nonexistent" SIDELANE_KEY_FILE=/nonexistent)
+  sidelane_test(dpu.late_or_absent 120 ${CMAKE_CURRENT_SOURCE_DIR}/../late-dpu $<TARGET_FILE:sidelane_cli> ${family} ${SIDELANE_MPIRUN_${family}} ${tests})
+  sidelane_test(dpu.one_gibibyte 300 ${with_dpu} sh -c "\"$@\" && $<TARGET_FILE:sidelane_cli> status --json | jq -e '.bytes >= 2147483648 and .peak_resident_bytes < 134217728'"
+                sh ${CMAKE_CURRENT_SOURCE_DIR}/../launch $<TARGET_FILE:sidelane_cli> ${family} ${SIDELANE_MPIRUN_${family}} 2 --engine dpu ${fabric} ${tests} one_gibibyte)
+endif()
+if("openmpi" IN_LIST SIDELANE_MPI_FAMILIES)
+  sidelane_test(dpu.soak 300 env BUILD_DIR=${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/scripts/soak 10000 6)
+endif()
 
 # Debian builds these programs' libraries for Open MPI, and its MPICH cannot spawn.
 option(SIDELANE_TEST_APPLICATIONS "Test FFTW, PETSc and mpi4py, which must be built for the Open MPI in use" ON)

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <map>
+#include <sstream>
 
 namespace sidelane::test {
 namespace {
@@ -38,8 +39,15 @@ void check_sum(MPI_Comm comm, int count) {
 
 int main(int argc, char** argv) {
   using namespace sidelane::test;
-  CHECK_THAT(argc > 1 && registry().contains(argv[1]), "usage: mpi_tests NAME [ARGUMENT...]");
-  const auto [body, level] = registry()[argv[1]];
+  std::vector<void (*)(const World&)> bodies;
+  int level = MPI_THREAD_SINGLE;
+  std::istringstream names(argc > 1 ? argv[1] : "+");
+  for (std::string name; std::getline(names, name, '+');) {
+    CHECK_THAT(registry().contains(name), "usage: mpi_tests NAME[+NAME...] [ARGUMENT...]");
+    const auto [body, needed] = registry()[name];
+    bodies.push_back(body);
+    level = std::max(level, needed);
+  }
   World world{0, 0, argv};
   int provided = -1;
   level == MPI_THREAD_SINGLE ? MPI_Init(&argc, &argv) : MPI_Init_thread(&argc, &argv, level, &provided);
@@ -47,6 +55,6 @@ int main(int argc, char** argv) {
   CHECK(provided == level);
   MPI_Comm_rank(MPI_COMM_WORLD, &world.rank);
   MPI_Comm_size(MPI_COMM_WORLD, &world.size);
-  body(world);
+  for (const auto body : bodies) body(world);
   return MPI_Finalize();
 }

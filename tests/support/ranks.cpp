@@ -75,7 +75,7 @@ void run_job(const Job& job, const std::function<void(Rank&, Context&)>& body) {
 
 std::string error_of(const std::function<void()>& body) {
   static constexpr std::array names{"ok",          "pending",     "invalid",   "mismatch", "cancelled",
-                                    "peer failed", "unavailable", "no memory", "internal"};
+                                    "peer failed", "unavailable", "no memory", "internal", "timed out"};
   try {
     body();
     return "no error";

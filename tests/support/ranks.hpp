@@ -10,6 +10,8 @@
 #include <map>
 #include <string>
 
+#include "base/bootstrap.hpp"
+
 namespace sidelane::test {
 
 struct Job {
@@ -27,6 +29,12 @@ class Rank {
   void meet() { barrier_.arrive_and_wait(); }
   void allgather(std::span<const std::byte> mine, std::span<std::byte> all);
 
+  core::Bootstrap bootstrap() {
+    return {number, size, [this](const void* mine, void* all, std::size_t bytes) {
+              allgather({static_cast<const std::byte*>(mine), bytes},
+                        {static_cast<std::byte*>(all), bytes * size});
+            }};
+  }
   Context connect() {
     return {number, size, [this](auto mine, auto all) { allgather(mine, all); }};
   }

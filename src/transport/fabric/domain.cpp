@@ -19,16 +19,55 @@ FabricPtr<T> open(std::string_view call, const auto& function) {
 
 }  // namespace
 
-Domain::Domain(FabricPtr<fi_info> info) : info_(std::move(info)) {
-  fabric_ = open<fid_fabric>(
-      "fi_fabric", [&](auto out) { return FabricLibrary::get().fabric(info_->fabric_attr, out, nullptr); });
-  domain_ = open<fid_domain>("fi_domain",
-                             [&](auto out) { return fi_domain(fabric_.get(), info_.get(), out, nullptr); });
+Domain::Shared::Shared(FabricPtr<fi_info> chosen, int contexts) : info(std::move(chosen)) {
   fi_av_attr attributes{};
   attributes.type = FI_AV_TABLE;
-  addresses_ =
-      open<fid_av>("fi_av_open", [&](auto out) { return fi_av_open(get(), &attributes, out, nullptr); });
+  if (contexts > 1) {
+    info->domain_attr->threading = FI_THREAD_SAFE;
+    info->ep_attr->tx_ctx_cnt = info->ep_attr->rx_ctx_cnt = contexts;
+    info->caps |= FI_NAMED_RX_CTX;
+    attributes.rx_ctx_bits = context_bits;
+  }
+  fabric = open<fid_fabric>(
+      "fi_fabric", [&](auto out) { return FabricLibrary::get().fabric(info->fabric_attr, out, nullptr); });
+  domain = open<fid_domain>("fi_domain",
+                            [&](auto out) { return fi_domain(fabric.get(), info.get(), out, nullptr); });
+  addresses = open<fid_av>("fi_av_open",
+                           [&](auto out) { return fi_av_open(domain.get(), &attributes, out, nullptr); });
+  if (contexts == 1) return;
+  scalable = open<fid_ep>("fi_scalable_ep",
+                          [&](auto out) { return fi_scalable_ep(domain.get(), info.get(), out, nullptr); });
+  check_fabric(fi_scalable_ep_bind(scalable.get(), &addresses->fid, 0), "fi_scalable_ep_bind");
+  check_fabric(fi_enable(scalable.get()), "fi_enable");
+}
+
+Domain::Domain(FabricPtr<fi_info> info, Share share)
+    : shared_(share.first != nullptr ? share.first->shared_
+                                     : std::make_shared<const Shared>(std::move(info), share.count)),
+      context_(share.index) {
   open_queues();
+}
+
+bool Domain::scales(const fi_info& info, int threads) {
+  const fi_domain_attr& domain = *info.domain_attr;
+  return threads > 1 &&
+         std::min(domain.max_ep_tx_ctx, domain.max_ep_rx_ctx) >= static_cast<std::size_t>(threads) &&
+         (domain.mr_mode & FI_MR_ENDPOINT) == 0;
+}
+
+Endpoint Domain::open_contexts() const {
+  fid_ep* whole = shared_->scalable.get();
+  Endpoint part{open<fid_ep>("fi_tx_context",
+                             [&](auto out) { return fi_tx_context(whole, context_, nullptr, out, nullptr); }),
+                open<fid_ep>("fi_rx_context", [&](auto out) {
+                  return fi_rx_context(whole, context_, nullptr, out, nullptr);
+                })};
+  for (const auto& [context, direction] :
+       {std::pair(part.transmit.get(), FI_TRANSMIT), std::pair(part.receive.get(), FI_RECV)}) {
+    check_fabric(fi_ep_bind(context, &completions_->fid, direction), "fi_ep_bind");
+    check_fabric(fi_enable(context), "fi_enable");
+  }
+  return part;
 }
 
 FabricPtr<fid_cq> Domain::open_queue(fi_wait_obj wait) const {
@@ -48,7 +87,7 @@ void Domain::open_queues() {
   // In 1.17's net, fi_trywait does not reset a queue's descriptor, which stays readable after any completion.
   // That of a second queue, which gets none, still watches all the domain's sockets. One timed read resets
   // it.
-  const fi_fabric_attr& provider = *info_->fabric_attr;
+  const fi_fabric_attr& provider = *info().fabric_attr;
   if (waitable && std::string_view(provider.prov_name) == "net" &&
       provider.prov_version < FI_VERSION(118, 0)) {
     for_waiting_ = std::move(waitable);
@@ -78,9 +117,9 @@ fi_cq_err_entry Domain::take_failure() const {
 }
 
 FabricPtr<fid_ep> Domain::open_endpoint(fid_cntr* counter) const {
-  auto endpoint =
-      open<fid_ep>("fi_endpoint", [&](auto out) { return fi_endpoint(get(), info_.get(), out, nullptr); });
-  check_fabric(fi_ep_bind(endpoint.get(), &addresses_->fid, 0), "fi_ep_bind");
+  auto endpoint = open<fid_ep>(
+      "fi_endpoint", [&](auto out) { return fi_endpoint(get(), shared_->info.get(), out, nullptr); });
+  check_fabric(fi_ep_bind(endpoint.get(), &shared_->addresses->fid, 0), "fi_ep_bind");
   const std::uint64_t selective = counter != nullptr ? FI_SELECTIVE_COMPLETION : 0;
   check_fabric(fi_ep_bind(endpoint.get(), &completions_->fid, FI_TRANSMIT | FI_RECV | selective),
                "fi_ep_bind");
@@ -90,7 +129,8 @@ FabricPtr<fid_ep> Domain::open_endpoint(fid_cntr* counter) const {
   return endpoint;
 }
 
-std::string Domain::address_of(fid_ep* endpoint) {
+std::string Domain::address_of(fid_ep* endpoint) const {
+  if (is_scalable()) endpoint = shared_->scalable.get();
   std::string address(256, '\0');
   std::size_t length = address.size();
   check_fabric(fi_getname(&endpoint->fid, address.data(), &length), "fi_getname");
@@ -100,15 +140,16 @@ std::string Domain::address_of(fid_ep* endpoint) {
 
 fi_addr_t Domain::resolve(const std::string& address) const {
   fi_addr_t result = FI_ADDR_NOTAVAIL;
-  return fi_av_insert(addresses_.get(), address.data(), 1, &result, 0, nullptr) == 1 ? result
-                                                                                     : FI_ADDR_NOTAVAIL;
+  if (fi_av_insert(shared_->addresses.get(), address.data(), 1, &result, 0, nullptr) != 1)
+    return FI_ADDR_NOTAVAIL;
+  return is_scalable() ? fi_rx_addr(result, context_, context_bits) : result;
 }
 
 Waitable::Watch Domain::prepare_to_sleep(bool expecting) const {
   using namespace std::chrono_literals;
   if (wait_descriptor_ < 0) return {.limit = expecting ? 50us : 10ms};
   fid* queue = &completions_->fid;
-  const bool may_block = for_waiting_ || fi_trywait(fabric_.get(), &queue, 1) == 0;
+  const bool may_block = for_waiting_ || fi_trywait(shared_->fabric.get(), &queue, 1) == 0;
   return {wait_descriptor_, POLLIN, may_block ? Clock::duration::max() : 0s};
 }
 

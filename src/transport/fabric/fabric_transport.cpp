@@ -23,7 +23,7 @@ constexpr std::size_t most_receive_frames = 192;
 }  // namespace
 
 FabricTransport::FabricTransport(const Bootstrap& bootstrap, const Settings& settings,
-                                 std::span<const int> host_of, std::uint64_t job)
+                                 std::span<const int> host_of, std::uint64_t job, Share share)
     : job_(job), self_(Peer{bootstrap.rank()}), links_(bootstrap.size()) {
   const ProviderStartUp start_up;
   Discovery found;
@@ -32,13 +32,18 @@ FabricTransport::FabricTransport(const Bootstrap& bootstrap, const Settings& set
   for (const std::string& text : bootstrap.gather_text(serialize(found.candidates)))
     all.push_back(parse_candidates(text));
 
+  const std::size_t choice = choose_candidate(all, host_of, bootstrap.rank());
+  chosen_ = found.candidates[choice];
+  // Only a scalable endpoint can address another's contexts.
+  const std::vector<int> scales = bootstrap.gather(Domain::scales(*found.infos[choice], share.count) ? 1 : 0);
+  const std::size_t peers = (links_.size() - 1 + share.count - 1) / share.count;
+  if (std::count(scales.begin(), scales.end(), 0) > 0) share = {};
+
   std::array<std::string, lanes> names;
   bootstrap.together([&] {
-    const std::size_t choice = choose_candidate(all, host_of, bootstrap.rank());
-    chosen_ = found.candidates[choice];
     try {
-      open(std::move(found.infos[choice]), links_.size() - 1);
-      for (const Lane lane : {frames, writes}) names[lane] = Domain::address_of(endpoint(lane));
+      open(std::move(found.infos[choice]), share, peers);
+      for (const Lane lane : {frames, writes}) names[lane] = domain_->address_of(endpoint(lane));
     } catch (const Error& error) {
       fail(error.status(),
            "cannot open {} on {}: {}; SIDELANE_PROVIDER and SIDELANE_INTERFACE choose another",
@@ -54,15 +59,15 @@ FabricTransport::FabricTransport(const Bootstrap& bootstrap, const Settings& set
   lifelines_.emplace(bootstrap, chosen_.address, settings.link_timeout);
 }
 
-void FabricTransport::open(FabricPtr<fi_info> info, std::size_t peers) {
+void FabricTransport::open(FabricPtr<fi_info> info, Share share, std::size_t peers) {
   // Over TCP each frame costs a system call, and rxm would split a large one again.
   frame_bytes_ = chosen_.is_rdma() || chosen_.provider.ends_with("ofi_rxm") ? 8 * KiB : 32 * KiB;
   const std::size_t receive_frames =
       std::min({(peers + 1) * (credits_per_peer + 2), most_receive_frames, info->rx_attr->size});
-  domain_.emplace(std::move(info));
+  domain_.emplace(std::move(info), share);
   registrar_.emplace(domain_->get(), *domain_->info().domain_attr);
-  endpoints_[frames] = domain_->open_endpoint();
-  if (!chosen_.is_rdma()) endpoints_[writes] = domain_->open_endpoint();
+  endpoints_[frames] = domain_->is_scalable() ? domain_->open_contexts() : Endpoint{domain_->open_endpoint()};
+  if (!chosen_.is_rdma() && !domain_->is_scalable()) endpoints_[writes] = {domain_->open_endpoint()};
 
   frame_memory_ = Mapping((send_frames + receive_frames) * frame_bytes_);
   check_fabric(
@@ -173,7 +178,7 @@ bool FabricTransport::try_issue(Work& work) {
 }
 
 ssize_t FabricTransport::issue(Work& work, Link& to) {
-  const Lane lane = endpoints_[writes] ? lane_of(work) : frames;
+  const Lane lane = endpoints_[writes].transmit ? lane_of(work) : frames;
   fi_addr_t& address = to.addresses[lane];
   if (address == FI_ADDR_NOTAVAIL) address = domain_->resolve(to.names[lane]);
   if (address == FI_ADDR_NOTAVAIL) return -FI_EADDRNOTAVAIL;
@@ -190,8 +195,8 @@ ssize_t FabricTransport::issue(Work& work, Link& to) {
 bool FabricTransport::retry_backlog() {
   while (!unposted_receives_.empty()) {
     Work* work = unposted_receives_.back();
-    if (fi_recv(endpoint(frames), work->frame, frame_bytes_, frame_registration_.descriptor, FI_ADDR_UNSPEC,
-                work) != 0)
+    if (fi_recv(endpoints_[frames].receiver(), work->frame, frame_bytes_, frame_registration_.descriptor,
+                FI_ADDR_UNSPEC, work) != 0)
       break;
     unposted_receives_.pop_back();
   }

@@ -21,8 +21,9 @@ class FabricTransport final : public Transport, Writer {
  public:
   // Collective over the whole job. Ranks with equal `host_of` share their network interfaces.
   FabricTransport(const Bootstrap& bootstrap, const Settings& settings, std::span<const int> host_of,
-                  std::uint64_t job);
+                  std::uint64_t job, Share share = {});
 
+  [[nodiscard]] const Domain& domain() const { return *domain_; }
   [[nodiscard]] const Candidate& chosen() const { return chosen_; }
   Registrar& registrar() { return *registrar_; }
 
@@ -83,9 +84,9 @@ class FabricTransport final : public Transport, Writer {
   [[nodiscard]] std::uint64_t largest_write() const override { return domain_->info().ep_attr->max_msg_size; }
   void write(const Write& write) override;
 
-  void open(FabricPtr<fi_info> info, std::size_t peers);
+  void open(FabricPtr<fi_info> info, Share share, std::size_t peers);
   [[nodiscard]] fid_ep* endpoint(Lane lane) const {
-    return (endpoints_[lane] ? endpoints_[lane] : endpoints_[frames]).get();
+    return endpoints_[endpoints_[lane].transmit ? lane : frames].transmit.get();
   }
   static Lane lane_of(const Work& work) { return work.kind == Work::Kind::write ? writes : frames; }
 
@@ -113,7 +114,7 @@ class FabricTransport final : public Transport, Writer {
   Mapping frame_memory_;
   std::deque<Work> works_;
   Registration frame_registration_;
-  std::array<FabricPtr<fid_ep>, lanes> endpoints_;
+  std::array<Endpoint, lanes> endpoints_;
 
   std::vector<Link> links_;
   std::vector<Work*> free_sends_;

@@ -62,7 +62,7 @@ EngineEnd::EngineEnd(Discovery& found, const LinkOffer& rank)
 // Providers accept counters that then miss transfers, so ours must first count a read and a write.
 std::uint64_t EngineEnd::connect(const std::string& address, const RemoteMemory& probe, Pause pause) {
   std::string padded = address;  // the provider reads as many bytes as its addresses have
-  padded.resize(Domain::address_of(endpoint_.get()).size() + 1);
+  padded.resize(domain_.address_of(endpoint_.get()).size() + 1);
   rank_ = domain_.resolve(padded);
   if (rank_ == FI_ADDR_NOTAVAIL)
     fail(SIDELANE_UNAVAILABLE, "{} refuses the rank's address", chosen_.provider);

@@ -39,7 +39,7 @@ class RankEnd final : public LinkEnd {
 
   RankEnd(Discovery& found, const LinkOffer& engine);
 
-  [[nodiscard]] std::string address() const { return Domain::address_of(endpoint_.get()); }
+  [[nodiscard]] std::string address() const { return domain_.address_of(endpoint_.get()); }
   // False if the memory cannot be registered.
   bool expose(std::span<const std::byte> memory, std::uint64_t access, Registration& result);
   // Over TCP the engine's reads and writes are served only in here.

@@ -1,0 +1,52 @@
+// A whole job's executors on one thread, over a network in memory that misbehaves as a seed tells it to: it
+// delays, reorders between peers, asks for retries, and fails once.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <random>
+
+#include "client/team.hpp"
+#include "engine/executor.hpp"
+#include "native/native_case.hpp"
+
+namespace sidelane::test {
+
+class FaultyJob {
+ public:
+  enum class Fault { none, broken_link, cut_link, no_registration, cancellation };
+  struct Plan {
+    std::uint64_t seed = 0;
+    Fault fault = Fault::none;
+    int at_event = 0;  // frames, writes and registrations count
+    std::function<void(std::vector<std::byte>&)> tamper;
+  };
+  struct Outcome {
+    std::optional<Error> error;
+    bool has_ended = false;
+    bool is_right = false;
+    bool was_touched_afterwards = false;
+  };
+
+  FaultyJob(const Case& model, const core::Selection& selection, Plan plan);
+  FaultyJob(const FaultyJob&) = delete;
+  ~FaultyJob();
+
+  // One for each rank. Time is simulated, so timeouts cost nothing.
+  std::vector<Outcome> run();
+  [[nodiscard]] int events() const { return events_; }
+
+ private:
+  class Node;
+
+  // Whether the fault strikes here.
+  bool strikes(Node& node, core::Peer peer);
+  bool one_in(unsigned chances) { return random_() % chances == 0; }
+
+  Plan plan_;
+  std::mt19937_64 random_;
+  int events_ = 0;
+  std::vector<std::unique_ptr<Node>> nodes_;
+};
+
+}  // namespace sidelane::test
