@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace sidelane::cli {
@@ -13,9 +14,11 @@ struct RunOptions {
 // Replaces this process. Returns a shell's exit code if it cannot.
 int run(const RunOptions& options);
 
-// `sidelane bench` and `sidelane tune`, which are a program built for the launcher's MPI library. It reads
-// their arguments itself.
-int measure(std::vector<std::string> arguments);
+// The same for a program of Sidelane's that is built for each MPI library. If `mpi` is empty, the launcher's.
+int run_for_launcher(std::string_view program, const std::string& mpi, std::vector<std::string> arguments);
+
+// `sidelane bench` and `sidelane tune`, which are such a program. It reads their arguments itself.
+int measure(int argc, char** argv);
 
 // Times are in microseconds, and rates in Gbit/s.
 struct SimulateOptions {

@@ -9,14 +9,16 @@ namespace {
 using namespace sidelane;
 
 constexpr int usage_error = 2;
+constexpr const char* version = "sidelane " SIDELANE_VERSION;
 
 CLI::App* add_run(CLI::App& app, cli::RunOptions& options) {
   CLI::App* run =
       app.add_subcommand("run", "Start an MPI program with the drop-in layer for its MPI library");
   run->add_option("--mpi", options.mpi, "The program's MPI library, if it cannot be found out")
       ->transform(CLI::IsMember({"openmpi", "mpich"}, CLI::ignore_case));
+  run->add_option("program", options.command, "The program and its arguments, after the options");
   run->footer(
-      "The program and its arguments follow the options.\n\nExamples:\n  mpirun -n 4 sidelane run ./solver "
+      "Examples:\n  mpirun -n 4 sidelane run ./solver "
       "input.dat\n  srun sidelane run --mpi mpich ./job.sh");
   return run;
 }
@@ -63,10 +65,14 @@ int own_arguments(int argc, char** argv) {
 
 int main(int argc, char** argv) try {
   if (argc > 1 && (std::string_view(argv[1]) == "bench" || std::string_view(argv[1]) == "tune")) {
-    return cli::measure({argv, argv + argc});
+    return cli::measure(argc, argv);
   }
   CLI::App app("An offload engine for MPI collectives", "sidelane");
-  app.set_version_flag("--version", "sidelane " SIDELANE_VERSION);
+  app.footer(
+      "Examples:\n  mpirun -n 4 sidelane run ./solver input.dat\n  sidelane run --help\n\n"
+      "Exit status:\n  0    success\n  1    the work failed, or something that it needs is missing\n"
+      "  2    a bad argument or setting\n  126  the program to run cannot be started\n"
+      "  127  there is no such program\n\nOnce its program has started, run ends as that does.");
   app.require_subcommand(1);
   app.failure_message([](const CLI::App* /*app*/, const CLI::Error& error) {
     return fmt::format("sidelane: {}; see --help\n", error.what());
@@ -78,6 +84,8 @@ int main(int argc, char** argv) try {
   cli::add_engine_commands(app);
   app.add_subcommand("bench", "Measure collectives on the MPI library and on Sidelane; run it under mpirun");
   app.add_subcommand("tune", "Measure this machine and write a tuning table; run it under mpirun");
+  for (CLI::App* command : app.get_subcommands({})) command->set_version_flag("--version", version);
+  app.set_version_flag("--version", version);
   try {
     const int own = own_arguments(argc, argv);
     run.command.assign(argv + own, argv + argc);
@@ -87,7 +95,8 @@ int main(int argc, char** argv) try {
   }
   if (simulate_command->parsed()) return cli::simulate(simulate);
   return run_command->parsed() ? cli::run(run) : 0;
-} catch (const std::exception& error) {
+} catch (const std::exception&) {
+  const Error error = core::current_error();
   core::say(error.what());
-  return usage_error;
+  return error.status() == SIDELANE_INVALID_ARGUMENT ? usage_error : EXIT_FAILURE;
 }

@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "bench/common/options.hpp"
 #include "cli/commands.hpp"
 #include "cli/find_mpi.hpp"
 
@@ -25,12 +26,20 @@ fs::path layer_for(std::string_view mpi) { return installed(fmt::format("libside
 // `found`, or else the only library that Sidelane was built for.
 std::string settle_mpi(const std::optional<std::string>& found, std::string_view user) {
   const bool has_open_mpi = fs::exists(layer_for("openmpi"));
-  if (!found && has_open_mpi == fs::exists(layer_for("mpich"))) {
+  const bool has_mpich = fs::exists(layer_for("mpich"));
+  if (!has_open_mpi && !has_mpich) {
+    core::fail(SIDELANE_UNAVAILABLE,
+               "this installation has no MPI layer; install sidelane-openmpi or sidelane-mpich, or build "
+               "Sidelane where an mpicc is installed");
+  }
+  if (!found && has_open_mpi && has_mpich) {
     core::reject("cannot tell which MPI library {} uses; say so with --mpi openmpi or --mpi mpich", user);
   }
   std::string mpi = found.value_or(has_open_mpi ? "openmpi" : "mpich");
   if (!fs::exists(layer_for(mpi)))
-    core::reject("{} is missing; build Sidelane where {}'s mpicc is installed", layer_for(mpi).string(), mpi);
+    core::fail(SIDELANE_UNAVAILABLE,
+               "{0} is missing; install sidelane-{1}, or build Sidelane where {1}'s mpicc is installed",
+               layer_for(mpi).string(), mpi);
   return mpi;
 }
 
@@ -69,19 +78,24 @@ int run(const RunOptions& options) {
   return become(*program, options.command);
 }
 
-int measure(std::vector<std::string> arguments) {
-  std::optional<std::string> mpi = mpi_of_launcher();
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const std::string word = core::lower_case(arguments[i]);
-    if (word == "--mpi" && i + 1 < arguments.size()) mpi = core::lower_case(arguments[i + 1]);
+int run_for_launcher(std::string_view program, const std::string& mpi, std::vector<std::string> arguments) {
+  const std::string family = settle_mpi(mpi.empty() ? mpi_of_launcher() : mpi, "the launcher");
+  return become(installed(fmt::format("sidelane/{}-{}", program, family)), std::move(arguments));
+}
+
+int measure(int argc, char** argv) {
+  std::string mpi;
+  for (int i = 0; i < argc; ++i) {
+    const std::string word = core::lower_case(argv[i]);
+    if (word == "--mpi" && i + 1 < argc) mpi = core::lower_case(argv[i + 1]);
     if (word.starts_with("--mpi=")) mpi = word.substr(word.find('=') + 1);
-    if (!mpi && (word == "--help" || word == "-h"))
-      mpi = fs::exists(layer_for("mpich")) ? "mpich" : "openmpi";
+    if (word != "--help" && word != "-h" && word != "--version") continue;
+    bench::Options unused;
+    if (const auto code = bench::parse_options(argc, argv, true, unused)) return *code;  // needs no MPI
   }
-  if (mpi && *mpi != "openmpi" && *mpi != "mpich")
-    core::reject("--mpi: '{}' is neither openmpi nor mpich", *mpi);
-  const fs::path program = installed("sidelane/bench-" + settle_mpi(mpi, "the launcher"));
-  return become(program, std::move(arguments));
+  if (!mpi.empty() && mpi != "openmpi" && mpi != "mpich")
+    core::reject("--mpi: '{}' is neither openmpi nor mpich", mpi);
+  return run_for_launcher("bench", mpi, {argv, argv + argc});
 }
 
 }  // namespace sidelane::cli

@@ -98,6 +98,7 @@ std::optional<int> parse_options(int argc, char** argv, bool speaks, Options& op
     command->add_option("-i,--iterations", options.iterations, "For each median (default: by time)")
         ->check(CLI::Range(1, 1000000));
     command->add_option("--mpi", mpi, "openmpi or mpich, if the launcher does not tell");
+    command->set_version_flag("--version", "sidelane " SIDELANE_VERSION);
   }
   try {
     app.parse(argc, argv);
@@ -105,7 +106,7 @@ std::optional<int> parse_options(int argc, char** argv, bool speaks, Options& op
     choose_collectives(names, options);
     if (!sizes.empty()) options.sizes = parse_sizes(sizes);
     return std::nullopt;
-  } catch (const CLI::CallForHelp& help) {
+  } catch (const CLI::Success& help) {
     return speaks ? app.exit(help) : 0;
   } catch (const std::runtime_error& error) {
     if (speaks) core::say(fmt::format("{}; see --help", error.what()));
