@@ -1,5 +1,7 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 pkg_check_modules(fftw IMPORTED_TARGET fftw3)
+add_executable(without_mpi without_mpi.cpp)
+target_link_libraries(without_mpi PRIVATE sidelane Threads::Threads)
 foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   add_executable(overlap-${family} overlap.c)
   target_link_libraries(overlap-${family} PRIVATE mpi_library_${family})

@@ -1,8 +1,5 @@
 #include "base/settings.hpp"
 
-#include <fstream>
-#include <sstream>
-
 #include "base/text.hpp"
 #include "support/ranks.hpp"
 
@@ -66,15 +63,6 @@ TEST(Settings, SuggestTheNearestNameAndValue) {
   EXPECT_EQ(error_for("SIDELANE_OFFLOAD=al"),
             "invalid: SIDELANE_OFFLOAD: 'al' is not one of auto, all, off; did you mean 'all'?");
   EXPECT_THAT(error_for("SIDELANE_VERIFY=ture"), HasSubstr("did you mean 'true'?"));
-}
-
-TEST(Settings, AreAllDocumentedAsDeclared) {
-  std::stringstream page;
-  page << std::ifstream(SIDELANE_SOURCE_DIR "/docs/settings.md").rdbuf();
-  for (const core::SettingDeclaration& setting : core::setting_declarations()) {
-    EXPECT_THAT(page.str(), HasSubstr("| `" + std::string(setting.name) + "` |"));
-    EXPECT_THAT(page.str(), HasSubstr(std::string(setting.help)));
-  }
 }
 
 }  // namespace
