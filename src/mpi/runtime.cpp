@@ -34,6 +34,11 @@ core::Bootstrap bootstrap_over(MPI_Comm comm) {
           }};
 }
 
+int never_copy(MPI_Comm, int, void*, void*, void*, int* copied) {
+  *copied = 0;
+  return MPI_SUCCESS;
+}
+
 void Runtime::start() {
   if (get() != nullptr) return;
   redirect_fortran_bindings(Redirect::everything);
@@ -46,10 +51,6 @@ void Runtime::start() {
 
   // MPI_Finalize deletes MPI_COMM_SELF's attributes first, newest first. Libraries such as PETSc and HDF5
   // still communicate from theirs, so ours is set before any other and we stop when it goes.
-  const auto never_copy = [](MPI_Comm, int, void*, void*, void*, int* copied) {
-    *copied = 0;
-    return MPI_SUCCESS;
-  };
   const auto on_finalize = [](MPI_Comm, int, void*, void*) {
     stop_instance();
     return MPI_SUCCESS;
@@ -60,7 +61,7 @@ void Runtime::start() {
   LIBRARY(MPI_Comm_free_keyval)(&key);
 
   try {
-    instance = new Runtime(bootstrap, comm);
+    instance = new Runtime(bootstrap, comm, core::agree_on_settings(bootstrap), Serves::whole_job);
   } catch (const Error& error) {  // which all ranks have, so that they can end in order
     if (bootstrap.rank() == 0) core::say(error.what());
     LIBRARY(MPI_Barrier)(comm);
@@ -78,8 +79,9 @@ void Runtime::stop_instance() {
   if (const std::unique_ptr<Runtime> runtime{instance.exchange(nullptr)}) runtime->stop();
 }
 
-Runtime::Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm)
-    : own_comm_(own_comm), settings_(core::agree_on_settings(bootstrap)) {
+Runtime::Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm, core::Configuration settings,
+                 Serves serves)
+    : own_comm_(own_comm), settings_(std::move(settings)), started_at_(Clock::now()) {
   const auto wishes = bootstrap.gather(std::array{!settings_.report.empty(), !settings_.trace.empty()})[0];
   is_reported_ = wishes[0];
   settings_.is_traced = wishes[1];
@@ -94,13 +96,21 @@ Runtime::Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm)
   try {
     context_.emplace(bootstrap, settings_);
   } catch (const Error& error) {
+    if (serves == Serves::own_comm) throw;
     if (settings_.strict)
       core::fail(error.status(), "the engine cannot start, and SIDELANE_STRICT is set: {}", error.what());
     if (bootstrap.rank() == 0)
       core::say(fmt::format("running on plain MPI, as the engine cannot start: {}", error.what()));
     return;
   }
-  communicators_.emplace(*context_);
+  started_at_ = Clock::now();  // starting the engine is not the program's time
+  if (serves == Serves::whole_job) {
+    communicators_.emplace(*context_);
+  } else {
+    core::Team& world = context_->world();
+    only_communicator_ =
+        std::make_shared<Communicator>(core::Team(world.sequence().branch(), world, std::nullopt));
+  }
   rename(MPI_COMM_WORLD, "MPI_COMM_WORLD");
   tasks_.emplace(*context_, tally_ ? &*tally_ : nullptr);
 }
@@ -133,13 +143,16 @@ void Runtime::stop() {
     wait(
         {}, [&] { return tasks_->reap_orphans(); }, false);
   Tally totals = tally_.value_or(Tally());
+  totals.add(Tally::JobMeasure::run_ns, std::chrono::nanoseconds(Clock::now() - started_at_).count());
+  if (context_ && !context_->engine().has_own_core()) totals.add(Tally::JobMeasure::ranks_sharing_a_core, 1);
   if (context_ && settings_.is_traced)
     write_trace(*context_, settings_.trace, [&](const Call& call) { return run_own(call); });
   if (context_ || tally_) sum_over_ranks(totals.counters());
   if (context_) context_->engine().close();
 
   int rank = 0;
-  JobFacts job{0, context_ ? context_->engine().transports() : "none", settings_.verify};
+  JobFacts job{0, context_ ? name(context_->placement()) : "none",
+               context_ ? context_->engine().transports() : "none", settings_.verify};
   LIBRARY(MPI_Comm_rank)(own_comm_, &rank);
   LIBRARY(MPI_Comm_size)(own_comm_, &job.ranks);
   LIBRARY(MPI_Comm_free)(&own_comm_);
@@ -167,6 +180,7 @@ void Runtime::notice_new_objects() {
 
 std::variant<const Communicators::Entry*, Reason> Runtime::find_team(MPI_Comm comm) const {
   if (!context_) return settings_.offload == core::Offload::off ? Reason::offload_off : Reason::no_engine;
+  if (only_communicator_) return &only_communicator_;
   const Communicators::Entry* entry = communicators_->find(comm);
   if (entry == nullptr)
     return is_intercommunicator(comm) ? Reason::intercommunicator : Reason::unseen_communicator;
@@ -186,10 +200,19 @@ int Runtime::pass_through(const Entrance& entrance, Reason reason, MPI_Request* 
   return result;
 }
 
-// Whatever decides here must be equal on all ranks of the call: never a layout, a kind of memory or a local
-// size.
 int Runtime::collective(const Entrance& entrance, const Arguments& arguments, MPI_Request* request,
                         LibraryCall library) {
+  if (!tally_ || entrance.mode != Mode::blocking) return route(entrance, arguments, request, library);
+  const Clock::time_point began = Clock::now();
+  const int result = route(entrance, arguments, request, library);
+  tally_->add(entrance.collective, Tally::Measure::blocking_ns, Clock::now() - began);
+  return result;
+}
+
+// Whatever decides here must be equal on all ranks of the call: never a layout, a kind of memory or a local
+// size.
+int Runtime::route(const Entrance& entrance, const Arguments& arguments, MPI_Request* request,
+                   LibraryCall library) {
   if (entrance.comm == MPI_COMM_NULL || entrance.comm == MPI_Comm{})
     return library(request);  // which reports it
   const Clock::time_point began = now();

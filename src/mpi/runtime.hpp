@@ -11,6 +11,14 @@ using LibraryCall = core::FunctionRef<int(MPI_Request*)>;
 
 class Runtime {
  public:
+  // The drop-in layer serves the job's communicators. A compatibility library has a runtime for each of its
+  // own.
+  enum class Serves { whole_job, own_comm };
+
+  // Both are collective. `own_comm` is the runtime's alone, and stop() frees it.
+  Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm, core::Configuration settings, Serves serves);
+  void stop();
+
   // Collective, once the library is initialised.
   static void start();
   // Collective. With no call in flight, starts afresh from the environment. Communicators must be made anew.
@@ -43,13 +51,12 @@ class Runtime {
   void wait(std::span<Task* const> tasks, core::FunctionRef<bool()> done, bool library_has_requests);
 
  private:
-  explicit Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm);
   static void stop_instance();
-  void stop();
   bool run_own(const Call& call);
   void sum_over_ranks(std::span<std::uint64_t> counters);
 
   [[nodiscard]] std::variant<const Communicators::Entry*, Reason> find_team(MPI_Comm comm) const;
+  int route(const Entrance& entrance, const Arguments& arguments, MPI_Request* request, LibraryCall library);
   int pass_through(const Entrance& entrance, Reason reason, MPI_Request* request, LibraryCall library);
   int hand_over(Task& task, MPI_Request* request, LibraryCall library);
   void notice_new_objects();
@@ -64,11 +71,16 @@ class Runtime {
   std::optional<Tally> tally_;            // for a report or a trace
   std::optional<core::Context> context_;  // none if offloading is off or the engine could not start
   std::optional<Communicators> communicators_;
+  Communicators::Entry only_communicator_;  // in their place, if it serves `own_comm_`
   std::optional<TaskTable> tasks_;
   std::atomic<std::uint64_t> objects_seen_ = 0;
+  core::Clock::time_point started_at_;
 };
 
 core::Bootstrap bootstrap_over(MPI_Comm comm);
+
+// The copy function of an attribute that duplicates do not inherit.
+int never_copy(MPI_Comm comm, int key, void* extra, void* value, void* copy, int* copied);
 
 // Tells the user and the communicator's error handler of the exception being handled. Returns its MPI class.
 int handle_error(const char* function, MPI_Comm comm);

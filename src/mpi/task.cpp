@@ -66,6 +66,7 @@ void Task::start(Clock::time_point began) {
   if (tally_ == nullptr) return;
   began_ = began;
   unattended_since_ = Clock::now();
+  waited_ = {};
   trace(core::Timeline::Kind::post, began, unattended_since_);
   tally_->add(entrance_.collective, Measure::calls, 1);
   tally_->add(entrance_.collective, Measure::bytes,
@@ -83,16 +84,23 @@ void Task::trace(core::Timeline::Kind kind, Clock::time_point from, Clock::time_
 
 void Task::attended(Clock::time_point from, Clock::time_point to, int tasks) {
   tally_->add(entrance_.collective, Measure::exposed_ns, (to - from) / tasks);
+  waited_ += (to - from) / tasks;
   const Clock::time_point until = operation_.pending() ? to : std::min(to, operation_.finished_at);
   if (until > from) unattended_since_ += until - from;
+}
+
+// A wait is "at once" if the program was elsewhere for under a tenth of the time in flight.
+void Task::tally_overlap() const {
+  const Clock::duration hidden = operation_.finished_at - unattended_since_;
+  tally_->add(entrance_.collective, Measure::hidden_ns, hidden);
+  if (10 * hidden < operation_.finished_at - began_)
+    tally_->add(entrance_.collective, Measure::waited_at_once_ns, waited_);
 }
 
 int Task::deliver() {
   if (result_) return *result_;
   trace(core::Timeline::Kind::operation, began_, operation_.finished_at);
-  if (tally_ != nullptr && entrance_.mode != Mode::blocking) {
-    tally_->add(entrance_.collective, Measure::hidden_ns, operation_.finished_at - unattended_since_);
-  }
+  if (tally_ != nullptr && entrance_.mode != Mode::blocking) tally_overlap();
   try {
     if (operation_.error) throw Error(*operation_.error);
     if (verifier_) {

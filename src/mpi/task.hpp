@@ -38,6 +38,7 @@ class Task {
 
  private:
   [[nodiscard]] bool is_bcast_root() const;
+  void tally_overlap() const;
   void report_difference(const std::string& difference) const;
 
   core::Context& context_;
@@ -54,6 +55,7 @@ class Task {
   bool active_ = false;
   std::optional<int> result_;
   core::Clock::time_point began_;
+  core::Clock::duration waited_{};            // its share of the completion calls since then
   core::Clock::time_point unattended_since_;  // moves on by the time that the program spends attending
 };
 
