@@ -67,6 +67,8 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   target_link_libraries(bench-${family} PRIVATE sidelane_layer_${family} sidelane_mpi_common sidelane_bench_common mpi_library_${family})
 endforeach()
 
+add_subdirectory(compat)
+
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 add_executable(sidelane_cli ${cli_sources})

@@ -20,6 +20,15 @@ int run_for_launcher(std::string_view program, const std::string& mpi, std::vect
 // `sidelane bench` and `sidelane tune`, which are such a program. It reads their arguments itself.
 int measure(int argc, char** argv);
 
+struct AlltoallOptions {
+  std::string mpi;
+  std::string bytes;  // empty: an int for each rank
+  std::vector<std::string> pf_devices;
+  std::vector<std::string> rdma_devices;
+};
+// Checks what needs no MPI, and starts such a program.
+int alltoall(const AlltoallOptions& options);
+
 // Times are in microseconds, and rates in Gbit/s.
 struct SimulateOptions {
   std::string collective;

@@ -11,16 +11,38 @@ using namespace sidelane;
 constexpr int usage_error = 2;
 constexpr const char* version = "sidelane " SIDELANE_VERSION;
 
+void add_mpi_option(CLI::App& command, std::string& mpi, const std::string& help) {
+  command.add_option("--mpi", mpi, help)->transform(CLI::IsMember({"openmpi", "mpich"}, CLI::ignore_case));
+}
+
 CLI::App* add_run(CLI::App& app, cli::RunOptions& options) {
   CLI::App* run =
       app.add_subcommand("run", "Start an MPI program with the drop-in layer for its MPI library");
-  run->add_option("--mpi", options.mpi, "The program's MPI library, if it cannot be found out")
-      ->transform(CLI::IsMember({"openmpi", "mpich"}, CLI::ignore_case));
+  add_mpi_option(*run, options.mpi, "The program's MPI library, if it cannot be found out");
   run->add_option("program", options.command, "The program and its arguments, after the options");
   run->footer(
       "Examples:\n  mpirun -n 4 sidelane run ./solver "
       "input.dat\n  srun sidelane run --mpi mpich ./job.sh");
   return run;
+}
+
+CLI::App* add_alltoall(CLI::App& app, cli::AlltoallOptions& options) {
+  CLI::App* alltoall = app.add_subcommand(
+      "alltoall", "Exchange random integers, print them and check them; run it under mpirun");
+  alltoall->add_option("-m,--msgsize", options.bytes,
+                       "Bytes in a rank's whole buffer (default: an int for each rank)");
+  alltoall
+      ->add_option("--pf-devices", options.pf_devices, "One or two libfabric domains, such as mlx5_0,mlx5_1")
+      ->delimiter(',');
+  alltoall
+      ->add_option("--rdma-devices", options.rdma_devices,
+                   "The same; if both are given, these carry the data")
+      ->delimiter(',');
+  add_mpi_option(*alltoall, options.mpi, "The MPI library, if the launcher does not tell");
+  alltoall->footer(
+      "Examples:\n  mpirun -n 4 sidelane alltoall\n  mpirun -n 32 sidelane alltoall -m 256 --pf-devices "
+      "mlx5_0,mlx5_1");
+  return alltoall;
 }
 
 CLI::App* add_simulate(CLI::App& app, cli::SimulateOptions& options) {
@@ -79,8 +101,10 @@ int main(int argc, char** argv) try {
   });
   cli::RunOptions run;
   cli::SimulateOptions simulate;
+  cli::AlltoallOptions alltoall;
   const CLI::App* run_command = add_run(app, run);
   const CLI::App* simulate_command = add_simulate(app, simulate);
+  const CLI::App* alltoall_command = add_alltoall(app, alltoall);
   cli::add_engine_commands(app);
   app.add_subcommand("bench", "Measure collectives on the MPI library and on Sidelane; run it under mpirun");
   app.add_subcommand("tune", "Measure this machine and write a tuning table; run it under mpirun");
@@ -93,6 +117,7 @@ int main(int argc, char** argv) try {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : usage_error;
   }
+  if (alltoall_command->parsed()) return cli::alltoall(alltoall);
   if (simulate_command->parsed()) return cli::simulate(simulate);
   return run_command->parsed() ? cli::run(run) : 0;
 } catch (const std::exception&) {

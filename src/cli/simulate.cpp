@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
+#include "cli/size_option.hpp"
 #include "client/context.hpp"
 #include "schedule/loggp.hpp"
 
@@ -16,12 +17,6 @@ using namespace core;
 
 // About 8 GiB of schedules and events.
 constexpr std::uint64_t most_steps = 100'000'000;
-
-std::uint64_t size_option(std::string_view name, const std::string& text) try {
-  return parse_bytes(text);
-} catch (const Error& error) {
-  reject("{}: {}", name, error.what());
-}
 
 Machine machine_of(const SimulateOptions& options) {
   constexpr double microsecond = 1e-6;
