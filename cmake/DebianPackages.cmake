@@ -2,6 +2,9 @@
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_NAME sidelane)
 set(CPACK_PACKAGE_CONTACT "Sidelane's developers" CACHE STRING "The packages' maintainer")
+# Staged through DESTDIR, so that the systemd unit gets the final path of sidelaned.
+set(CPACK_SET_DESTDIR ON)
+set(CPACK_INSTALL_PREFIX /usr)
 set(CPACK_PACKAGING_INSTALL_PREFIX /usr)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEB_COMPONENT_INSTALL ON)

@@ -7,9 +7,6 @@ set(pages ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_MANDIR}/man1)
 set(writer ${CMAKE_CURRENT_LIST_DIR}/HelpToMan.cmake)
 add_custom_target(sidelane_man_pages ALL)
 foreach(program sidelane_cli sidelaned)
-  if(NOT TARGET ${program})
-    continue()
-  endif()
   add_custom_command(OUTPUT ${program}.man.stamp DEPENDS ${program} ${writer} VERBATIM
                      COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:${program}> -DDIRECTORY=${pages} -P ${writer}
                      COMMAND ${CMAKE_COMMAND} -E touch ${program}.man.stamp)

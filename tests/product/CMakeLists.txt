@@ -3,16 +3,23 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 
 # Tests that install take turns, since each writes the build's install_manifest.txt.
-function(installing_test name script)
-  sidelane_test(product.${name} 180 ${here}/${script} ${PROJECT_BINARY_DIR} ${ARGN})
+function(installing_test name)
+  sidelane_test(product.${name} 180 ${ARGN})
   set_tests_properties(product.${name} PROPERTIES RESOURCE_LOCK install)
 endfunction()
 
 function(launch_test name ranks)
-  sidelane_test(product.${family}.${name} 120 ${here}/../launch $<TARGET_FILE:sidelane_cli> ${family}
+  sidelane_test(product.${family}.${name} 120 ${wrapper} ${here}/../launch $<TARGET_FILE:sidelane_cli> ${family}
                 ${SIDELANE_MPIRUN_${family}} ${ranks} ${ARGN})
 endfunction()
 
+# The kinds of advice about the program's habits must be exactly these.
+function(advice_test name habit kinds filter)
+  launch_test(advice.${name} 2 --report "[.advice[].kind] - [\"shared_core\"] == [${kinds}] and ${filter}" ${ARGN}
+              $<TARGET_FILE:habits-${family}> ${habit})
+endfunction()
+
+set(with_dpu ${here}/../with-dpu ${PROJECT_BINARY_DIR})
 set(page ${PROJECT_SOURCE_DIR}/docs/settings.md)
 add_executable(settings_page settings_page.cpp)
 target_link_libraries(settings_page PRIVATE sidelane_core)
@@ -23,14 +30,43 @@ sidelane_test(product.includes 30 ${here}/check-includes ${PROJECT_SOURCE_DIR}/s
 sidelane_test(product.exports 30 ${here}/check-exports $<TARGET_FILE:sidelane> ${here}/exports/core.txt)
 sidelane_test(product.guards 30 ${here}/guards $<TARGET_FILE:settings_page> $<TARGET_FILE:sidelane>)
 sidelane_test(product.example.without_mpi 60 without_mpi)
-installing_test(manuals manuals)
+installing_test(manuals ${here}/manuals ${PROJECT_BINARY_DIR})
 
 foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   list(TRANSFORM SIDELANE_MPI_INCLUDES_${family} PREPEND -I OUTPUT_VARIABLE includes)
   sidelane_test(product.${family}.exports 30 ${here}/check-exports $<TARGET_FILE:sidelane-${family}>
                 ${here}/exports/layer.txt -imacros mpi.h ${includes})
-  installing_test(${family}.install install ${family} ${SIDELANE_MPIRUN_${family}})
+  sidelane_test(product.${family}.compat_exports 30 ${here}/check-exports $<TARGET_FILE:sidelane-compat-${family}>
+                ${here}/exports/compat.txt)
+  set(job ${PROJECT_BINARY_DIR} ${family} ${SIDELANE_MPIRUN_${family}})
+  installing_test(${family}.install ${here}/install ${job})
+  installing_test(${family}.dpulib ${with_dpu} ${here}/compat ${job} dpulib)
+  installing_test(${family}.dpa ${with_dpu} ${here}/compat ${job} dpa)
+  installing_test(${family}.alltoall ${here}/compat ${job} alltoall)
+
+  add_executable(habits-${family} habits.c)
+  target_link_libraries(habits-${family} PRIVATE mpi_library_${family})
+  target_compile_definitions(habits-${family} PRIVATE _GNU_SOURCE)
+  # One of two ranks loses half of the run or nearly so.
+  set(share "/ .run_seconds | . > 0.2 and . < 0.7")
+  advice_test(blocking blocking [["blocking"]] ".offloaded == 0 and (.collectives.alltoall.blocking_seconds ${share})")
+  advice_test(blocking_offloaded blocking [["blocking"]] "(.advice[0].text | test(\"MPI_Ialltoall\"))" SIDELANE_OFFLOAD=all)
+  advice_test(at_once at_once [["waits_at_once"]] "(.collectives.alltoall.waited_at_once_seconds ${share})")
+  advice_test(shared_core "overlaps;pinned" "" ".ranks_sharing_a_core == 2 and [.advice[].kind] == [\"shared_core\"]" SIDELANE_CORES=inherit)
+  launch_test(advice.table 2 --report none --says "sidelane: advice: The program spends" SIDELANE_REPORT=-
+              $<TARGET_FILE:habits-${family}> blocking)
+  set(wrapper ${with_dpu})
+  advice_test(none "overlaps;pinned" "" ".advice == [] and .collectives.alltoall.hidden_seconds > 0" SIDELANE_ENGINE=dpu SIDELANE_STRICT=1)
+  unset(wrapper)
 endforeach()
+
+# The tests compile these through pkg-config. This target is never built: it lets the linter see them.
+if(SIDELANE_MPI_FAMILIES)
+  list(GET SIDELANE_MPI_FAMILIES 0 family)
+  add_library(compat_programs OBJECT EXCLUDE_FROM_ALL dpulib.c dpa.c)
+  set_target_properties(compat_programs PROPERTIES UNITY_BUILD OFF)
+  target_link_libraries(compat_programs PRIVATE sidelane-compat-${family} mpi_headers_${family})
+endif()
 
 if("openmpi" IN_LIST SIDELANE_MPI_FAMILIES AND SIDELANE_TEST_APPLICATIONS)
   set(family openmpi)

@@ -26,7 +26,6 @@ class Sidelane(CMakePackage):  # type: ignore[misc]
     depends_on("hwloc@2:")
     depends_on("libfabric@1.17:")
     depends_on("libsodium")
-    depends_on("spdlog")
     depends_on("mpi", when="+mpi")
 
     conflicts("%gcc@:11", msg="Sidelane needs the C++20 of GCC 12")

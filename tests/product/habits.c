@@ -1,0 +1,44 @@
+/* A program with one habit that the report should notice, or with none: habits blocking|at_once|overlaps
+ * [pinned] The last rank is always late, so the others lose a known time whatever the machine's speed. */
+#include <mpi.h>
+#include <sched.h>
+#include <string.h>
+#include <threads.h>
+
+enum { ROUNDS = 3, LATENESS_MS = 100, MOST_RANKS = 8 };
+
+static void work(long milliseconds) { thrd_sleep(&(struct timespec){0, milliseconds * 1000000}, NULL); }
+
+/* So that the ranks have at most a core each, however many the machine has. */
+static void keep_to_one_core(void) {
+  cpu_set_t cores;
+  CPU_ZERO(&cores);
+  CPU_SET(sched_getcpu(), &cores);
+  sched_setaffinity(0, sizeof cores, &cores);
+}
+
+int main(int argc, char** argv) {
+  int rank = 0;
+  int ranks = 0;
+  if (argc > 2) keep_to_one_core();
+  MPI_Init(&argc, &argv);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  if (argc < 2 || ranks > MOST_RANKS) MPI_Abort(MPI_COMM_WORLD, 2);
+  const int sent[MOST_RANKS] = {0};
+  int received[MOST_RANKS];
+  for (int round = 0; round < ROUNDS; ++round) {
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == ranks - 1) work(LATENESS_MS);
+    if (strcmp(argv[1], "blocking") == 0) {
+      MPI_Alltoall(sent, 1, MPI_INT, received, 1, MPI_INT, MPI_COMM_WORLD);
+      continue;
+    }
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Ialltoall(sent, 1, MPI_INT, received, 1, MPI_INT, MPI_COMM_WORLD, &request);
+    /* Less than the lateness, so that there is still a long wait: it is just not at once. */
+    if (strcmp(argv[1], "overlaps") == 0 && rank != ranks - 1) work(LATENESS_MS / 2);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+  }
+  return MPI_Finalize();
+}
