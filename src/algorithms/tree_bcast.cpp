@@ -5,6 +5,14 @@
 #include "algorithms/phases.hpp"
 
 namespace sidelane::core {
+namespace {
+
+// Where all get the data from the root itself, segments would only add round trips.
+Problem whole_if(bool is_flat, const Problem& problem) {
+  return {problem.shape, problem.team, is_flat ? problem.output().bytes : problem.segment};
+}
+
+}  // namespace
 
 void bcast_down(Builder& build, const Problem& problem, const Tree& tree, Range data) {
   for (std::uint64_t i = 0; i < problem.segments(data.bytes); ++i) {
@@ -17,11 +25,11 @@ void bcast_down(Builder& build, const Problem& problem, const Tree& tree, Range 
 }
 
 void knomial_bcast(Builder& build, const Problem& problem) {
-  bcast_down(build, problem, knomial_tree(Group(problem, problem.shape.root), bcast_radix), problem.output());
+  bcast_down(build, whole_if(problem.size <= bcast_radix, problem), knomial_tree(Group(problem, problem.shape.root), bcast_radix), problem.output());
 }
 
 void pipelined_bcast(Builder& build, const Problem& problem) {
-  bcast_down(build, problem, chain(Group(problem, problem.shape.root)), problem.output());
+  bcast_down(build, whole_if(problem.size <= 2, problem), chain(Group(problem, problem.shape.root)), problem.output());
 }
 
 }  // namespace sidelane::core

@@ -84,8 +84,9 @@ bool Session::step(Clock::time_point now) {
   }
   any |= executor_->progress();
   if (now >= next_watch_) {
-    next_watch_ = now + watch_interval;
-    executor_->watch(now);
+    const Clock::time_point began = Clock::now();
+    executor_->watch(began);
+    next_watch_ = next_watch_after(began);
   }
   report();
   return any;

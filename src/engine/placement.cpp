@@ -259,9 +259,10 @@ void Placement::run_thread(const std::optional<cpu_set_t>& cores) {
   while (!stopping_) {
     const Clock::time_point now = Clock::now();
     if (now >= next_watch) {
-      next_watch = now + watch_interval;
       const std::lock_guard lock(mutex_);
-      engine_->watch(now);
+      const Clock::time_point began = Clock::now();
+      engine_->watch(began);
+      next_watch = next_watch_after(began);
       publish();
     }
     if (has_posted_.exchange(false, relaxed)) last_post = now;

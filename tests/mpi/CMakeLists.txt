@@ -132,7 +132,7 @@ if(SIDELANE_MPI_FAMILIES)
   set(fallback "falling back to SIDELANE_ENGINE=thread")
   foreach(engine thread node dpu)
     set(there --engine ${engine})
-    contract(never_posted.${engine} 3 ${there} --once "never posted by rank 1; only waiting: ranks 0, 2"
+    contract(never_posted.${engine} 3 ${there} --once "never posted by rank 1" --once "only waiting: ranks 0, 2"
              --once "sidelane: MPI_Ialltoall on rows, sequence number 2" SIDELANE_TIMEOUT=1)
     contract(cut_link.${engine} 2 ${there} --hosts 2 --report none --says "MPI_Ialltoall failed on rank 0"
              --says "MPI_Ialltoall failed on rank 1" SIDELANE_LINK_TIMEOUT=2)
