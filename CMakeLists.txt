@@ -9,6 +9,8 @@ if(PROJECT_IS_TOP_LEVEL)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
   endif()
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  option(CMAKE_UNITY_BUILD "Compile files together: a full build is quicker, and calls between them are inlined" ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 44 CACHE STRING "How many files are compiled together")
 endif()
 
 set(CMAKE_CXX_STANDARD 20)

@@ -11,7 +11,7 @@ build=${BUILD_DIR:-$root/build}
     libmpich-dev mpich iproute2)
   test_packages=(libgtest-dev libgmock-dev librapidcheck-dev gfortran libfftw3-mpi-dev libpetsc-real-dev
     python3-mpi4py python3-numpy jq)
-  lint_packages=(clang-format clang-tidy shellcheck flake8 git)
+  lint_packages=(clang-format clang-tidy shellcheck flake8 mypy git)
 }
 
 # Installs those of the named packages that are missing. Only this needs root.

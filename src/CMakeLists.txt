@@ -1,7 +1,8 @@
 # The core is linked statically into each shared library, so that none of them exports its internals.
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
-     base/*.cpp schedule/*.cpp algorithms/*.cpp reduce/*.cpp memory/*.cpp transport/*.cpp engine/*.cpp control/*.cpp
-     client/*.cpp)
+# The files on a small collective's path come first, and so into one unit of a unity build.
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS client/*.cpp engine/*.cpp memory/*.cpp transport/*.cpp)
+file(GLOB_RECURSE other_sources CONFIGURE_DEPENDS algorithms/*.cpp base/*.cpp control/*.cpp reduce/*.cpp schedule/*.cpp)
+list(APPEND core_sources ${other_sources})
 set(api_sources ${core_sources})
 list(FILTER api_sources INCLUDE REGEX "/api_[a-z]+\\.cpp$")
 list(REMOVE_ITEM core_sources ${api_sources})
@@ -48,6 +49,9 @@ file(GLOB mpi_sources CONFIGURE_DEPENDS mpi/*.cpp)
 file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cpp)
 file(GLOB bench_common_sources CONFIGURE_DEPENDS bench/common/*.cpp)
 add_library(sidelane_bench_common STATIC ${bench_common_sources})
+# Optimising CLI11 takes most of a minute in each place, and gains nothing.
+target_compile_options(sidelane_bench_common PRIVATE -O0)
+set_source_files_properties(bench/common/work.cpp PROPERTIES COMPILE_OPTIONS -O3)
 target_link_libraries(sidelane_bench_common PUBLIC sidelane_core PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
@@ -73,6 +77,7 @@ file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 add_executable(sidelane_cli ${cli_sources})
 set_target_properties(sidelane_cli PROPERTIES OUTPUT_NAME sidelane)
+target_compile_options(sidelane_cli PRIVATE -O0)
 target_compile_definitions(sidelane_cli PRIVATE SIDELANE_BIN_TO_LIB="${bin_to_lib}")
 target_link_libraries(sidelane_cli PRIVATE sidelane_core sidelane_bench_common CLI11::CLI11)
 install(TARGETS sidelane_cli)

@@ -10,8 +10,7 @@ export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_
 expect() {
   local status=0 output
   output=$("${@:3}" 2>&1) || status=$?
-  # shellcheck disable=SC2053 # The status may be a pattern.
-  if [[ $status != $1 ]] || ! grep -qE -- "$2" <<<"$output"; then
+  if ((status != $1)) || ! grep -qE -- "$2" <<<"$output"; then
     printf 'FAILED: %s\nwanted status %s and /%s/, got status %s and:\n%s\n' "${*:3}" "$1" "$2" "$status" "$output"
     exit 1
   fi

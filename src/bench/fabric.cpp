@@ -4,6 +4,7 @@
 #include "bench/common/results.hpp"
 #include "bench/measure.hpp"
 #include "bench/tasks.hpp"
+#include "engine/engine.hpp"
 #include "transport/network.hpp"
 
 namespace sidelane::bench {

@@ -13,7 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // For any one step. It is long, as it only ends the wait for an engine that hangs.
-constexpr Clock::duration time_to_answer = 60s;
+constexpr Clock::duration time_for_a_step = 60s;
 
 class Joiner {
  public:
@@ -37,7 +37,7 @@ class Joiner {
   // Returns what the engine wants gathered, or nothing once it is ready.
   std::optional<std::vector<std::byte>> next() {
     for (;;) {
-      const control::Message& message = channel_.await(Clock::now() + time_to_answer, [&](Sleeper& sleeper) {
+      const control::Message& message = channel_.await(Clock::now() + time_for_a_step, [&](Sleeper& sleeper) {
         if (exposer_.link() == nullptr) return;
         exposer_.link()->serve();
         sleeper.add(*exposer_.link(), true);

@@ -18,8 +18,6 @@ constexpr int messages_per_progress = 64;
 constexpr Clock::duration ask_after = 500ms;
 constexpr Clock::duration engine_speaks_first = 2s;  // its own diagnosis of a stall is the better one
 
-Error cancelled() { return {SIDELANE_CANCELLED, "the operation was cancelled"}; }
-
 void check_within(const Layout& buffer, std::uint64_t offset, std::uint64_t bytes) {
   if (offset > buffer.size() || bytes > buffer.size() - offset) reject("it asks for memory outside a buffer");
 }

@@ -12,11 +12,6 @@ namespace {
 
 using SharedSession = std::shared_ptr<compat::Session>;
 
-struct Posted {
-  SharedSession session;
-  std::shared_ptr<compat::Exchange> exchange;
-};
-
 doca_error_t to_doca(int error_class) {
   switch (error_class) {
     case MPI_SUCCESS: return DOCA_SUCCESS;
@@ -61,6 +56,11 @@ doca_error_t on_engine(const char* function, MPI_Comm comm,
 }  // namespace
 
 struct a2a_resources {  // NOLINT(readability-identifier-naming): the sample's name
+  struct Posted {
+    SharedSession session;
+    std::shared_ptr<compat::Exchange> exchange;
+  };
+
   std::vector<Posted> posted;
 
   doca_error_t wait() {

@@ -16,14 +16,6 @@ constexpr int none_yet = -1;
 constexpr int failed = -2;
 constexpr int most_slots = 1 << 20;
 
-struct Slot {
-  std::shared_ptr<compat::Exchange> exchange;  // null if the slot is free
-  int cookie = -1;
-  bool announced = false;  // by a poll
-
-  [[nodiscard]] bool has_news() const { return exchange && exchange->is_over() && !announced; }
-};
-
 std::string endpoint(std::string_view address, const char* port) {
   const std::string host =
       address.find(':') == std::string_view::npos ? std::string(address) : fmt::format("[{}]", address);
@@ -34,6 +26,14 @@ std::string endpoint(std::string_view address, const char* port) {
 
 struct DPUContext {
  public:
+  struct Slot {
+    std::shared_ptr<compat::Exchange> exchange;  // null if the slot is free
+    int cookie = -1;
+    bool announced = false;  // by a poll
+
+    [[nodiscard]] bool has_news() const { return exchange && exchange->is_over() && !announced; }
+  };
+
   DPUContext(std::shared_ptr<compat::Session> session, int depth)
       : session_(std::move(session)), slots_(depth) {}
 

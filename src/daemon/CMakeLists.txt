@@ -6,6 +6,7 @@ target_link_libraries(sidelane_daemon PUBLIC sidelane_core)
 
 add_executable(sidelaned main.cpp)
 target_link_libraries(sidelaned PRIVATE sidelane_daemon CLI11::CLI11)
+target_compile_options(sidelaned PRIVATE -O0)  # it only reads the command line
 install(TARGETS sidelaned)
 
 # The prefix may be given only when installing.

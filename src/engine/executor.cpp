@@ -30,8 +30,6 @@ Signature signature_of(const Descriptor& call) {
   return signature;
 }
 
-Error cancelled() { return {SIDELANE_CANCELLED, "the operation was cancelled"}; }
-
 }  // namespace
 
 Executor::Executor(Network& network, RankMemory& memory, Listener& listener, Options options)

@@ -120,6 +120,8 @@ struct Operation : Descriptor {
   Operation* next_posted = nullptr;
 };
 
+inline Error cancelled() { return {SIDELANE_CANCELLED, "the operation was cancelled"}; }
+
 // What an engine tells its owner as it happens. None of it may call the engine.
 class Listener {
  public:

@@ -12,7 +12,8 @@ void Outbox::send(Peer peer, std::span<const std::byte> head, std::span<const st
   Frame frame;  // NOLINT(*-member-init): only `bytes` of it are used
   body = body.first(std::min(body.size(), frame.data.size() - head.size()));
   frame.bytes = head.size() + body.size();
-  std::copy(body.begin(), body.end(), std::copy(head.begin(), head.end(), frame.data.begin()));
+  std::memcpy(frame.data.data(), head.data(), head.size());
+  if (!body.empty()) std::memcpy(frame.data.data() + head.size(), body.data(), body.size());
   if (queue.frames.empty()) {
     if (try_send(peer, frame)) return;
     waiting_.push_back(peer);

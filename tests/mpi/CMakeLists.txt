@@ -41,6 +41,9 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   contract(progress_both_ways 2)
   contract(progress_both_ways.hosts 2 --hosts 2)
   contract(statuses 2)
+  contract(repeated_calls_allocate_nothing 2 ${all})
+  add_executable(floors-${family} EXCLUDE_FROM_ALL ../benchmarks/floors.cpp)
+  target_link_libraries(floors-${family} PRIVATE sidelane sidelane_core mpi_library_${family})
   contract(many_outstanding 2 --report ".offloaded == 600000")
   contract(bad_arguments 2 --report ".offloaded == 4" --says "op is band, which is not defined on a datatype of float64"
            --says "sidelane: MPI_Ialltoall: sendcount is -1" --says "recvcounts[1] is -2" --says "sdispls is null"
