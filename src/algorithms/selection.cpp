@@ -75,15 +75,22 @@ Selection Selection::from_text(std::string_view overrides, std::string_view tabl
   return Selection(given);
 }
 
-Offloaded Selection::offloaded(Collective collective, const Hosts& hosts,
-                               FunctionRef<std::uint64_t()> bytes) const {
+bool Selection::is_one_small_message(Collective collective, const Hosts& hosts,
+                                     FunctionRef<std::uint64_t()> bytes) {
+  if (hosts.ranks() > 2 || !(traits(collective).has_agreed_size() || collective == Collective::barrier))
+    return false;
+  return bytes() < (hosts.count() == 1 ? 4 * KiB : 8 * KiB);  // about the libraries' lowest eager limits
+}
+
+std::optional<Offloaded> Selection::offloaded(Collective collective, const Hosts& hosts,
+                                              FunctionRef<std::uint64_t()> bytes) const {
   std::optional<std::uint64_t> size;
   for (const TuningRule& rule : rules_[static_cast<std::size_t>(collective)]) {
     if (!rule.offloaded || !covers(rule, hosts)) continue;
     if (!size) size = bytes();
     if (rule.bytes.holds(*size)) return *rule.offloaded;
   }
-  return Offloaded::nonblocking;
+  return std::nullopt;
 }
 
 const Algorithm& Selection::choose(const Shape& shape, const Hosts& hosts) const {

@@ -16,8 +16,14 @@ class Selection {
 
   [[nodiscard]] const Algorithm& choose(const Shape& shape, const Hosts& hosts) const;
   // For SIDELANE_OFFLOAD=auto. `bytes` is called only if the size matters.
-  [[nodiscard]] Offloaded offloaded(Collective collective, const Hosts& hosts,
-                                    FunctionRef<std::uint64_t()> bytes) const;
+  // Nothing if no rule says.
+  [[nodiscard]] std::optional<Offloaded> offloaded(Collective collective, const Hosts& hosts,
+                                                   FunctionRef<std::uint64_t()> bytes) const;
+
+  // Between two ranks a small collective is one message each way, which a library sends as it is posted.
+  // There is nothing for an engine to hide.
+  static bool is_one_small_message(Collective collective, const Hosts& hosts,
+                                   FunctionRef<std::uint64_t()> bytes);
 
  private:
   std::array<std::vector<TuningRule>, collective_count> rules_;

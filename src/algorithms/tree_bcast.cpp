@@ -25,11 +25,13 @@ void bcast_down(Builder& build, const Problem& problem, const Tree& tree, Range 
 }
 
 void knomial_bcast(Builder& build, const Problem& problem) {
-  bcast_down(build, whole_if(problem.size <= bcast_radix, problem), knomial_tree(Group(problem, problem.shape.root), bcast_radix), problem.output());
+  bcast_down(build, whole_if(problem.size <= bcast_radix, problem),
+             knomial_tree(Group(problem, problem.shape.root), bcast_radix), problem.output());
 }
 
 void pipelined_bcast(Builder& build, const Problem& problem) {
-  bcast_down(build, whole_if(problem.size <= 2, problem), chain(Group(problem, problem.shape.root)), problem.output());
+  bcast_down(build, whole_if(problem.size <= 2, problem), chain(Group(problem, problem.shape.root)),
+             problem.output());
 }
 
 }  // namespace sidelane::core

@@ -13,7 +13,18 @@ constexpr std::uint64_t largest_grant = 8 * MiB;  // each one's signal shows the
 void Receiver::on_data(StepRef step, std::uint64_t offset, std::span<const std::byte> data) {
   data_.deposit(step, offset, data);
   step.state().received += data.size();
-  if (step.state().received >= step.step().bytes) tracker_.complete(step);
+  if (step.state().received >= step.step().bytes) complete(step);
+}
+
+void Receiver::complete(StepRef step) {
+  if (ways_.is_timing(step)) ways_.end(Clock::now());
+  tracker_.complete(step);
+}
+
+// The ring needs the sender's core, which a program that computes has other uses for.
+bool Receiver::prefers_ring(StepRef step, const Offer& offer) {
+  const bool both_attend = offer.is_awaited != 0 && step.operation->awaited.load(std::memory_order_relaxed);
+  return both_attend && ways_.begin(step, Clock::now()) == WayChooser::ring;
 }
 
 void Receiver::on_offer(StepRef step, const Offer& offer) {
@@ -25,12 +36,9 @@ void Receiver::on_offer(StepRef step, const Offer& offer) {
   if (receive.action == Action::receive) incoming.target = data_.address(*step.operation, receive.target());
 
   if (route.reader != nullptr) {
-    // Two cores that copy through a cached ring outrun one that pins pages, but only if neither has other
-    // work.
-    const bool both_attend = offer.is_awaited != 0 && step.operation->awaited.load(std::memory_order_relaxed);
-    const bool can_fetch =
-        route.reader->view(peer, offer.memory) != nullptr ||
-        (incoming.target != nullptr && !both_attend && route.reader->should_read(peer, receive.bytes));
+    const bool can_fetch = route.reader->view(peer, offer.memory) != nullptr ||
+                           (incoming.target != nullptr && route.reader->should_read(peer, receive.bytes) &&
+                            !prefers_ring(step, offer));
     if (!can_fetch) return ask_for_frames(step, offer);
     step.state().phase = StepState::Phase::transferring;
     fetching_.push(incoming_.insert(std::move(incoming)));
@@ -130,7 +138,7 @@ void Receiver::end(Token token, const Incoming& incoming) {
   outbox_.send(step.peer(),
                Reply{.kind = failed ? FrameKind::refuse : FrameKind::done, .sender = incoming.offer.sender});
   incoming_.erase(token);
-  tracker_.complete(step);
+  complete(step);
 }
 
 void Receiver::on_lost(Peer peer) {

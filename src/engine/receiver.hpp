@@ -6,6 +6,7 @@
 #include "engine/slot_table.hpp"
 #include "engine/staging.hpp"
 #include "engine/tracker.hpp"
+#include "engine/way_chooser.hpp"
 
 namespace sidelane::core {
 
@@ -37,6 +38,8 @@ class Receiver {
     std::byte* chunk;
   };
 
+  bool prefers_ring(StepRef step, const Offer& offer);
+  void complete(StepRef step);
   void ask_for_frames(StepRef step, const Offer& offer);
   void fetch_slice(Token token, Incoming& incoming);
   void grant_more(Token token, Incoming& incoming);
@@ -49,6 +52,7 @@ class Receiver {
   SlotTable<Incoming> incoming_;
   SlotTable<Grant> grants_;
   Fifo<Token> fetching_;
+  WayChooser ways_;
   StagingPool staging_{Writer::Role::target};
   Fifo<Token> awaiting_chunk_;
 };

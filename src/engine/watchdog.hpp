@@ -12,7 +12,8 @@ namespace sidelane::core {
 // How often the engine's owner calls watch().
 inline constexpr Clock::duration watch_interval = std::chrono::milliseconds(200);
 
-// For a watch that has just ended. With very many operations one takes long, and must leave time for the work.
+// For a watch that has just ended. With very many operations one takes long, and must leave time for the
+// work.
 inline Clock::time_point next_watch_after(Clock::time_point began) {
   return began + std::max<Clock::duration>(watch_interval, 10 * (Clock::now() - began));
 }

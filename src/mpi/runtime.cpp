@@ -209,6 +209,20 @@ int Runtime::collective(const Entrance& entrance, const Arguments& arguments, MP
   return result;
 }
 
+std::optional<Reason> Runtime::reason_against(const Entrance& entrance, const Arguments& arguments,
+                                              const core::Topology& team) const {
+  const auto bytes = [&] { return agreed_bytes(entrance.collective, arguments, team); };
+  const std::optional<core::Offloaded> forms =
+      settings_.selection.offloaded(entrance.collective, *team.hosts, bytes);
+  if (entrance.mode == Mode::blocking && forms != core::Offloaded::all) return Reason::blocking;
+  if (forms == core::Offloaded::none) return Reason::tuned;
+  // One who asks for checks wants them on small calls too.
+  const bool is_checked = settings_.verify || settings_.timeout > Clock::duration();
+  if (!forms && !is_checked && core::Selection::is_one_small_message(entrance.collective, *team.hosts, bytes))
+    return Reason::small;
+  return std::nullopt;
+}
+
 // Whatever decides here must be equal on all ranks of the call: never a layout, a kind of memory or a local
 // size.
 int Runtime::route(const Entrance& entrance, const Arguments& arguments, MPI_Request* request,
@@ -228,11 +242,8 @@ int Runtime::route(const Entrance& entrance, const Arguments& arguments, MPI_Req
   Task* task = nullptr;
   try {
     if (settings_.offload == core::Offload::automatic) {
-      const core::Topology& team = communicator->team->topology();
-      const auto bytes = [&] { return agreed_bytes(entrance.collective, arguments, team); };
-      const core::Offloaded forms = settings_.selection.offloaded(entrance.collective, *team.hosts, bytes);
-      if (entrance.mode == Mode::blocking && forms != core::Offloaded::all) return decline(Reason::blocking);
-      if (forms == core::Offloaded::none) return decline(Reason::tuned);
+      if (const auto reason = reason_against(entrance, arguments, communicator->team->topology()))
+        return decline(*reason);
     }
     std::optional<std::pair<Type, Op>> reduction;
     if (traits(entrance.collective).reduces()) {

@@ -57,6 +57,9 @@ class Runtime {
 
   [[nodiscard]] std::variant<const Communicators::Entry*, Reason> find_team(MPI_Comm comm) const;
   int route(const Entrance& entrance, const Arguments& arguments, MPI_Request* request, LibraryCall library);
+  // Under SIDELANE_OFFLOAD=auto.
+  [[nodiscard]] std::optional<Reason> reason_against(const Entrance& entrance, const Arguments& arguments,
+                                                     const core::Topology& team) const;
   int pass_through(const Entrance& entrance, Reason reason, MPI_Request* request, LibraryCall library);
   int hand_over(Task& task, MPI_Request* request, LibraryCall library);
   void notice_new_objects();

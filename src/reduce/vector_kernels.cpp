@@ -141,20 +141,31 @@ HWY_INLINE void one_vector(const void* left, const void* right, void* target) {
 }
 
 template <class Format, Op op>
-void kernel(const std::byte* left, const std::byte* right, std::byte* target, std::size_t bytes) {
-  const typename Format::Tag tag;
-  const std::size_t stride = hn::Lanes(tag) * sizeof(typename Format::Stored);
-  std::size_t at = 0;
-  for (; at + stride <= bytes; at += stride) one_vector<Format, op>(left + at, right + at, target + at);
-  if (at == bytes) return;
-
-  using Padded = std::array<typename Format::Stored, hn::MaxLanes(tag)>;
+HWY_NOINLINE void part_of_a_vector(const std::byte* left, const std::byte* right, std::byte* target,
+                                   std::size_t bytes) {
+  using Padded = std::array<typename Format::Stored, hn::MaxLanes(typename Format::Tag())>;
   Padded a{};
   Padded b{};
-  std::memcpy(a.data(), left + at, bytes - at);
-  std::memcpy(b.data(), right + at, bytes - at);
+  std::memcpy(a.data(), left, bytes);
+  std::memcpy(b.data(), right, bytes);
   one_vector<Format, op>(a.data(), b.data(), a.data());
-  std::memcpy(target + at, a.data(), bytes - at);
+  std::memcpy(target, a.data(), bytes);
+}
+
+template <class Format, Op op>
+void kernel(const std::byte* left, const std::byte* right, std::byte* target, std::size_t bytes) {
+  constexpr std::size_t element = sizeof(typename Format::Stored);
+  const std::size_t stride = hn::Lanes(typename Format::Tag()) * element;
+  // malloc aligns to 16 bytes, which would have every other wide store straddle two cache lines.
+  const std::size_t to_aligned = -reinterpret_cast<std::uintptr_t>(target) % stride;
+  std::size_t at = bytes > 32 * stride && to_aligned % element == 0 ? to_aligned : 0;
+  if (at > 0) part_of_a_vector<Format, op>(left, right, target, at);
+  for (; at + 2 * stride <= bytes; at += 2 * stride) {
+    one_vector<Format, op>(left + at, right + at, target + at);
+    one_vector<Format, op>(left + at + stride, right + at + stride, target + at + stride);
+  }
+  for (; at < bytes; at += stride)
+    part_of_a_vector<Format, op>(left + at, right + at, target + at, std::min(stride, bytes - at));
 }
 
 // The kernel for `wanted`, if it is one of `ops`.

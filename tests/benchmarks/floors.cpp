@@ -1,7 +1,8 @@
 // Sidelane beside what no library can beat. docs/performance.md has the commands.
 //   floors copies    on two ranks: collectives on Sidelane's own buffers, and the bare copies that they need
 //   floors kernels   a sum of doubles, MPI_Reduce_local, and memcpy
-//   floors cost      a plain MPI program's time in MPI_Init and its memory; run it with and without sidelane run
+//   floors cost      a plain MPI program's time in MPI_Init and its memory; run it with and without sidelane
+//   run
 #include <fmt/core.h>
 #include <sidelane/from_mpi.hpp>
 
@@ -17,7 +18,10 @@ namespace {
 
 using namespace sidelane;
 
-double microseconds() { return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+double microseconds() {
+  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now().time_since_epoch())
+      .count();
+}
 
 double slowest(double value) {
   PMPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
@@ -51,32 +55,44 @@ void copies() {
     const Buffer<std::byte> send = context.allocate<std::byte>(2 * bytes);
     const Buffer<std::byte> receive = context.allocate<std::byte>(2 * bytes);
     const std::span block(send.data(), bytes);
-    const auto copy = [&](std::size_t from, std::size_t to) { std::memcpy(receive.data() + to * bytes, send.data() + from * bytes, bytes); };
+    const auto copy = [&](std::size_t from, std::size_t to) {
+      std::memcpy(receive.data() + to * bytes, send.data() + from * bytes, bytes);
+    };
     const auto compare = [&](const char* name, const Call& call, const std::function<void()>& bare) {
       const auto times = medians(41, {[&] { world.run(call); }, bare});
-      if (world.rank() == 0) fmt::print("{:<10} {:>3} MiB {:>9.1f} us, copies {:>9.1f} us: {:.2f}\n", name, bytes >> 20, times[0], times[1], times[0] / times[1]);
+      if (world.rank() == 0)
+        fmt::print("{:<10} {:>3} MiB {:>9.1f} us, copies {:>9.1f} us: {:.2f}\n", name, bytes >> 20, times[0],
+                   times[1], times[0] / times[1]);
     };
     compare("alltoall", alltoall(send, receive), [&] { copy(0, 0), copy(1, 1); });
     compare("allgather", allgather(block, receive), [&] { copy(0, 0), copy(1, 1); });
-    compare("bcast", bcast(block, 0), [&] { if (world.rank() == 1) copy(0, 0); });
+    compare("bcast", bcast(block, 0), [&] {
+      if (world.rank() == 1) copy(0, 0);
+    });
   }
 }
 
 void kernels() {
   const core::Reducer sum(Type::float64, Op::sum);
-  for (const auto& [bytes, repeats] : {std::pair(8 << 10, 2000), std::pair(128 << 10, 100), std::pair(512 << 20, 1)}) {
+  for (const auto& [bytes, repeats] :
+       {std::pair(8 << 10, 2000), std::pair(128 << 10, 100), std::pair(512 << 20, 1)}) {
     std::vector<std::byte> in(bytes);
     std::vector<std::byte> out(bytes);
     const auto repeated = [times = repeats](const auto& work) {
-      return [=] { for (int i = 0; i < times; ++i) work(); };
+      return [=] {
+        for (int i = 0; i < times; ++i) work();
+      };
     };
-    const auto times = medians(11, {repeated([&] { sum(in.data(), out.data(), out.data(), in.size()); }),
-                                    repeated([&] { MPI_Reduce_local(in.data(), out.data(), static_cast<int>(in.size() / 8), MPI_DOUBLE, MPI_SUM); }),
-                                    repeated([&] { std::memcpy(out.data(), in.data(), in.size()); })});
+    const auto times = medians(
+        11, {repeated([&] { sum(in.data(), out.data(), out.data(), in.size()); }), repeated([&] {
+               MPI_Reduce_local(in.data(), out.data(), static_cast<int>(in.size() / 8), MPI_DOUBLE, MPI_SUM);
+             }),
+             repeated([&] { std::memcpy(out.data(), in.data(), in.size()); })});
     // A sum reads two streams and writes one, and a copy reads one.
     const double moved = 1e-3 * bytes * repeats;
-    fmt::print("{:>7} KiB: GB/s read and written by Sidelane {:.1f}, MPI_Reduce_local {:.1f}, memcpy {:.1f}\n", bytes >> 10, 3 * moved / times[0],
-               3 * moved / times[1], 2 * moved / times[2]);
+    fmt::print(
+        "{:>7} KiB: GB/s read and written by Sidelane {:.1f}, MPI_Reduce_local {:.1f}, memcpy {:.1f}\n",
+        bytes >> 10, 3 * moved / times[0], 3 * moved / times[1], 2 * moved / times[2]);
   }
 }
 
@@ -90,9 +106,11 @@ void cost(double init_us) {
   std::vector<double> receive(send);
   for (int count = 1; count <= most; count *= 4) {
     std::array<MPI_Request, 2> requests{};
-    MPI_Ialltoall(send.data(), count, MPI_DOUBLE, receive.data(), count, MPI_DOUBLE, MPI_COMM_WORLD, requests.data());
+    MPI_Ialltoall(send.data(), count, MPI_DOUBLE, receive.data(), count, MPI_DOUBLE, MPI_COMM_WORLD,
+                  requests.data());
     MPI_Wait(requests.data(), MPI_STATUS_IGNORE);
-    MPI_Iallreduce(send.data(), receive.data(), count * ranks, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, &requests[1]);
+    MPI_Iallreduce(send.data(), receive.data(), count * ranks, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD,
+                   &requests[1]);
     MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
   }
   std::ifstream status("/proc/self/status");

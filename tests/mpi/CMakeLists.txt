@@ -87,6 +87,9 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
            ${all} SIDELANE_VERIFY=1 LD_PRELOAD=$<TARGET_FILE:faulty_library-${family}>)
 
   contract(funneled.off 2 --report ".offloaded == 0 and .collectives.allreduce.reasons == {offload_off: 2}" SIDELANE_OFFLOAD=OFF)
+  launch(small_calls_between_two_ranks 2 --report ".collectives.allreduce.reasons == {small: 2} and .collectives.alltoall.offloaded == 2"
+         SIDELANE_TIMEOUT=never ${tests} funneled+overlap)
+  contract(funneled.three_ranks 3 SIDELANE_TIMEOUT=never)
   contract(funneled.table 2 --report none --says "sidelane: 2 calls offloaded and 0 passed through" SIDELANE_REPORT=-)
   contract(funneled.unwritable_report 2 --report none --says "cannot write /nonexistent/r" --says "2 calls offloaded" SIDELANE_REPORT=/nonexistent/r)
   contract(funneled.unknown_name 2 --says "did you mean SIDELANE_OFFLOAD?" SIDELANE_OFLOAD=all)

@@ -16,8 +16,13 @@ std::atomic<long> allocations = 0;
   if (void* memory = std::malloc(std::max<std::size_t>(bytes, 1))) return memory;
   throw std::bad_alloc();
 }
-[[gnu::visibility("default"), gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::visibility("default"), gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
+[[gnu::visibility("default"), gnu::noinline]] void operator delete(void* memory) noexcept {
+  std::free(memory);
+}
+[[gnu::visibility("default"), gnu::noinline]] void operator delete(void* memory,
+                                                                   std::size_t /*bytes*/) noexcept {
+  std::free(memory);
+}
 
 namespace sidelane::test {
 namespace {
@@ -32,7 +37,8 @@ MPI_TEST(repeated_calls_allocate_nothing) {
         std::array<MPI_Request, 2> requests{};
         PMPI_Barrier(MPI_COMM_WORLD);
         if (world.rank == late_rank) std::this_thread::sleep_for(std::chrono::milliseconds(5));
-        MPI_Ialltoall(send.data(), count, MPI_INT, receive.data(), count, MPI_INT, MPI_COMM_WORLD, requests.data());
+        MPI_Ialltoall(send.data(), count, MPI_INT, receive.data(), count, MPI_INT, MPI_COMM_WORLD,
+                      requests.data());
         finish(requests[0]);
         MPI_Iallreduce(send.data(), receive.data(), count, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &requests[1]);
         finish(requests[1]);

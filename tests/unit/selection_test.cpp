@@ -83,7 +83,7 @@ TEST(TuningTable, OfFormat1Opens) {
   };
   EXPECT_EQ(offloaded(4095, 2), core::Offloaded::none);
   EXPECT_EQ(offloaded(4096, 2), core::Offloaded::all);
-  EXPECT_EQ(offloaded(4096, 3), core::Offloaded::nonblocking);
+  EXPECT_EQ(offloaded(4096, 3), std::nullopt);
   const std::string text = format_tuning_table(rules);
   EXPECT_EQ(format_tuning_table(core::parse_tuning_table(text, "file")), text);
 }

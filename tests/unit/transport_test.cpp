@@ -4,6 +4,7 @@
 
 #include "engine/cores.hpp"
 #include "engine/slot_table.hpp"
+#include "engine/way_chooser.hpp"
 #include "support/ranks.hpp"
 #include "transport/fabric/choice.hpp"
 #include "transport/shm/ring.hpp"
@@ -84,6 +85,25 @@ TEST(ProviderChoice, SkipsAddressesThatSeveralHostsHave) {
 
 TEST(ProviderChoice, UsesLoopbackOnOneHost) {
   EXPECT_EQ(choice({host("10.0.0.", 1, false), host("10.0.0.", 1, false)}, {0, 0}), "net on lo");
+}
+
+TEST(WayChooser, FollowsTheFasterWayWhenThatChanges) {
+  core::Operation operation;
+  operation.schedule =
+      std::make_shared<core::Schedule>(std::vector{core::Step{.bytes = 1 << 20}}, std::span<core::Edge>(), 0);
+  core::WayChooser chooser;
+  const auto rings_in_100 = [&](int ring_us, int single_copy_us) {
+    int rings = 0;
+    for (int i = 0; i < 100; ++i) {
+      const bool is_ring = chooser.begin({&operation}, {}) == core::WayChooser::ring;
+      chooser.end(core::Clock::time_point(std::chrono::microseconds(is_ring ? ring_us : single_copy_us)));
+      rings += is_ring ? 1 : 0;
+    }
+    return rings;
+  };
+  EXPECT_GT(rings_in_100(80, 110), 90);
+  EXPECT_LT(rings_in_100(500, 110), 10);
+  EXPECT_GT(rings_in_100(80, 110), 75);
 }
 
 cpu_set_t cores(std::initializer_list<int> numbers) {

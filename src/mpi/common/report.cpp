@@ -17,8 +17,8 @@ using Measure = Tally::Measure;
 
 constexpr int format_version = 1;
 constexpr std::array<const char*, reason_count> reason_names{
-    "offload_off", "no_engine",      "blocking",         "tuned", "intercommunicator", "unseen_communicator",
-    "other_job",   "user_operation", "unusual_reduction"};
+    "offload_off",       "no_engine",           "blocking",  "tuned",          "small",
+    "intercommunicator", "unseen_communicator", "other_job", "user_operation", "unusual_reduction"};
 
 Json to_json(const Tally& totals, const JobFacts& job) {
   Json collectives = Json::object();

@@ -17,13 +17,14 @@ enum class Reason {
   no_engine,
   blocking,
   tuned,
+  small,
   intercommunicator,
   unseen_communicator,
   other_job,
   user_operation,
   unusual_reduction
 };
-inline constexpr std::size_t reason_count = 9;
+inline constexpr std::size_t reason_count = 10;
 
 class Tally {
  public:

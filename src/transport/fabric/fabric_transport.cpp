@@ -17,6 +17,7 @@ using namespace std::chrono_literals;
 
 constexpr int credits_per_peer = 16;
 constexpr std::size_t send_frames = 128;
+constexpr std::size_t room_for_headers = 64;  // so that a power of two of data takes no further frame
 // Past this, peers' credits overlap, and the provider's resource management holds a sender back for a moment.
 constexpr std::size_t most_receive_frames = 192;
 
@@ -61,7 +62,8 @@ FabricTransport::FabricTransport(const Bootstrap& bootstrap, const Settings& set
 
 void FabricTransport::open(FabricPtr<fi_info> info, Share share, std::size_t peers) {
   // Over TCP each frame costs a system call, and rxm would split a large one again.
-  frame_bytes_ = chosen_.is_rdma() || chosen_.provider.ends_with("ofi_rxm") ? 8 * KiB : 32 * KiB;
+  frame_bytes_ =
+      chosen_.is_rdma() || chosen_.provider.ends_with("ofi_rxm") ? 8 * KiB : 32 * KiB + room_for_headers;
   const std::size_t receive_frames =
       std::min({(peers + 1) * (credits_per_peer + 2), most_receive_frames, info->rx_attr->size});
   domain_.emplace(std::move(info), share);
