@@ -12,15 +12,16 @@ namespace sidelane::test {
 namespace {
 
 template <class T>
-std::vector<T> reduced(Type type, Op op, const std::vector<T>& left, const std::vector<T>& right) {
-  // Off by one byte, in place, and with a guard behind.
+std::vector<T> reduced(Type type, Op op, const std::vector<T>& left, const std::vector<T>& right, std::size_t offset = 1) {
+  // Off alignment, in place, and with a guard behind.
   const std::size_t bytes = left.size() * sizeof(T);
-  std::vector<std::byte> work(bytes + 2, std::byte{0x5a});
-  std::copy_n(reinterpret_cast<const std::byte*>(left.data()), bytes, &work[1]);
-  core::Reducer(type, op)(&work[1], reinterpret_cast<const std::byte*>(right.data()), &work[1], bytes);
+  std::vector<std::byte> work(offset + bytes + 1, std::byte{0x5a});
+  std::byte* const start = &work[offset];
+  std::copy_n(reinterpret_cast<const std::byte*>(left.data()), bytes, start);
+  core::Reducer(type, op)(start, reinterpret_cast<const std::byte*>(right.data()), start, bytes);
   EXPECT_EQ(work.back(), std::byte{0x5a});
   std::vector<T> result(left.size());
-  std::copy_n(&work[1], bytes, reinterpret_cast<std::byte*>(result.data()));
+  std::copy_n(start, bytes, reinterpret_cast<std::byte*>(result.data()));
   return result;
 }
 
@@ -31,7 +32,7 @@ class Kernels : public testing::TestWithParam<std::int64_t> {
 
   template <class T>
   void check(Type type, Op op, const auto& draw, const auto& expected) {
-    for (const std::size_t count : {0, 1, 7, 64, 199}) {
+    for (const std::size_t count : {0, 1, 7, 64, 199, 2200}) {
       std::vector<T> left(count);
       std::vector<T> right(count);
       std::vector<T> wanted(count);
@@ -40,8 +41,10 @@ class Kernels : public testing::TestWithParam<std::int64_t> {
         right[i] = draw();
         wanted[i] = static_cast<T>(expected(left[i], right[i]));
       }
-      EXPECT_TRUE(reduced(type, op, left, right) == wanted)
-          << core::traits(type).name << " " << core::name(op) << " " << count;
+      for (const std::size_t offset : {1, 8}) {
+        EXPECT_TRUE(reduced(type, op, left, right, offset) == wanted)
+            << core::traits(type).name << " " << core::name(op) << " " << count << " at " << offset;
+      }
     }
   }
 
