@@ -42,6 +42,9 @@ endmacro()
 core_group(checker.small 300 "All/Algorithms.AreRight*")
 core_group(checker.1000_ranks 300 "All/AtScale.Of1000/*")
 core_group(checker.4096_ranks 900 "All/AtScale.Of4096/*")
+# Page faults would take longer than the checking.
+set_property(TEST checker.1000_ranks checker.4096_ranks APPEND PROPERTY ENVIRONMENT
+             GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.trim_threshold=17179869184:glibc.malloc.mmap_threshold=33554432)
 foreach(wiring shm fabric mixed)
   core_group(native.${wiring} 600 "On/Collectives.*/${wiring}_*")
 endforeach()

@@ -23,9 +23,13 @@ void check_range(const RankPlan& plan, StepId id, Range range) {
 // Works element by element, and so shares no code with the builder's intervals, which it checks.
 class RaceFinder {
  public:
-  explicit RaceFinder(const RankPlan& plan) : plan_(plan), seen_(plan.schedule.size(), none) {
+  explicit RaceFinder(const RankPlan& plan)
+      : plan_(plan), prerequisites_(plan.schedule.size(), none), precedes_(plan.schedule.size(), none) {
     for (const Space space : {Space::receive, Space::scratch}) {
       cells(space).resize(space_bytes(plan, space) / plan.shape.element);
+    }
+    for (StepId id = 0; id < plan.schedule.size(); ++id) {
+      for (const StepId follower : plan.schedule.followers(id)) push(prerequisites_[follower], id);
     }
   }
 
@@ -33,53 +37,61 @@ class RaceFinder {
     if (range.space == Space::send) return;
     const std::uint32_t element = plan_.shape.element;
     for (Cell& cell : std::span(cells(range.space)).subspan(range.offset / element, range.bytes / element)) {
-      require_order(cell.writer, step);
+      // The readers are known to follow the writer.
+      if (!writes || cell.readers == none) require_order(cell.writer, step);
       if (writes) {
-        for (auto reader = cell.readers; reader != none; reader = readers_[reader].second) {
-          require_order(readers_[reader].first, step);
+        for (List reader = cell.readers; reader != none; reader = links_[reader].rest) {
+          require_order(links_[reader].step, step);
         }
         cell = {step, none};
       } else {
-        readers_.emplace_back(step, cell.readers);
-        cell.readers = static_cast<std::uint32_t>(readers_.size() - 1);
+        push(cell.readers, step);
       }
     }
   }
 
  private:
+  using List = std::uint32_t;  // of steps, in links_
   static constexpr std::uint32_t none = ~std::uint32_t{0};
+  struct Link {
+    StepId step;
+    List rest;
+  };
   struct Cell {
     StepId writer = none;
-    std::uint32_t readers = none;  // a list in readers_
+    List readers = none;
   };
 
   std::vector<Cell>& cells(Space space) { return cells_[static_cast<std::size_t>(space)]; }
 
+  void push(List& list, StepId step) {
+    links_.push_back({step, list});
+    list = static_cast<List>(links_.size() - 1);
+  }
+
+  // Searches back from `after`, breadth first, and goes on where the last question about that step left off.
   void require_order(StepId before, StepId after) {
-    if (before == none || before == after || (before == proven_.before && after == proven_.after)) return;
-    ++search_;
-    stack_.assign(1, before);
-    while (!stack_.empty()) {
-      const std::span<const StepId> followers = plan_.schedule.followers(stack_.back());
-      stack_.pop_back();
-      if (std::find(followers.begin(), followers.end(), after) != followers.end()) {
-        proven_ = {before, after};
-        return;
-      }
-      for (const StepId next : followers) {
-        if (next < after && std::exchange(seen_[next], search_) != search_) stack_.push_back(next);
+    if (before == none || before == after) return;
+    if (found_.empty() || found_.front() != after) {
+      found_.assign(1, after);
+      searched_ = 0;
+    }
+    while (precedes_[before] != after) {
+      if (searched_ == found_.size())
+        reject("rank {} steps {} and {} race for one range", plan_.team.rank, before, after);
+      for (List link = prerequisites_[found_[searched_++]]; link != none; link = links_[link].rest) {
+        if (std::exchange(precedes_[links_[link].step], after) != after) found_.push_back(links_[link].step);
       }
     }
-    reject("rank {} steps {} and {} race for one range", plan_.team.rank, before, after);
   }
 
   const RankPlan& plan_;
   std::array<std::vector<Cell>, 3> cells_;
-  std::vector<std::pair<StepId, std::uint32_t>> readers_;
-  Edge proven_{none, none};
-  std::uint32_t search_ = 0;
-  std::vector<std::uint32_t> seen_;
-  std::vector<StepId> stack_;
+  std::vector<Link> links_;
+  std::vector<List> prerequisites_;
+  std::vector<StepId> precedes_;  // for each step, the last one that it was found to precede
+  std::vector<StepId> found_;
+  std::size_t searched_ = 0;
 };
 
 }  // namespace
