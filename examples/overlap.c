@@ -1,6 +1,6 @@
 /* How much of an MPI_Ialltoall is hidden behind other work? This is plain MPI: run it with and without
- * Sidelane. overlap WORK_MILLISECONDS Prints the collective's time alone, the time that it adds to the work,
- * and the share that is hidden. */
+ * Sidelane. Given the milliseconds of work, it prints the collective's time alone, the time that it adds to
+ * the work, and the share that is hidden. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,7 +60,7 @@ int main(int argc, char** argv) {
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   sent = calloc((size_t)ranks * COUNT, sizeof *sent);
   received = calloc((size_t)ranks * COUNT, sizeof *received);
-  if (sent == NULL || received == NULL) MPI_Abort(MPI_COMM_WORLD, 1);
+  if (sent == NULL || received == NULL) return MPI_Abort(MPI_COMM_WORLD, 1);
 
   const double alone = median_ms(0);
   const double exposed = median_ms(work_ms);

@@ -12,6 +12,10 @@ build=${BUILD_DIR:-$root/build}
   test_packages=(libgtest-dev libgmock-dev librapidcheck-dev gfortran libfftw3-mpi-dev libpetsc-real-dev
     python3-mpi4py python3-numpy jq)
   lint_packages=(clang-format clang-tidy shellcheck flake8 mypy git)
+  sanitizer_packages=(clang libclang-rt-dev)
+  soft_roce_packages=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers)
+  arm64_packages=(cmake ninja-build pkg-config flatbuffers-compiler g++-aarch64-linux-gnu qemu-user)
+  packaging_packages=(clang dpkg-dev file git)
 }
 
 # Installs those of the named packages that are missing. Only this needs root.

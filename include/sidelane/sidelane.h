@@ -9,10 +9,13 @@
 #include <stdint.h>
 
 #ifdef __cplusplus
+#define SIDELANE_ANY_VALUE : unsigned /* as in C, so that a wrong value can be looked at and refused */
 extern "C" {
+#else
+#define SIDELANE_ANY_VALUE
 #endif
 
-typedef enum sidelane_status {
+typedef enum sidelane_status SIDELANE_ANY_VALUE {
   SIDELANE_OK = 0,
   SIDELANE_PENDING = 1,          /* not complete within the time given; no error */
   SIDELANE_INVALID_ARGUMENT = 2, /* also a bad setting; nothing was sent */
@@ -25,7 +28,7 @@ typedef enum sidelane_status {
   SIDELANE_TIMED_OUT = 9 /* no progress for SIDELANE_TIMEOUT */
 } sidelane_status;
 
-typedef enum sidelane_type {
+typedef enum sidelane_type SIDELANE_ANY_VALUE {
   SIDELANE_BYTE = 0,
   SIDELANE_BOOL,
   SIDELANE_INT8,
@@ -57,7 +60,7 @@ typedef enum sidelane_type {
   SIDELANE_DOUBLE_DOUBLE
 } sidelane_type;
 
-typedef enum sidelane_op {
+typedef enum sidelane_op SIDELANE_ANY_VALUE {
   SIDELANE_SUM = 0,
   SIDELANE_PROD,
   SIDELANE_MIN,
@@ -72,7 +75,7 @@ typedef enum sidelane_op {
   SIDELANE_MAXLOC
 } sidelane_op;
 
-typedef enum sidelane_collective {
+typedef enum sidelane_collective SIDELANE_ANY_VALUE {
   SIDELANE_BARRIER = 0,
   SIDELANE_BCAST,
   SIDELANE_GATHER,
@@ -96,6 +99,7 @@ typedef enum sidelane_collective {
   SIDELANE_NEIGHBOR_ALLTOALLV,
   SIDELANE_NEIGHBOR_ALLTOALLW
 } sidelane_collective;
+#undef SIDELANE_ANY_VALUE
 
 typedef struct sidelane_context sidelane_context;
 typedef struct sidelane_team sidelane_team;

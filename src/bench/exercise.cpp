@@ -45,21 +45,25 @@ void Exercise::fill() {
   }
 }
 
-void Exercise::check(Contender contender) const {
+Exercise::Terms Exercise::terms_of(int block) const {
   const core::CollectiveTraits& kind = traits(collective_);
+  if (kind.on_neighbors()) {
+    const int neighbor = rank_ + 2 * block - 1;
+    if (size_ <= 2 && (neighbor < 0 || neighbor >= size_)) return {};
+    const int from = (neighbor + size_) % size_;
+    return {kind.pattern == Pattern::neighbor_alltoall ? 1 - block : 0, from, from + 1};
+  }
+  const int from = kind.receive >= core::Parts::per_rank ? block : 0;
+  const int source =
+      kind.send == core::Parts::per_rank || kind.send == core::Parts::per_rank_at_root ? rank_ : 0;
+  if (kind.pattern == Pattern::scan) return {source, from, rank_ + 1};
+  if (kind.pattern == Pattern::exscan) return {source, from, rank_};
+  return {source, from, kind.reduces() ? size_ : from + 1};
+}
+
+void Exercise::check(Contender contender) const {
   for (int block = 0; std::size_t{1} * block * count_ < receive_.size(); ++block) {
-    // The block is the sum of input block `source` over ranks [from, end).
-    int from = kind.receive >= core::Parts::per_rank ? block : 0;
-    int source = kind.send == core::Parts::per_rank || kind.send == core::Parts::per_rank_at_root ? rank_ : 0;
-    if (kind.on_neighbors()) {
-      from = rank_ + 2 * block - 1;
-      if (size_ <= 2 && (from < 0 || from >= size_)) continue;
-      from = (from + size_) % size_;
-      source = kind.pattern == Pattern::neighbor_alltoall ? 1 - block : 0;
-    }
-    int end = kind.reduces() ? size_ : from + 1;
-    if (kind.pattern == Pattern::scan || kind.pattern == Pattern::exscan)
-      end = kind.pattern == Pattern::scan ? rank_ + 1 : rank_;
+    const auto [source, from, end] = terms_of(block);
     std::int64_t first = 0;
     for (int rank = from; rank < end; ++rank) first += first_value(rank, source);
     const std::int64_t* values = &receive_[std::size_t{1} * block * count_];
@@ -67,7 +71,8 @@ void Exercise::check(Contender contender) const {
     for (std::int64_t i = 0; end > from && i < count_; ++i) wrong |= values[i] ^ (first + i * (end - from));
     if (wrong == 0) continue;
     core::fail(SIDELANE_INTERNAL, "{} gave rank {} a wrong block {} in {}",
-               contender == Contender::library ? "the MPI library" : "Sidelane", rank_, block, kind.name);
+               contender == Contender::library ? "the MPI library" : "Sidelane", rank_, block,
+               traits(collective_).name);
   }
 }
 

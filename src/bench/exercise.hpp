@@ -29,6 +29,14 @@ class Exercise {
   [[nodiscard]] double bus_bytes() const;
 
  private:
+  // A block of the result is the sum of input block `source` over ranks [from, end).
+  struct Terms {
+    int source;
+    int from;
+    int end;
+  };
+
+  [[nodiscard]] Terms terms_of(int block) const;
   [[nodiscard]] std::int64_t first_value(int rank, int block) const {
     return (round_ * 4099 + rank) * 4099 + block;
   }

@@ -15,6 +15,23 @@ using namespace std::chrono_literals;
 // For any one step. It is long, as it only ends the wait for an engine that hangs.
 constexpr Clock::duration time_for_a_step = 60s;
 
+std::uint64_t probe_value() {
+  static const std::uint64_t value = random_number();
+  return value;
+}
+
+// A word that the engine reads and writes back. It is never freed, since set-up may fail here before the
+// engine has done so. Contexts that start at once get different ones.
+std::uint64_t& next_probe() {
+  static std::array<std::uint64_t, 64> probes = [] {
+    std::array<std::uint64_t, 64> words{};
+    words.fill(probe_value());
+    return words;
+  }();
+  static std::atomic<std::size_t> taken;
+  return probes[taken++ % probes.size()];
+}
+
 class Joiner {
  public:
   Joiner(const Configuration& settings, Channel& channel, Exposer& exposer)
@@ -71,19 +88,15 @@ class Joiner {
     } else {
       joined.process = channel_.take_file();
     }
-    // The engine reads it and writes it back. Static, since set-up may fail here before the engine has done
-    // so.
-    static std::uint64_t probe = random_number();
-    static const std::uint64_t value = probe;
     probe_exposure_.clear();
-    if (!exposer_.expose(std::as_bytes(std::span(&probe, 1)), RankEnd::readable | RankEnd::writable,
+    if (!exposer_.expose(std::as_bytes(std::span(&next_probe(), 1)), RankEnd::readable | RankEnd::writable,
                          probe_exposure_))
       fail(SIDELANE_UNAVAILABLE, "cannot register memory for the DPU; raise ulimit -l");
     MessageBuilder& builder = channel_.builder();
     const auto candidates = builder.CreateString(own.candidates);
     const auto address = builder.CreateString(exposer_.link() != nullptr ? exposer_.link()->address() : "");
-    channel_.send(
-        control::CreateWindow(builder, candidates, own.stack, address, probe_exposure_.runs.data(), value));
+    channel_.send(control::CreateWindow(builder, candidates, own.stack, address, probe_exposure_.runs.data(),
+                                        probe_value()));
   }
 
   void note(const control::Ready& ready) {

@@ -96,13 +96,15 @@ void RankAccess::write(const Operation& operation, Range range, const std::byte*
 
 void RankAccess::move(Way way, const Request& request, Range range, std::byte* local) {
   const RankBuffer& buffer = request.buffer(range.space);
-  if (buffer.runs.empty() && buffer.carried.empty()) {
-    for (std::uint64_t at = 0; at < range.bytes; at += stride())
-      way == Way::read ? fetch(request, range.slice(at, stride()), local + at)
-                       : store(request, range.slice(at, stride()), local + at);
-    return;
+  if (!buffer.runs.empty() || !buffer.carried.empty()) return move_directly(way, request, range, local);
+  for (std::uint64_t at = 0; at < range.bytes; at += stride()) {
+    way == Way::read ? fetch(request, range.slice(at, stride()), local + at)
+                     : store(request, range.slice(at, stride()), local + at);
   }
+}
 
+void RankAccess::move_directly(Way way, const Request& request, Range range, std::byte* local) {
+  const RankBuffer& buffer = request.buffer(range.space);
   // Pieces of the rank's own memory are collected for one system call, and end at `at`.
   std::uint64_t at = 0;
   std::uint64_t collected = 0;

@@ -39,6 +39,7 @@ class RankAccess final : public RankMemory {
   void connect(const Settings& settings);
   const control::Window& await_window();
   void move(Way way, const Request& request, Range range, std::byte* local);
+  void move_directly(Way way, const Request& request, Range range, std::byte* local);
   int move_attached(Way way, std::span<std::byte> local);
   void fetch(const Request& request, Range range, std::byte* into);
   void store(const Request& request, Range range, const std::byte* from);

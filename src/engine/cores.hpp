@@ -27,7 +27,7 @@ struct HostCores {
 
   cpu_set_t own;
   cpu_set_t taken{};  // by any of the host's ranks
-  cpu_set_t spare;
+  cpu_set_t spare{};
 };
 
 // Keeps the calling thread from preempting the thread that wakes it, which would stall a posting call.

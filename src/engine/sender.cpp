@@ -19,8 +19,9 @@ void Sender::start(StepRef step) {
 void Sender::offer(StepRef step, const Route& route) {
   const Step& send = step.step();
   Outgoing outgoing{step, 0, data_.address(*step.operation, send.source())};
-  Offer offer{.source = Offer::Source::frames_only,
-              .is_awaited = step.operation->awaited.load(std::memory_order_relaxed)};
+  Offer offer{
+      .source = Offer::Source::frames_only,
+      .is_awaited = static_cast<std::uint16_t>(step.operation->awaited.load(std::memory_order_relaxed))};
   if (route.reader != nullptr && outgoing.source != nullptr) {
     offer.source = Offer::Source::direct;
     offer.memory = route.reader->describe(outgoing.source);

@@ -1,5 +1,7 @@
 #include "schedule/shape.hpp"
 
+#include <algorithm>
+
 #include "base/error.hpp"
 
 namespace sidelane::core {
@@ -9,7 +11,7 @@ std::uint64_t Shape::agreed_bytes() const {
   if (!kind.has_agreed_size()) return 0;
   if (kind.form == Form::regular) return send.count() > 0 ? send.bytes(0) : receive.bytes(0);
   const Partition& blocks = kind.pattern == Pattern::allgather ? receive : send;
-  return blocks.total() / static_cast<std::uint64_t>(blocks.count());
+  return blocks.total() / static_cast<std::uint64_t>(std::max(blocks.count(), 1));
 }
 
 Range Shape::input(int rank, int block) const {

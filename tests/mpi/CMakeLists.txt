@@ -30,7 +30,8 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   set(tests $<TARGET_FILE:mpi_tests-${family}>)
 
   foreach(ranks 1 2 3 4 7 8)
-    launch(differential.${ranks} ${ranks} ${all} ${tests} differential ${ranks} 150)
+    math(EXPR calls "480 / ${ranks}")
+    launch(differential.${ranks} ${ranks} ${all} ${tests} differential ${ranks} ${calls})
   endforeach()
   launch(differential.fabric 3 ${all} ${fabric} ${tests} differential 11 150)
   launch(differential.hosts 4 --hosts 2 --report ".offloaded > 0 and .passed_through == 0 and (.transports | test(\"shm and .* on eth0\"))"

@@ -60,8 +60,8 @@ class FaultyJob::Node final : public core::Transport, core::Writer, core::Listen
   }
   // As when a partition heals: whatever was under way lands.
   void heal() {
-    for (std::size_t peer = 0; peer < lanes_.size(); ++peer) {
-      for (const Write& write : lanes_[peer].writes) land(write);
+    for (const auto& lane : lanes_) {
+      for (const Write& write : lane.writes) land(write);
     }
   }
   [[nodiscard]] Peer self() const { return self_; }

@@ -12,7 +12,8 @@ namespace sidelane::test {
 namespace {
 
 template <class T>
-std::vector<T> reduced(Type type, Op op, const std::vector<T>& left, const std::vector<T>& right, std::size_t offset = 1) {
+std::vector<T> reduced(Type type, Op op, const std::vector<T>& left, const std::vector<T>& right,
+                       std::size_t offset = 1) {
   // Off alignment, in place, and with a guard behind.
   const std::size_t bytes = left.size() * sizeof(T);
   std::vector<std::byte> work(offset + bytes + 1, std::byte{0x5a});

@@ -113,7 +113,7 @@ void write_trace(core::Context& context, const std::string& file, core::Function
   std::vector<Block> blocks;
   std::int64_t bytes = 0;
   for (std::size_t rank = 0; 2 * rank < counts.size(); ++rank) {
-    blocks.push_back({bytes, static_cast<std::int64_t>(counts[2 * rank] * sizeof(Event))});
+    blocks.emplace_back(bytes, static_cast<std::int64_t>(counts[2 * rank] * sizeof(Event)));
     bytes += blocks.back().count;
   }
   std::vector<Event> all(bytes / sizeof(Event));

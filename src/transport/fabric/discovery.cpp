@@ -61,10 +61,11 @@ std::string or_empty(const char* text) { return text == nullptr ? "" : text; }
 
 }  // namespace
 
-Settings with_one_interface(Settings settings, std::size_t turn) {
+Settings with_one_interface(const Settings& settings, std::size_t turn) {
   const auto names = split(settings.interface, ",");
-  if (!names.empty()) settings.interface = std::string(names[turn % names.size()]);
-  return settings;
+  Settings narrowed = settings;
+  if (!names.empty()) narrowed.interface = std::string(names[turn % names.size()]);
+  return narrowed;
 }
 
 Discovery discover(const Settings& settings) {

@@ -18,6 +18,6 @@ struct Discovery {
 Discovery discover(const Settings& settings);
 
 // Where the settings list two devices, a host's ranks take them in turn.
-Settings with_one_interface(Settings settings, std::size_t turn);
+Settings with_one_interface(const Settings& settings, std::size_t turn);
 
 }  // namespace sidelane::core

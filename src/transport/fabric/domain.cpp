@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t queue_entries = 2048;
 
 template <class T>
-FabricPtr<T> open(std::string_view call, const auto& function) {
+FabricPtr<T> open_object(std::string_view call, const auto& function) {
   T* object = nullptr;
   check_fabric(function(&object), call);
   return FabricPtr<T>(object);
@@ -28,15 +28,15 @@ Domain::Shared::Shared(FabricPtr<fi_info> chosen, int contexts) : info(std::move
     info->caps |= FI_NAMED_RX_CTX;
     attributes.rx_ctx_bits = context_bits;
   }
-  fabric = open<fid_fabric>(
+  fabric = open_object<fid_fabric>(
       "fi_fabric", [&](auto out) { return FabricLibrary::get().fabric(info->fabric_attr, out, nullptr); });
-  domain = open<fid_domain>("fi_domain",
-                            [&](auto out) { return fi_domain(fabric.get(), info.get(), out, nullptr); });
-  addresses = open<fid_av>("fi_av_open",
-                           [&](auto out) { return fi_av_open(domain.get(), &attributes, out, nullptr); });
+  domain = open_object<fid_domain>(
+      "fi_domain", [&](auto out) { return fi_domain(fabric.get(), info.get(), out, nullptr); });
+  addresses = open_object<fid_av>(
+      "fi_av_open", [&](auto out) { return fi_av_open(domain.get(), &attributes, out, nullptr); });
   if (contexts == 1) return;
-  scalable = open<fid_ep>("fi_scalable_ep",
-                          [&](auto out) { return fi_scalable_ep(domain.get(), info.get(), out, nullptr); });
+  scalable = open_object<fid_ep>(
+      "fi_scalable_ep", [&](auto out) { return fi_scalable_ep(domain.get(), info.get(), out, nullptr); });
   check_fabric(fi_scalable_ep_bind(scalable.get(), &addresses->fid, 0), "fi_scalable_ep_bind");
   check_fabric(fi_enable(scalable.get()), "fi_enable");
 }
@@ -57,11 +57,11 @@ bool Domain::scales(const fi_info& info, int threads) {
 
 Endpoint Domain::open_contexts() const {
   fid_ep* whole = shared_->scalable.get();
-  Endpoint part{open<fid_ep>("fi_tx_context",
-                             [&](auto out) { return fi_tx_context(whole, context_, nullptr, out, nullptr); }),
-                open<fid_ep>("fi_rx_context", [&](auto out) {
-                  return fi_rx_context(whole, context_, nullptr, out, nullptr);
-                })};
+  Endpoint part{
+      open_object<fid_ep>("fi_tx_context",
+                          [&](auto out) { return fi_tx_context(whole, context_, nullptr, out, nullptr); }),
+      open_object<fid_ep>("fi_rx_context",
+                          [&](auto out) { return fi_rx_context(whole, context_, nullptr, out, nullptr); })};
   for (const auto& [context, direction] :
        {std::pair(part.transmit.get(), FI_TRANSMIT), std::pair(part.receive.get(), FI_RECV)}) {
     check_fabric(fi_ep_bind(context, &completions_->fid, direction), "fi_ep_bind");
@@ -117,7 +117,7 @@ fi_cq_err_entry Domain::take_failure() const {
 }
 
 FabricPtr<fid_ep> Domain::open_endpoint(fid_cntr* counter) const {
-  auto endpoint = open<fid_ep>(
+  auto endpoint = open_object<fid_ep>(
       "fi_endpoint", [&](auto out) { return fi_endpoint(get(), shared_->info.get(), out, nullptr); });
   check_fabric(fi_ep_bind(endpoint.get(), &shared_->addresses->fid, 0), "fi_ep_bind");
   const std::uint64_t selective = counter != nullptr ? FI_SELECTIVE_COMPLETION : 0;
