@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 #ifdef __cplusplus
-#define SIDELANE_ANY_VALUE : unsigned /* as in C, so that a wrong value can be looked at and refused */
+#define SIDELANE_ANY_VALUE : int /* so that a wrong value can be looked at and refused */
 extern "C" {
 #else
 #define SIDELANE_ANY_VALUE

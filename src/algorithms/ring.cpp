@@ -55,9 +55,14 @@ void for_each_lap(Lap lap, const auto& go_round) {
 }  // namespace
 
 void ring_allgather(Builder& build, const Problem& problem) {
-  for_each_lap({build, problem, Group(problem), problem.shape.receive}, [&](const Lap& lap) {
-    lap.allgather(problem.segment_of(problem.input(), lap.segment), problem.whole_output());
-  });
+  if (problem.size == 2) {  // nothing is passed on, so segments would only add messages
+    build.send(1 - problem.rank, problem.input());
+    build.receive(1 - problem.rank, problem.output(1 - problem.rank));
+  } else {
+    for_each_lap({build, problem, Group(problem), problem.shape.receive}, [&](const Lap& lap) {
+      lap.allgather(problem.segment_of(problem.input(), lap.segment), problem.whole_output());
+    });
+  }
   build.copy(problem.input(), problem.output(problem.rank));
 }
 

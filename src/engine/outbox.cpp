@@ -23,7 +23,9 @@ void Outbox::send(Peer peer, std::span<const std::byte> head, std::span<const st
 
 void Outbox::send_abort(OperationId operation, int own_rank, const Error& error, Peer peer) {
   const std::string_view text = error.what();
-  send(peer, encode(Envelope{FrameKind::abort, own_rank, 0, operation, {}, 0, error.status()}),
+  send(peer,
+       encode(Envelope{
+           FrameKind::abort, own_rank, 0, operation, {}, 0, static_cast<std::uint64_t>(error.status())}),
        std::as_bytes(std::span(text)));
 }
 
