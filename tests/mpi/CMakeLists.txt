@@ -171,6 +171,9 @@ if(SIDELANE_MPI_FAMILIES)
     set_property(TEST ${family}.peer_workers.${provider} APPEND PROPERTY ENVIRONMENT "DPU_OPTIONS=--peer-workers 3")
   endforeach()
 
+  # The MPI library has started libfabric before Sidelane could configure it, and in the engine nothing has.
+  contract(overlap.libfabric_in_use 2 --engine dpu "SIDELANE_PROVIDER=tcp$<SEMICOLON>ofi_rxm" OMPI_MCA_btl=self,vader,ofi)
+
   set(confined $<TARGET_FILE:without_cross_memory> ${tests} overlap)
   launch(no_cross_memory.thread 2 --mpi ${family} ${confined})
   launch(no_cross_memory.node 2 --once ${fallback} --says "process_vm_readv: Operation not permitted"

@@ -39,12 +39,13 @@ struct Default {
   const char* name;
   const char* value;
 };
+// Nothing here may have to match between peers, as rxm's buffer size must: where the MPI library has started
+// libfabric first, these come too late.
 constexpr auto defaults = std::to_array<Default>({
     {"IPATH_NO_BACKTRACE", "1"},  // PSM would turn SIGTERM and SIGSEGV into exit(1)
     {"HFI_NO_BACKTRACE", "1"},
     {"FI_MR_CACHE_MAX_COUNT", "0"},  // the cache keeps closed keys alive, and its hooks clash with MPI's
     {"FI_MR_CACHE_MONITOR", "disabled"},
-    {"FI_OFI_RXM_BUFFER_SIZE", "8192"},  // one frame
     {"FI_OFI_RXM_MSG_RX_SIZE", "128"},
     {"FI_OFI_RXM_MSG_TX_SIZE", "128"},
 });
