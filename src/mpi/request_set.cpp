@@ -54,6 +54,11 @@ class Outcome {
 RequestSet::RequestSet(Runtime* runtime, int count, const MPI_Request* requests, Effect effect)
     : runtime_(runtime), requests_(const_cast<MPI_Request*>(requests)), effect_(effect) {
   if (runtime == nullptr || requests == nullptr || count <= 0) return;
+  // Most calls are about the library's requests alone, and must cost next to nothing.
+  has_ours_ = std::any_of(requests, requests + count, [&](MPI_Request request) {
+    return request != MPI_REQUEST_NULL && runtime->tasks().find(request) != nullptr;
+  });
+  if (!has_ours_) return;
   theirs_.assign(requests, requests + count);
   for (int i = 0; i < count; ++i) {
     if (requests[i] == MPI_REQUEST_NULL) continue;
@@ -62,7 +67,6 @@ RequestSet::RequestSet(Runtime* runtime, int count, const MPI_Request* requests,
       their_positions_.push_back(i);
       continue;
     }
-    has_ours_ = true;
     theirs_[i] = MPI_REQUEST_NULL;
     if (!task->is_active()) continue;
     active_.push_back(task);
