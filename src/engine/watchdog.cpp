@@ -87,16 +87,17 @@ const Operation* Watchdog::watch(Clock::time_point now) {
       return;
     }
     if (quiet >= check_after && now >= vigil.next_check && checks++ < checks_at_a_time) check(operation);
-    // The earliest call is the cause, if those after it stall too.
     const auto age = [](const Operation& of) { return std::pair(of.vigil.quiet_since, of.turn.number); };
     if (is_due(operation) && (due == nullptr || age(operation) < age(*due))) due = &operation;
   });
+
+  if (due != nullptr) due = &first_stalled_with(*due);
 
   const auto is_silent = [](const Answer& answer) { return answer.state == State::silent; };
   if (inquiry_ && (now >= inquiry_->ends ||
                    std::none_of(inquiry_->answers.begin(), inquiry_->answers.end(), is_silent))) {
     conclude(*std::exchange(inquiry_, std::nullopt));
-  } else if (!inquiry_ && due != nullptr) {
+  } else if (!inquiry_ && due != nullptr && is_due(*due)) {
     inquiry_ = {due->id, now + time_to_answer, std::vector<Answer>(due->team->topology.size())};
     inquiry_->answers[due->rank()] = {State::waiting, 0, due->rank(),
                                       milliseconds(now - due->vigil.quiet_since),
@@ -217,6 +218,17 @@ bool Watchdog::is_due(const Operation& operation) const {
       head_start * static_cast<int>(std::bit_width(static_cast<unsigned>(operation.rank())));
   return now_ >= operation.vigil.next_inquiry &&
          now_ - operation.vigil.quiet_since - turn >= limit_for(operation);
+}
+
+// The earliest call is the cause if those after it stall too, even where it went quiet a moment after them.
+Operation& Watchdog::first_stalled_with(Operation& operation) {
+  Operation* first = &operation;
+  for_each_stalled_beside(operation, [&](Operation& other) {
+    const bool is_soon_due =
+        !other.error && now_ >= other.vigil.next_inquiry && limit_for(other) <= limit_for(operation);
+    if (is_soon_due && other.turn.number < first->turn.number) first = &other;
+  });
+  return *first;
 }
 
 void Watchdog::conclude(const Inquiry& inquiry) {

@@ -57,6 +57,7 @@ class Watchdog {
   Answer answer_for(Operation& operation, const Envelope& envelope, Query::Purpose purpose);
   [[nodiscard]] Clock::duration limit_for(const Operation& operation) const;
   [[nodiscard]] bool is_due(const Operation& operation) const;
+  Operation& first_stalled_with(Operation& operation);
   void conclude(const Inquiry& inquiry);
   void carry_out(const Sentence& sentence);
   void for_each_stalled_beside(const Operation& operation, FunctionRef<void(Operation&)> visit);

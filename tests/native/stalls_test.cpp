@@ -67,6 +67,22 @@ TEST_P(Stalls, ASlowRankGetsOneWarningAndIsNoFailure) {
   EXPECT_EQ(std::count(said.begin(), said.end(), '\n'), 1) << said;
 }
 
+TEST_P(Stalls, TheFirstCallIsNamedThoughItWentQuietLast) {
+  const std::string said = said_during([] {
+    run_job(job(3, {{"SIDELANE_WARN_AFTER", "1500ms"}}), [](Rank& rank, Context& context) {
+      const std::array mine{1, 2, 3};
+      std::array<int, 3> first{};
+      std::array<int, 1> second{};
+      rank.meet();
+      std::this_thread::sleep_for(std::array{0ms, 400ms, 4000ms}[rank.number]);
+      Request exchanged = context.world().post(alltoall(mine, first));
+      context.world().run(bcast(second, 2));
+      exchanged.wait();
+    });
+  });
+  EXPECT_THAT(said, StartsWith("sidelane: alltoall on the world team, sequence number 1: no progress for"));
+}
+
 TEST_P(Stalls, RanksThatEachWaitForTheOtherAreToldWhy) {
   run_job(job(2), [](Rank& rank, Context& context) {
     std::vector<int> values(2);
