@@ -1,10 +1,13 @@
 # shellcheck shell=bash
-# For the shell tests: a directory to work in, and one assertion.
+# For the shell tests: a directory to work in, and assertions.
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 \
   PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_mpi_yield_when_idle=1
+
+# For a job of several ranks, whose status may be that of one that the launcher killed.
+fails() { ! "$@"; }
 
 # Arguments: an exit status, a pattern for the output, and a command.
 expect() {

@@ -224,8 +224,8 @@ bool Watchdog::is_due(const Operation& operation) const {
 Operation& Watchdog::first_stalled_with(Operation& operation) {
   Operation* first = &operation;
   for_each_stalled_beside(operation, [&](Operation& other) {
-    const bool is_soon_due =
-        !other.error && now_ >= other.vigil.next_inquiry && limit_for(other) <= limit_for(operation);
+    const bool is_soon_due = !other.error && now_ + 2 * watch_interval >= other.vigil.next_inquiry &&
+                             limit_for(other) <= limit_for(operation);
     if (is_soon_due && other.turn.number < first->turn.number) first = &other;
   });
   return *first;

@@ -286,11 +286,16 @@ TEST(Daemon, RefusesClearlyPastEachLimit) {
     requests.front().wait();
     rank.meet();
   });
-  std::optional<Channel> talker;
-  EXPECT_TRUE(eventually([&] { return error_of([&] { dpu.status([](const auto&) {}); }) == "no error"; }));
-  talker.emplace(dpu.admitted());
-  talker->send(control::CreateNoteDirect(talker->builder(), 0, std::string(70000, 'x').c_str()));
-  EXPECT_THAT(last_word(*talker), HasSubstr("past the limit of 65536"));
+  // The ranks count as clients for a moment longer.
+  EXPECT_TRUE(eventually([&] {
+    std::string word;
+    error_of([&] {
+      Channel talker = dpu.admitted();
+      talker.send(control::CreateNoteDirect(talker.builder(), 0, std::string(70000, 'x').c_str()));
+      word = last_word(talker);
+    });
+    return word.find("past the limit of 65536") != std::string::npos;
+  }));
 }
 
 TEST(Daemon, TextFromAClientStaysText) {
