@@ -39,6 +39,8 @@ include(cmake/MpiLibraries.cmake)
 include(cmake/Install.cmake)
 
 add_subdirectory(src)
+add_subdirectory(integrations)
+add_subdirectory(tools)
 include(cmake/ManPages.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -1,8 +1,10 @@
 # The core is linked statically into each shared library, so that none of them exports its internals.
 # The files on a small collective's path come first, and so into one unit of a unity build.
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS client/*.cpp engine/*.cpp memory/*.cpp transport/*.cpp)
-file(GLOB_RECURSE other_sources CONFIGURE_DEPENDS algorithms/*.cpp base/*.cpp control/*.cpp reduce/*.cpp schedule/*.cpp)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS api/*.cpp engine/*.cpp messaging/*.cpp datatype/layout.cpp transport/shm/*.cpp)
+file(GLOB_RECURSE other_sources CONFIGURE_DEPENDS algorithms/*.cpp base/*.cpp bootstrap/*.cpp config/*.cpp datatype/*.cpp
+     remote/client/*.cpp remote/protocol/*.cpp schedule/*.cpp transport/*.cpp)
 list(APPEND core_sources ${other_sources})
+list(REMOVE_DUPLICATES core_sources)
 set(api_sources ${core_sources})
 list(FILTER api_sources INCLUDE REGEX "/api_[a-z]+\\.cpp$")
 list(REMOVE_ITEM core_sources ${api_sources})
@@ -14,8 +16,8 @@ target_compile_definitions(sidelane_core PUBLIC SIDELANE_VERSION="${PROJECT_VERS
 # A fused multiply-add would round differently on hosts that have one.
 target_compile_options(sidelane_core PRIVATE -ffp-contract=off)
 target_link_libraries(sidelane_core PUBLIC fmt::fmt Threads::Threads PkgConfig::hwloc PkgConfig::hwy ${CMAKE_DL_LIBS})
-add_subdirectory(control)
-add_subdirectory(daemon)
+add_subdirectory(remote/protocol)
+add_subdirectory(remote/daemon)
 
 function(sidelane_shared_library name exports)
   add_library(${name} SHARED ${ARGN})
@@ -33,7 +35,7 @@ endfunction()
 
 add_library(sidelane_api OBJECT ${api_sources})
 target_link_libraries(sidelane_api PUBLIC sidelane_core)
-sidelane_shared_library(sidelane ${CMAKE_CURRENT_SOURCE_DIR}/client/exports.map)
+sidelane_shared_library(sidelane ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
 target_link_libraries(sidelane PRIVATE sidelane_api)
 target_include_directories(sidelane INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
@@ -41,24 +43,17 @@ target_compile_features(sidelane INTERFACE cxx_std_20)
 sidelane_export(sidelane core)
 sidelane_pkg_config(sidelane LIBRARY sidelane COMPONENT core DESCRIPTION "${PROJECT_DESCRIPTION}")
 
-file(GLOB mpi_common_sources CONFIGURE_DEPENDS mpi/common/*.cpp)
-add_library(sidelane_mpi_common OBJECT ${mpi_common_sources})
-target_link_libraries(sidelane_mpi_common PUBLIC sidelane_core PRIVATE nlohmann_json::nlohmann_json)
+file(GLOB telemetry_sources CONFIGURE_DEPENDS telemetry/*.cpp)
+add_library(sidelane_telemetry STATIC ${telemetry_sources})
+target_compile_options(sidelane_telemetry PRIVATE -O1)  # it runs once, at the end of a job
+target_link_libraries(sidelane_telemetry PUBLIC sidelane_core PRIVATE nlohmann_json::nlohmann_json)
 
-file(GLOB mpi_sources CONFIGURE_DEPENDS mpi/*.cpp)
-file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cpp)
-file(GLOB bench_common_sources CONFIGURE_DEPENDS bench/common/*.cpp)
-add_library(sidelane_bench_common STATIC ${bench_common_sources})
-# Optimising CLI11 takes most of a minute in each place, and gains nothing.
-target_compile_options(sidelane_bench_common PRIVATE -O0)
-set_source_files_properties(bench/common/work.cpp PROPERTIES COMPILE_OPTIONS -O3)
-target_link_libraries(sidelane_bench_common PUBLIC sidelane_core PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
-
+file(GLOB_RECURSE mpi_sources CONFIGURE_DEPENDS mpi/*.cpp)
 foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   add_library(sidelane_layer_${family} OBJECT ${mpi_sources})
-  target_link_libraries(sidelane_layer_${family} PUBLIC sidelane_core mpi_headers_${family})
+  target_link_libraries(sidelane_layer_${family} PUBLIC sidelane_telemetry mpi_headers_${family})
   sidelane_shared_library(sidelane-${family} ${CMAKE_CURRENT_SOURCE_DIR}/mpi/exports.map)
-  target_link_libraries(sidelane-${family} PRIVATE sidelane_layer_${family} sidelane_mpi_common)
+  target_link_libraries(sidelane-${family} PRIVATE sidelane_layer_${family})
   # The layer links no MPI library itself, but a program that links it needs one, and after it.
   target_include_directories(sidelane-${family} SYSTEM INTERFACE ${SIDELANE_MPI_INCLUDES_${family}})
   target_compile_definitions(sidelane-${family} INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
@@ -66,18 +61,4 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   sidelane_export(sidelane-${family} ${family})
   sidelane_pkg_config(sidelane-${family} LIBRARY sidelane-${family} COMPONENT ${family}
                       DESCRIPTION "Sidelane's drop-in layer, with ${family} behind it")
-
-  sidelane_mpi_program(bench ${family} ${bench_sources})
-  target_link_libraries(bench-${family} PRIVATE sidelane_layer_${family} sidelane_mpi_common sidelane_bench_common mpi_library_${family})
 endforeach()
-
-add_subdirectory(compat)
-
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
-file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-add_executable(sidelane_cli ${cli_sources})
-set_target_properties(sidelane_cli PROPERTIES OUTPUT_NAME sidelane)
-target_compile_options(sidelane_cli PRIVATE -O0)
-target_compile_definitions(sidelane_cli PRIVATE SIDELANE_BIN_TO_LIB="${bin_to_lib}")
-target_link_libraries(sidelane_cli PRIVATE sidelane_core sidelane_bench_common CLI11::CLI11)
-install(TARGETS sidelane_cli)

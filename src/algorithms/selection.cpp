@@ -67,14 +67,6 @@ Selection::Selection(const std::vector<TuningRule>& given) {
   for (const TuningRule& rule : given) rules_[static_cast<std::size_t>(rule.collective)].push_back(rule);
 }
 
-Selection Selection::from_text(std::string_view overrides, std::string_view table) {
-  std::vector<TuningRule> given = parse_overrides(overrides);
-  if (!table.empty()) {
-    for (const TuningRule& rule : parse_tuning_table(table, "rank 0's table")) given.push_back(rule);
-  }
-  return Selection(given);
-}
-
 bool Selection::is_one_small_message(Collective collective, const Hosts& hosts,
                                      FunctionRef<std::uint64_t()> bytes) {
   if (hosts.ranks() > 2 || !(traits(collective).has_agreed_size() || collective == Collective::barrier))

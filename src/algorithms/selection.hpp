@@ -1,18 +1,39 @@
 // Chooses from what is equal on all ranks: the collective, the team and the agreed size.
 #pragma once
 
-#include "algorithms/tuning.hpp"
+#include <optional>
+
+#include "algorithms/catalogue.hpp"
 #include "base/function_ref.hpp"
 
 namespace sidelane::core {
+
+struct Bounds {
+  static constexpr std::uint64_t unlimited = ~std::uint64_t{0};
+
+  std::uint64_t least = 0;
+  std::uint64_t most = unlimited;
+
+  [[nodiscard]] bool holds(std::uint64_t value) const { return value >= least && value <= most; }
+  friend bool operator==(const Bounds&, const Bounds&) = default;
+};
+
+// Which forms of a call SIDELANE_OFFLOAD=auto gives to the engine.
+enum class Offloaded { none, nonblocking, all };
+
+struct TuningRule {
+  Collective collective{};
+  Bounds ranks;
+  Bounds hosts;
+  Bounds bytes;
+  const Algorithm* algorithm = nullptr;
+  std::optional<Offloaded> offloaded;  // an override leaves it open
+};
 
 // The first rule that fits a call wins, and after the given rules come the built-in ones.
 class Selection {
  public:
   explicit Selection(const std::vector<TuningRule>& given = {});
-
-  // From SIDELANE_ALGORITHMS and a tuning table, either of which may be empty.
-  static Selection from_text(std::string_view overrides, std::string_view table);
 
   [[nodiscard]] const Algorithm& choose(const Shape& shape, const Hosts& hosts) const;
   // For SIDELANE_OFFLOAD=auto. `bytes` is called only if the size matters.

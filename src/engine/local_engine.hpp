@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/engine.hpp"
-#include "engine/executor.hpp"
+#include "engine/executor/executor.hpp"
 
 namespace sidelane::core {
 

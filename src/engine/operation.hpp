@@ -7,10 +7,10 @@
 #include <optional>
 #include <vector>
 
-#include "engine/plan_cache.hpp"
+#include "datatype/kernels.hpp"
+#include "datatype/layout.hpp"
+#include "engine/executor/plan_cache.hpp"
 #include "engine/wire.hpp"
-#include "memory/layout.hpp"
-#include "reduce/kernels.hpp"
 
 namespace sidelane::core {
 

@@ -1,7 +1,7 @@
 #include "engine/wire.hpp"
 
 #include "base/error.hpp"
-#include "reduce/types.hpp"
+#include "datatype/types.hpp"
 
 namespace sidelane::core {
 

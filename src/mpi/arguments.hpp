@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "mpi/library.hpp"
+#include "mpi/abi/library.hpp"
 #include "schedule/collective.hpp"
 
 namespace sidelane::mpi {

@@ -1,8 +1,8 @@
 #include "mpi/describe.hpp"
 
-#include "client/context.hpp"
-#include "mpi/datatypes.hpp"
-#include "mpi/predefined.hpp"
+#include "api/context.hpp"
+#include "mpi/abi/predefined.hpp"
+#include "mpi/objects/datatypes.hpp"
 
 namespace sidelane::mpi {
 namespace {

@@ -3,10 +3,10 @@
 
 #include <variant>
 
-#include "client/team.hpp"
+#include "api/team.hpp"
 #include "mpi/arguments.hpp"
-#include "mpi/common/report.hpp"
-#include "mpi/user_buffer.hpp"
+#include "mpi/objects/user_buffer.hpp"
+#include "telemetry/report.hpp"
 
 namespace sidelane::mpi {
 

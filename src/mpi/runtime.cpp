@@ -5,11 +5,11 @@
 
 #include <cstdlib>
 
-#include "client/native_call.hpp"
-#include "mpi/common/device.hpp"
-#include "mpi/common/fortran.hpp"
-#include "mpi/common/loaded_objects.hpp"
-#include "mpi/common/trace.hpp"
+#include "api/native_call.hpp"
+#include "mpi/interpose/fortran.hpp"
+#include "mpi/interpose/loaded_objects.hpp"
+#include "mpi/objects/device.hpp"
+#include "mpi/trace.hpp"
 
 namespace sidelane::mpi {
 

@@ -3,7 +3,7 @@
 
 #include <sidelane/calls.hpp>
 
-#include "mpi/task_table.hpp"
+#include "mpi/requests/request_table.hpp"
 
 namespace sidelane::mpi {
 

@@ -6,11 +6,11 @@
 #include <numeric>
 
 #include "base/error.hpp"
-#include "base/host.hpp"
-#include "transport/courier.hpp"
+#include "bootstrap/host_map.hpp"
 #include "transport/fabric/discovery.hpp"
 #include "transport/fabric/fabric_transport.hpp"
 #include "transport/shm/shm_transport.hpp"
+#include "transport/threaded_transport.hpp"
 
 namespace sidelane::core {
 namespace {

@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "base/bootstrap.hpp"
-#include "base/settings.hpp"
+#include "bootstrap/bootstrap.hpp"
+#include "config/settings.hpp"
 #include "transport/transport.hpp"
 
 namespace sidelane::core {

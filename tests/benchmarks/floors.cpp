@@ -12,7 +12,7 @@
 #include <fstream>
 #include <functional>
 
-#include "reduce/kernels.hpp"
+#include "datatype/kernels.hpp"
 
 namespace {
 

@@ -2,9 +2,9 @@
 // input describes a team and a descriptor, and then damages them.
 #include <sys/socket.h>
 
-#include "control/admission.hpp"
-#include "daemon/request.hpp"
 #include "fuzz/input.hpp"
+#include "remote/daemon/request.hpp"
+#include "remote/protocol/admission.hpp"
 
 namespace sidelane::test {
 namespace {

@@ -1,7 +1,8 @@
 // All that users type: settings, overrides, addresses and tuning tables.
-#include "base/settings.hpp"
+#include "config/settings.hpp"
 #include "algorithms/selection.hpp"
 #include "base/error.hpp"
+#include "config/tuning_table.hpp"
 #include "transport/fabric/choice.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) try {

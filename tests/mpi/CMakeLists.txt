@@ -207,3 +207,9 @@ if("openmpi" IN_LIST SIDELANE_MPI_FAMILIES AND SIDELANE_TEST_APPLICATIONS)
   launch(petsc.verified 3 --report ".collectives.allreduce.offloaded > 100 and .verify_differences == 0" ${all} SIDELANE_VERIFY=1 $<TARGET_FILE:petsc_pipecg>)
   launch(mpi4py 3 --report ".offloaded == 15 and .passed_through == 0" ${all} ${programs}/collectives.py)
 endif()
+
+# Each further topic lists its tests in a file of its own.
+file(GLOB topics CONFIGURE_DEPENDS *.cmake)
+foreach(topic IN LISTS topics)
+  include(${topic})
+endforeach()

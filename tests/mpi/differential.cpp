@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "mpi/mpi_case.hpp"
-#include "schedule/scenario.hpp"
+#include "schedule/analysis/scenario.hpp"
 
 namespace sidelane::test {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <fstream>
 
-#include "client/joining.hpp"
-#include "client/native_call.hpp"
-#include "daemon/server.hpp"
+#include "api/native_call.hpp"
+#include "remote/client/joining.hpp"
+#include "remote/daemon/server.hpp"
 #include "support/ranks.hpp"
 
 namespace sidelane::test {

@@ -3,7 +3,7 @@
 #include <fstream>
 #include <thread>
 
-#include "client/handles.hpp"
+#include "api/handles.hpp"
 #include "support/ranks.hpp"
 
 namespace sidelane::test {

@@ -4,8 +4,8 @@
 #include <sstream>
 
 #include "base/error.hpp"
-#include "base/settings.hpp"
 #include "base/text.hpp"
+#include "config/settings.hpp"
 
 namespace {
 

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "client/native_call.hpp"
+#include "api/native_call.hpp"
 
 namespace sidelane::test {
 

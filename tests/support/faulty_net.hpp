@@ -6,8 +6,8 @@
 #include <functional>
 #include <random>
 
-#include "client/team.hpp"
-#include "engine/executor.hpp"
+#include "api/team.hpp"
+#include "engine/executor/executor.hpp"
 #include "native/native_case.hpp"
 
 namespace sidelane::test {

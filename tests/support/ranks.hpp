@@ -10,7 +10,7 @@
 #include <map>
 #include <string>
 
-#include "base/bootstrap.hpp"
+#include "bootstrap/bootstrap.hpp"
 
 namespace sidelane::test {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "algorithms/catalogue.hpp"
-#include "schedule/scenario.hpp"
+#include "schedule/analysis/scenario.hpp"
 
 namespace sidelane::test {
 

@@ -1,4 +1,4 @@
-#include "reduce/kernels.hpp"
+#include "datatype/kernels.hpp"
 
 #include <gtest/gtest.h>
 #include <hwy/targets.h>

@@ -1,7 +1,8 @@
 // Selection, and the costs that the algorithms' files state.
 #include "algorithms/selection.hpp"
+#include "config/tuning_table.hpp"
 
-#include "schedule/loggp.hpp"
+#include "schedule/analysis/loggp.hpp"
 #include "support/ranks.hpp"
 #include "support/scenarios.hpp"
 

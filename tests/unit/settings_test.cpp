@@ -1,4 +1,4 @@
-#include "base/settings.hpp"
+#include "config/settings.hpp"
 
 #include "base/text.hpp"
 #include "support/ranks.hpp"

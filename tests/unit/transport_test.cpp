@@ -2,9 +2,9 @@
 #include <deque>
 #include <random>
 
-#include "engine/cores.hpp"
-#include "engine/slot_table.hpp"
-#include "engine/way_chooser.hpp"
+#include "bootstrap/cores.hpp"
+#include "engine/executor/copy_method_tuner.hpp"
+#include "engine/executor/slot_table.hpp"
 #include "support/ranks.hpp"
 #include "transport/fabric/choice.hpp"
 #include "transport/shm/ring.hpp"

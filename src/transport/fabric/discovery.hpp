@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "base/settings.hpp"
+#include "config/settings.hpp"
 #include "transport/fabric/choice.hpp"
 #include "transport/fabric/library.hpp"
 

@@ -6,12 +6,12 @@
 #include <optional>
 #include <vector>
 
-#include "base/bootstrap.hpp"
 #include "base/fifo.hpp"
-#include "base/settings.hpp"
+#include "bootstrap/bootstrap.hpp"
+#include "config/settings.hpp"
 #include "transport/fabric/choice.hpp"
 #include "transport/fabric/domain.hpp"
-#include "transport/fabric/lifelines.hpp"
+#include "transport/fabric/liveness_probe.hpp"
 #include "transport/fabric/registrar.hpp"
 #include "transport/transport.hpp"
 

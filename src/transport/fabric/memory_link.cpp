@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "base/error.hpp"
-#include "base/host.hpp"
+#include "bootstrap/host_map.hpp"
 
 namespace sidelane::core {
 namespace {

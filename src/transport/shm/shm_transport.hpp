@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "base/bootstrap.hpp"
+#include "bootstrap/bootstrap.hpp"
 #include "transport/address_map.hpp"
 #include "transport/shm/doorbell.hpp"
 #include "transport/shm/ring.hpp"

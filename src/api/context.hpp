@@ -1,0 +1,37 @@
+// One rank's share of a job: its engine and the team of all ranks.
+#pragma once
+
+#include <memory>
+
+#include "api/team.hpp"
+#include "config/configuration.hpp"
+#include "engine/progress_driver.hpp"
+#include "telemetry/timeline.hpp"
+
+namespace sidelane::core {
+
+class Context {
+ public:
+  // Collective. If the engine cannot start where the settings ask, all ranks fall back to a thread, unless
+  // strict.
+  Context(const Bootstrap& bootstrap, const Configuration& settings);
+
+  Placement& engine() { return *engine_; }
+  [[nodiscard]] EngineChoice placement() const { return placement_; }
+  Team& world() { return world_; }
+  // Null unless the settings ask for a trace.
+  Timeline* timeline() { return timeline_.get(); }
+
+  // Hands over a described operation that has taken its turn.
+  void post(Operation& operation, Placement::Caller caller, Operation* after = nullptr);
+
+ private:
+  std::unique_ptr<Placement> start_engine(const Bootstrap& bootstrap, const Configuration& settings);
+
+  std::unique_ptr<Timeline> timeline_;
+  EngineChoice placement_;
+  std::unique_ptr<Placement> engine_;
+  Team world_;
+};
+
+}  // namespace sidelane::core

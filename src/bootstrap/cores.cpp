@@ -1,0 +1,95 @@
+#include "bootstrap/cores.hpp"
+
+#include <hwloc.h>
+#include <hwloc/glibc-sched.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <memory>
+#include <vector>
+
+namespace sidelane::core {
+namespace {
+
+using Bitmap = std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)>;
+
+Bitmap new_bitmap() {
+  Bitmap bitmap(hwloc_bitmap_alloc(), hwloc_bitmap_free);
+  if (!bitmap) throw std::bad_alloc();
+  return bitmap;
+}
+
+// The spare cores in the smallest part of the machine (core, cache, package) that has any beside `own`.
+cpu_set_t nearest(const cpu_set_t& own, cpu_set_t spare) {
+  hwloc_topology_t machine = nullptr;
+  if (hwloc_topology_init(&machine) != 0) return spare;
+  const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)> owner(machine, hwloc_topology_destroy);
+  const Bitmap set = new_bitmap();
+  if (hwloc_topology_load(machine) != 0) return spare;
+
+  hwloc_cpuset_from_glibc_sched_affinity(machine, set.get(), &own, sizeof own);
+  for (hwloc_obj_t part = hwloc_get_obj_covering_cpuset(machine, set.get()); part != nullptr;
+       part = part->parent) {
+    cpu_set_t near;
+    hwloc_cpuset_to_glibc_sched_affinity(machine, part->cpuset, &near, sizeof near);
+    CPU_AND(&near, &near, &spare);
+    if (CPU_COUNT(&near) > 0) return near;
+  }
+  return spare;
+}
+
+}  // namespace
+
+cpu_set_t affinity_of(pid_t process) {
+  cpu_set_t cores;
+  if (sched_getaffinity(process, sizeof cores, &cores) != 0) CPU_ZERO(&cores);
+  return cores;
+}
+
+std::string format_cores(const cpu_set_t& cores) {
+  const Bitmap bitmap = new_bitmap();
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &cores)) hwloc_bitmap_set(bitmap.get(), core);
+  }
+  std::string text(hwloc_bitmap_list_snprintf(nullptr, 0, bitmap.get()), '\0');
+  hwloc_bitmap_list_snprintf(text.data(), text.size() + 1, bitmap.get());
+  return text;
+}
+
+cpu_set_t parse_cores(const std::string& text) {
+  const Bitmap bitmap = new_bitmap();
+  hwloc_bitmap_list_sscanf(bitmap.get(), text.c_str());
+  cpu_set_t cores{};
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (hwloc_bitmap_isset(bitmap.get(), core) != 0) CPU_SET(core, &cores);
+  }
+  return cores;
+}
+
+cpu_set_t spare_cores(cpu_set_t job, std::span<const cpu_set_t> ranks) {
+  for (const cpu_set_t& taken : ranks) {
+    CPU_OR(&job, &job, &taken);
+    CPU_XOR(&job, &job, &taken);
+  }
+  return job;
+}
+
+HostCores::HostCores(const Bootstrap& bootstrap, const Whereabouts& where) : own(affinity_of(0)) {
+  const std::vector<cpu_set_t> all = bootstrap.gather(own);
+  for (const int rank : where.members) CPU_OR(&taken, &taken, &all[rank]);
+  // The launcher's daemon is our parent, and has all that the job was given.
+  spare = spare_cores(affinity_of(getppid()), {&taken, 1});
+}
+
+cpu_set_t HostCores::for_thread() const {
+  cpu_set_t cores = CPU_COUNT(&spare) > 0 ? nearest(own, spare) : own;
+  CPU_OR(&cores, &cores, &own);
+  return cores;
+}
+
+void never_preempt() {
+  const sched_param no_priority{};
+  pthread_setschedparam(pthread_self(), SCHED_BATCH, &no_priority);
+}
+
+}  // namespace sidelane::core

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "bootstrap/bootstrap.hpp"
+#include "config/settings.hpp"
+#include "config/tuning_table.hpp"
+
+namespace sidelane::core {
+
+struct Configuration : Settings {
+  std::string table;  // rank 0's tuning table
+  Selection selection;
+  bool is_traced = false;
+};
+
+// Collective. Throws on all ranks if a value is bad on any or if they differ. Unknown names get a warning.
+Configuration agree_on_settings(const Bootstrap& bootstrap);
+
+}  // namespace sidelane::core

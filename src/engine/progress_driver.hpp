@@ -1,0 +1,106 @@
+// Shares an engine between the program's threads and a thread of its own. Every method may be called from
+// any.
+//
+// Whoever holds the lock runs the engine. A wake-up costs more than a small collective, so the posting thread
+// runs the first steps of a small one, a waiting thread drives the engine itself, and the engine's thread
+// works only while the program is elsewhere.
+#pragma once
+
+#include <sched.h>
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "bootstrap/bootstrap.hpp"
+#include "engine/engine.hpp"
+
+namespace sidelane::core {
+
+struct Patience {
+  Clock::time_point deadline = Clock::time_point::max();
+  // How often a sleeping waiter looks at its condition unprompted. Zero: it never sleeps.
+  Clock::duration longest_sleep = Clock::duration::max();
+  // Called before the waiter yields or sleeps.
+  std::optional<FunctionRef<void()>> when_idle;
+};
+
+class Placement {
+ public:
+  enum class Caller { computes, waits };
+
+  // Collective. `cores` are for the thread.
+  Placement(const Bootstrap& bootstrap, std::unique_ptr<Engine> engine, const std::optional<cpu_set_t>& cores,
+            bool has_own_core);
+  ~Placement() { close(); }
+
+  // Never waits for a peer. The operation must be marked in flight.
+  void post(Operation& operation, Caller caller);
+  // Returns once the operation is over and nothing touches its buffers.
+  void cancel(Operation& operation);
+  // For an operation that is over, before it is dropped or described anew.
+  void retire(Operation& operation);
+
+  // Lends the engine a moment.
+  void poll();
+  // Returns whether `done` came true in time.
+  bool wait(FunctionRef<bool()> done, const Patience& patience);
+
+  void collect_trace();
+  Mapping allocate(std::size_t bytes);
+  void forget(const Mapping& memory);
+
+  // For each rank of the job, the lowest rank on its engine's host.
+  [[nodiscard]] std::span<const int> host_of() const { return engine_->host_of(); }
+  [[nodiscard]] std::string transports() const { return engine_->transports(); }
+  [[nodiscard]] bool has_own_core() const { return has_own_core_; }
+  // The same on all ranks.
+  [[nodiscard]] bool can_reduce(Type type) const {
+    return habits_.has_our_long_double || !has_long_double(type);
+  }
+
+  // Ends all operations. Later ones fail at once.
+  void close();
+
+ private:
+  // A napping thread wakes on a timer, so posting needs no system call. A sleeping one waits for the network.
+  enum class ThreadState { running, napping, sleeping };
+  class Visit;
+
+  void start_now(Operation& operation);
+  void start_posted();
+  bool drive();
+  void publish();
+  void wake_thread(bool even_from_nap);
+  void note_return();
+  bool drive_until(FunctionRef<bool()> done, const Patience& patience);
+  bool sleep_until(FunctionRef<bool()> done, const Patience& patience);
+
+  void run_thread(const std::optional<cpu_set_t>& cores);
+  void rest(ThreadState state, Clock::duration limit, std::unique_lock<std::mutex> lock);
+
+  std::unique_ptr<Engine> engine_;
+  std::mutex mutex_;  // of the engine
+  Engine::Habits habits_;
+  bool has_own_core_;
+
+  std::atomic<Operation*> posted_ = nullptr;  // a stack
+  std::atomic<int> visitors_ = 0;             // program threads that drive or want the lock
+  std::atomic<bool> busy_ = false;
+  std::atomic<bool> has_posted_ = false;      // since the engine's thread last looked
+  std::atomic<bool> overlapping_ = true;      // the program tends to compute between post and wait
+  std::atomic<Clock::time_point> left_at_{};  // its last post, until it comes back
+
+  std::atomic<std::uint32_t> news_ = 0;
+  std::atomic<int> sleepers_ = 0;
+  std::mutex news_mutex_;
+  std::condition_variable news_changed_;
+
+  std::atomic<ThreadState> state_ = ThreadState::running;
+  std::atomic<bool> stopping_ = false;
+  std::optional<Alarm> alarm_;
+  Sleeper sleeper_;
+  std::thread thread_;
+};
+
+}  // namespace sidelane::core

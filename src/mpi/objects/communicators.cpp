@@ -1,0 +1,165 @@
+#include "mpi/objects/communicators.hpp"
+
+#include <numeric>
+
+#include "base/hash.hpp"
+
+namespace sidelane::mpi {
+namespace {
+
+using core::Neighbors;
+using Entry = Communicators::Entry;
+
+// The library calls this within the duplicating call, the nonblocking one too, so it is in order with the
+// parent's collectives on every rank and needs no message.
+int on_duplicate(MPI_Comm /*parent*/, int /*key*/, void* /*extra*/, void* value, void* copy,
+                 int* copied) try {
+  *copied = 0;
+  if (NotDuplicating::active) return MPI_SUCCESS;
+  std::optional<core::Team>& parent = (*static_cast<Entry*>(value))->team;
+  std::optional<core::Team> team;
+  if (parent) team.emplace(parent->sequence().branch(), *parent, parent->topology().neighbors);
+  *static_cast<void**>(copy) = new Entry(std::make_shared<Communicator>(std::move(team)));
+  *copied = 1;
+  return MPI_SUCCESS;
+} catch (const std::bad_alloc&) {
+  return MPI_ERR_NO_MEM;
+}
+
+int on_free(MPI_Comm comm, int /*key*/, void* value, void* /*extra*/) {
+  const std::unique_ptr<Entry> entry(static_cast<Entry*>(value));
+  if (entry->use_count() > 1) (*entry)->keep_error_handler(comm);
+  return MPI_SUCCESS;
+}
+
+Neighbors cartesian_neighbors(MPI_Comm comm) {
+  int dimensions = 0;
+  LIBRARY(MPI_Cartdim_get)(comm, &dimensions);
+  Neighbors neighbors{.cartesian = true};
+  for (int dimension = 0; dimension < dimensions; ++dimension) {
+    int down = 0;
+    int up = 0;
+    LIBRARY(MPI_Cart_shift)(comm, dimension, 1, &down, &up);
+    for (const int rank : {down, up})
+      neighbors.sources.push_back(rank == MPI_PROC_NULL ? Neighbors::nobody : rank);
+  }
+  neighbors.destinations = neighbors.sources;
+  return neighbors;
+}
+
+std::optional<Neighbors> neighbors_of(MPI_Comm comm, int rank) {
+  int kind = MPI_UNDEFINED;
+  LIBRARY(MPI_Topo_test)(comm, &kind);
+  if (kind == MPI_CART) return cartesian_neighbors(comm);
+  int in = 0;
+  int out = 0;
+  if (kind == MPI_GRAPH) {
+    LIBRARY(MPI_Graph_neighbors_count)(comm, rank, &in);
+    std::vector<int> ranks(in);
+    if (in > 0) LIBRARY(MPI_Graph_neighbors)(comm, rank, in, ranks.data());
+    return Neighbors{ranks, ranks};
+  }
+  if (kind != MPI_DIST_GRAPH) return std::nullopt;
+  int weighted = 0;
+  LIBRARY(MPI_Dist_graph_neighbors_count)(comm, &in, &out, &weighted);
+  // One entry more, since libraries refuse a null array even for no neighbours.
+  Neighbors neighbors{std::vector<int>(in + 1), std::vector<int>(out + 1)};
+  std::vector<int> weights(in + out + 1);
+  LIBRARY(MPI_Dist_graph_neighbors)
+  (comm, in, neighbors.sources.data(), weights.data(), out, neighbors.destinations.data(), &weights[in]);
+  for (std::vector<int>* ranks : {&neighbors.sources, &neighbors.destinations}) {
+    ranks->pop_back();
+    std::replace(ranks->begin(), ranks->end(), int{MPI_PROC_NULL}, Neighbors::nobody);
+  }
+  return neighbors;
+}
+
+}  // namespace
+
+Communicator::~Communicator() {
+  if (kept_handler_) LIBRARY(MPI_Errhandler_free)(&*kept_handler_);
+}
+
+void Communicator::keep_error_handler(MPI_Comm handle) {
+  LIBRARY(MPI_Comm_get_errhandler)(handle, &kept_handler_.emplace());
+}
+
+void Communicator::raise(MPI_Comm handle, int error_class) const {
+  if (kept_handler_) {
+    LIBRARY(MPI_Comm_split)(MPI_COMM_SELF, 0, 0, &handle);
+    LIBRARY(MPI_Comm_set_errhandler)(handle, *kept_handler_);
+  }
+  LIBRARY(MPI_Comm_call_errhandler)(handle, error_class);
+  if (kept_handler_) LIBRARY(MPI_Comm_free)(&handle);
+}
+
+bool is_intercommunicator(MPI_Comm comm) {
+  int is_inter = 0;
+  LIBRARY(MPI_Comm_test_inter)(comm, &is_inter);
+  return is_inter != 0;
+}
+
+Communicators::Communicators(core::Context& context) : context_(context) {
+  check(LIBRARY(MPI_Comm_create_keyval)(on_duplicate, on_free, &key_, nullptr), "create an attribute key");
+  LIBRARY(MPI_Comm_group)(MPI_COMM_WORLD, &world_group_);
+  core::Team& world = context.world();
+  attach(MPI_COMM_SELF,
+         core::Team(world.sequence().branch(), {world.peer(world.rank())}, 0, context.engine().host_of()));
+  world_ = attach(MPI_COMM_WORLD, core::Team(world.sequence().branch(), world, std::nullopt));
+}
+
+Communicators::~Communicators() {
+  LIBRARY(MPI_Group_free)(&world_group_);
+  LIBRARY(MPI_Comm_free_keyval)(&key_);
+}
+
+const Entry* Communicators::attach(MPI_Comm comm, std::optional<core::Team> team) const {
+  auto entry = std::make_unique<Entry>(std::make_shared<Communicator>(std::move(team)));
+  check(LIBRARY(MPI_Comm_set_attr)(comm, key_, entry.get()), "mark a communicator");
+  return entry.release();
+}
+
+const Entry* Communicators::find(MPI_Comm comm) const {
+  if (comm == MPI_COMM_WORLD) return world_;
+  void* value = nullptr;
+  int found = 0;
+  LIBRARY(MPI_Comm_get_attr)(comm, key_, &value, &found);
+  return found != 0 ? static_cast<const Entry*>(value) : nullptr;
+}
+
+std::vector<int> Communicators::world_ranks(MPI_Comm comm) const {
+  int size = 0;
+  MPI_Group group{};
+  LIBRARY(MPI_Comm_size)(comm, &size);
+  LIBRARY(MPI_Comm_group)(comm, &group);
+  std::vector<int> ranks(size);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  std::vector<int> translated(size);
+  LIBRARY(MPI_Group_translate_ranks)(group, size, ranks.data(), world_group_, translated.data());
+  LIBRARY(MPI_Group_free)(&group);
+  return translated;
+}
+
+void Communicators::adopt(MPI_Comm parent, MPI_Comm created) {
+  if (created == MPI_COMM_NULL || is_intercommunicator(created)) return;
+  if (find(parent) == nullptr && !is_intercommunicator(parent))
+    return;  // a session's ranks may have no engine
+  const std::vector<int> ranks = world_ranks(created);
+  if (std::find(ranks.begin(), ranks.end(), int{MPI_UNDEFINED}) != ranks.end()) {
+    attach(created, std::nullopt);  // without a message, since the other job may run without Sidelane
+    return;
+  }
+
+  // Rank 0 names the team. The constructor was collective, so this waits for nobody new.
+  std::uint64_t name = core::hash_pair(~static_cast<std::uint64_t>(context_.world().rank()), teams_named_++);
+  check(LIBRARY(MPI_Bcast)(&name, 1, MPI_UINT64_T, 0, created), "name a communicator");
+  int rank = 0;
+  LIBRARY(MPI_Comm_rank)(created, &rank);
+  std::vector<core::Peer> peers(ranks.size());
+  std::transform(ranks.begin(), ranks.end(), peers.begin(),
+                 [](int world_rank) { return core::Peer{world_rank}; });
+  const core::Team members(core::Sequence(), std::move(peers), rank, context_.engine().host_of());
+  attach(created, core::Team(core::Sequence(name), members, neighbors_of(created, rank)));
+}
+
+}  // namespace sidelane::mpi

@@ -1,0 +1,62 @@
+// One offloaded MPI call, from its arguments to its completion.
+#pragma once
+
+#include "mpi/describe.hpp"
+#include "mpi/objects/communicators.hpp"
+#include "mpi/requests/verifier.hpp"
+
+namespace sidelane::mpi {
+
+class Task {
+ public:
+  // `tally` is null unless there is to be a report.
+  Task(core::Context& context, Tally* tally, MPI_Request handle)
+      : context_(context), tally_(tally), handle_(handle) {}
+
+  void prepare(const Entrance& entrance, const Communicators::Entry& communicator, const Arguments& arguments,
+               std::optional<std::pair<Type, Op>> reduction, bool verify);
+  // `began` is when the program's call did.
+  void start(core::Clock::time_point began);
+  [[nodiscard]] bool is_done() { return !operation_.pending() && (!verifier_ || verifier_->is_done()); }
+  // Of a task that is done: brings the results to the program. It may be called again, and returns the same.
+  int deliver();
+  void raise(int error_class) const { communicator_->raise(entrance_.comm, error_class); }
+  void await() { operation_.awaited.store(true, std::memory_order_relaxed); }
+  void deactivate() { active_ = false; }
+  // Lets go of all that the call refers to.
+  void clear();
+
+  // The program was in a completion call from `from` to `to`, for `tasks` tasks in all.
+  void attended(core::Clock::time_point from, core::Clock::time_point to, int tasks);
+
+  void trace(core::Timeline::Kind kind, core::Clock::time_point from, core::Clock::time_point to) const;
+
+  [[nodiscard]] MPI_Request handle() const { return handle_; }
+  [[nodiscard]] bool is_active() const { return active_; }
+  [[nodiscard]] bool is_persistent() const { return entrance_.mode == Mode::persistent; }
+  [[nodiscard]] Verifier* verifier() const { return verifier_.get(); }
+
+ private:
+  [[nodiscard]] bool is_bcast_root() const;
+  void tally_overlap() const;
+  void report_difference(const std::string& difference) const;
+
+  core::Context& context_;
+  Tally* tally_;
+  MPI_Request handle_;
+  Entrance entrance_{};
+  Communicators::Entry communicator_;
+  core::Sequence starts_;  // of a persistent call, which ranks may start in different orders
+  core::Operation operation_;
+  UserBlocks blocks_;
+  std::unique_ptr<StagedBuffer> staged_send_;
+  std::unique_ptr<StagedBuffer> staged_receive_;
+  std::unique_ptr<Verifier> verifier_;
+  bool active_ = false;
+  std::optional<int> result_;
+  core::Clock::time_point began_;
+  core::Clock::duration waited_{};            // its share of the completion calls since then
+  core::Clock::time_point unattended_since_;  // moves on by the time that the program spends attending
+};
+
+}  // namespace sidelane::mpi

@@ -1,0 +1,192 @@
+#include "mpi/requests/request_set.hpp"
+
+namespace sidelane::mpi {
+namespace {
+
+// MPI's empty status. The error field belongs to the program, except where a call returns MPI_ERR_IN_STATUS.
+void set_empty(MPI_Status* status) {
+  if (status == MPI_STATUS_IGNORE) return;
+  status->MPI_SOURCE = MPI_ANY_SOURCE;
+  status->MPI_TAG = MPI_ANY_TAG;
+  LIBRARY(MPI_Status_set_elements)(status, MPI_BYTE, 0);
+  LIBRARY(MPI_Status_set_cancelled)(status, 0);
+}
+
+MPI_Status* status_at(MPI_Status* statuses, int index) {
+  return statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : statuses + index;
+}
+
+// Folds one request's error into the result of a call on many, whose statuses must then all carry their
+// errors.
+class Outcome {
+ public:
+  Outcome(int library_result, MPI_Status* statuses, int count)
+      : result_(library_result), statuses_(statuses), count_(count) {}
+
+  void add(int index, int error) {
+    const bool has_statuses = statuses_ != MPI_STATUSES_IGNORE;
+    if (error != MPI_SUCCESS && result_ == MPI_SUCCESS) {
+      result_ = MPI_ERR_IN_STATUS;
+      for (int i = 0; has_statuses && i < std::max(count_, index); ++i) statuses_[i].MPI_ERROR = MPI_SUCCESS;
+    }
+    if (result_ != MPI_SUCCESS && has_statuses) statuses_[index].MPI_ERROR = error;
+  }
+  [[nodiscard]] int result() const { return result_; }
+
+ private:
+  int result_;
+  MPI_Status* statuses_;
+  int count_;
+};
+
+// The library's tests, in the form that completes requests or the one that only looks.
+#if MPI_VERSION > 4 || (MPI_VERSION == 4 && MPI_SUBVERSION >= 1)
+#define LIBRARY_TEST(form, ...)                                                  \
+  (effect_ == Effect::look ? LIBRARY(MPI_Request_get_status_##form)(__VA_ARGS__) \
+                           : LIBRARY(MPI_Test##form)(__VA_ARGS__))
+#else
+#define LIBRARY_TEST(form, ...) LIBRARY(MPI_Test##form)(__VA_ARGS__)
+#endif
+
+}  // namespace
+
+// NOLINTNEXTLINE(*-member-init): room_ is raw memory
+RequestSet::RequestSet(Runtime* runtime, int count, const MPI_Request* requests, Effect effect)
+    : runtime_(runtime), requests_(const_cast<MPI_Request*>(requests)), effect_(effect) {
+  if (runtime == nullptr || requests == nullptr || count <= 0) return;
+  // Most calls are about the library's requests alone, and must cost next to nothing.
+  has_ours_ = std::any_of(requests, requests + count, [&](MPI_Request request) {
+    return request != MPI_REQUEST_NULL && runtime->tasks().find(request) != nullptr;
+  });
+  if (!has_ours_) return;
+  theirs_.assign(requests, requests + count);
+  for (int i = 0; i < count; ++i) {
+    if (requests[i] == MPI_REQUEST_NULL) continue;
+    Task* task = runtime->tasks().find(requests[i]);
+    if (task == nullptr) {
+      their_positions_.push_back(i);
+      continue;
+    }
+    theirs_[i] = MPI_REQUEST_NULL;
+    if (!task->is_active()) continue;
+    active_.push_back(task);
+    positions_.push_back(i);
+  }
+}
+
+void RequestSet::advance(bool wait, core::FunctionRef<bool()> done) {
+  if (wait) {
+    runtime_->wait(active_, done, !their_positions_.empty());
+  } else if (!done()) {
+    runtime_->poll(active_);
+  }
+}
+
+void RequestSet::await_all() {
+  for (Task* task : active_) task->await();
+}
+
+void RequestSet::copy_back() {
+  if (effect_ == Effect::look) return;
+  for (const int i : their_positions_) requests_[i] = theirs_[i];
+}
+
+// `reported` is what the error handler is given, once a call.
+int RequestSet::finish(std::size_t task, MPI_Status* status, std::optional<int> reported) {
+  Task& finished = *active_[task];
+  const int error = finished.deliver();
+  set_empty(status);
+  if (error != MPI_SUCCESS && !std::exchange(raised_, true)) finished.raise(reported.value_or(error));
+  if (effect_ == Effect::look) return error;
+  if (finished.is_persistent()) {
+    finished.deactivate();
+  } else {
+    requests_[positions_[task]] = MPI_REQUEST_NULL;
+    runtime_->tasks().release(finished);
+  }
+  return error;
+}
+
+int RequestSet::one(int* flag, MPI_Status* status) {
+  const auto done = [&] { return active_.empty() || active_[0]->is_done(); };
+  if (flag == nullptr) await_all();
+  advance(flag == nullptr, done);
+  if (flag != nullptr && (*flag = done() ? 1 : 0) == 0) return MPI_SUCCESS;
+  if (!active_.empty()) return finish(0, status);
+  set_empty(status);
+  return MPI_SUCCESS;
+}
+
+int RequestSet::all(int* flag, MPI_Status* statuses) {
+  std::size_t next = 0;
+  const auto ours_done = [&] {
+    while (next < active_.size() && active_[next]->is_done()) ++next;
+    return next == active_.size();
+  };
+  if (flag == nullptr) await_all();
+  advance(flag == nullptr, ours_done);
+  // A test changes nothing unless all are complete, so the library is asked only once ours are.
+  if (flag != nullptr && (*flag = ours_done() ? 1 : 0) == 0) return MPI_SUCCESS;
+  const int result = flag == nullptr ? LIBRARY(MPI_Waitall)(size(), theirs_.data(), statuses)
+                                     : LIBRARY_TEST(all, size(), theirs_.data(), flag, statuses);
+  copy_back();
+  if (flag != nullptr && *flag == 0 && result == MPI_SUCCESS) return result;
+
+  raised_ = result != MPI_SUCCESS;
+  Outcome outcome(result, statuses, size());
+  for (std::size_t i = 0; i < active_.size(); ++i)
+    outcome.add(positions_[i], finish(i, status_at(statuses, positions_[i]), MPI_ERR_IN_STATUS));
+  return outcome.result();
+}
+
+int RequestSet::any(int* index, int* flag, MPI_Status* status) {
+  std::size_t ours = 0;
+  int result = MPI_SUCCESS;
+  bool settled = false;
+  const auto done = [&] {
+    if (settled) return true;
+    ours = std::find_if(active_.begin(), active_.end(), [](Task* task) { return task->is_done(); }) -
+           active_.begin();
+    if (ours < active_.size()) return settled = true;
+    int found = 0;
+    result = LIBRARY_TEST(any, size(), theirs_.data(), index, &found, status);
+    // The library also reports success when it has nothing active, which ends the call only if we have none
+    // either.
+    return settled = result != MPI_SUCCESS || (found != 0 && (*index != MPI_UNDEFINED || active_.empty()));
+  };
+  advance(flag == nullptr, done);
+  if (flag != nullptr) *flag = done() ? 1 : 0;
+  copy_back();
+  if (ours == active_.size()) return result;
+  *index = positions_[ours];
+  return finish(ours, status);
+}
+
+int RequestSet::some(bool wait, int* count, int* indices, MPI_Status* statuses) {
+  int result = MPI_SUCCESS;
+  bool settled = false;
+  const auto done = [&] {
+    if (settled) return true;
+    result = LIBRARY_TEST(some, size(), theirs_.data(), count, indices, statuses);
+    const bool library_has_news =
+        result != MPI_SUCCESS || (*count == MPI_UNDEFINED ? active_.empty() : *count > 0);
+    return settled = library_has_news ||
+                     std::any_of(active_.begin(), active_.end(), [](Task* task) { return task->is_done(); });
+  };
+  advance(wait, done);
+  copy_back();
+  if (active_.empty()) return result;
+
+  if (*count == MPI_UNDEFINED) *count = 0;
+  raised_ = result != MPI_SUCCESS;
+  Outcome outcome(result, statuses, *count);
+  for (std::size_t i = 0; i < active_.size(); ++i) {
+    if (!active_[i]->is_done()) continue;
+    indices[*count] = positions_[i];
+    outcome.add(*count, finish(i, status_at(statuses, *count), MPI_ERR_IN_STATUS));
+    ++*count;
+  }
+  return outcome.result();
+}
+
+}  // namespace sidelane::mpi

@@ -1,0 +1,144 @@
+#include "remote/client/joining.hpp"
+
+#include <sys/prctl.h>
+
+#include <cerrno>
+#include <limits>
+
+#include "transport/network.hpp"
+
+namespace sidelane::core {
+namespace {
+
+using namespace std::chrono_literals;
+
+// For any one step. It is long, as it only ends the wait for an engine that hangs.
+constexpr Clock::duration time_for_a_step = 60s;
+
+std::uint64_t probe_value() {
+  static const std::uint64_t value = random_number();
+  return value;
+}
+
+// A word that the engine reads and writes back. It is never freed, since set-up may fail here before the
+// engine has done so. Contexts that start at once get different ones.
+std::uint64_t& next_probe() {
+  static std::array<std::uint64_t, 64> probes = [] {
+    std::array<std::uint64_t, 64> words{};
+    words.fill(probe_value());
+    return words;
+  }();
+  static std::atomic<std::size_t> taken;
+  return probes[taken++ % probes.size()];
+}
+
+class Joiner {
+ public:
+  Joiner(const Configuration& settings, Channel& channel, Exposer& exposer)
+      : settings_(settings), channel_(channel), exposer_(exposer) {}
+
+  void introduce(const Bootstrap& bootstrap, std::size_t member, std::uint64_t job) {
+    member_ = member;
+    std::vector<std::string> lines = settings_.shared;
+    if (settings_.eager_limit)
+      lines.push_back(fmt::format("SIDELANE_EAGER_LIMIT={}", *settings_.eager_limit));
+    if (settings_.engine == EngineChoice::node) lines.push_back("SIDELANE_INTERFACE=" + settings_.interface);
+    MessageBuilder& builder = channel_.builder();
+    const auto program = builder.CreateString(program_invocation_short_name);
+    const auto host = builder.CreateString(host_name());
+    const auto list = builder.CreateVectorOfStrings(lines);
+    channel_.send(control::CreateJoin(builder, job, bootstrap.rank(), bootstrap.size(), member, program, host,
+                                      list, builder.CreateString(settings_.table), settings_.is_traced));
+  }
+
+  // Returns what the engine wants gathered, or nothing once it is ready.
+  std::optional<std::vector<std::byte>> next() {
+    for (;;) {
+      const control::Message& message = channel_.await(Clock::now() + time_for_a_step, [&](Sleeper& sleeper) {
+        if (exposer_.link() == nullptr) return;
+        exposer_.link()->serve();
+        sleeper.add(*exposer_.link(), true);
+        sleeper.add({.limit = 1ms});  // not every provider signals a connection request
+      });
+      if (const auto* link = message.body_as_Link()) {
+        open_window(*link);
+      } else if (const auto* gather = message.body_as_Gather()) {
+        return std::vector(bytes_of(gather->bytes()).begin(), bytes_of(gather->bytes()).end());
+      } else {
+        note(expect<control::Ready>(message));
+        return std::nullopt;
+      }
+    }
+  }
+
+  Joined joined;
+
+ private:
+  void open_window(const control::Link& link) {
+    LinkOffer own{};
+    if (settings_.engine == EngineChoice::dpu) {
+      if (exposer_.link() != nullptr) reject("a control message came out of turn");
+      const ProviderStartUp start_up;
+      Discovery found = discover(with_one_interface(settings_, member_));
+      own = LinkOffer::of(found);
+      exposer_.open_link(found, {text_of(link.candidates()), link.stack()});
+    } else if (link.denied()) {
+      // Only now, since Yama keeps one such exception and the MPI library may have made a wider one.
+      prctl(PR_SET_PTRACER, link.pid(), 0, 0, 0);
+    } else {
+      joined.process = channel_.take_file();
+    }
+    probe_exposure_.clear();
+    if (!exposer_.expose(std::as_bytes(std::span(&next_probe(), 1)), RankEnd::readable | RankEnd::writable,
+                         probe_exposure_))
+      fail(SIDELANE_UNAVAILABLE, "cannot register memory for the DPU; raise ulimit -l");
+    MessageBuilder& builder = channel_.builder();
+    const auto candidates = builder.CreateString(own.candidates);
+    const auto address = builder.CreateString(exposer_.link() != nullptr ? exposer_.link()->address() : "");
+    channel_.send(control::CreateWindow(builder, candidates, own.stack, address, probe_exposure_.runs.data(),
+                                        probe_value()));
+  }
+
+  void note(const control::Ready& ready) {
+    joined.host_of = list_of(ready.host_of());
+    joined.transports = printable(text_of(ready.transports()));
+    joined.has_our_long_double = ready.long_double_digits() == std::numeric_limits<long double>::digits;
+    if (settings_.engine == EngineChoice::dpu)
+      joined.clock_ahead = std::chrono::nanoseconds(ready.clock_ns()) - Clock::now().time_since_epoch();
+  }
+
+  const Configuration& settings_;
+  Channel& channel_;
+  Exposer& exposer_;
+  std::size_t member_ = 0;
+  Exposure probe_exposure_;
+};
+
+}  // namespace
+
+Joined join_engine(const Bootstrap& bootstrap, const Whereabouts& where, const Configuration& settings,
+                   Channel& channel, Exposer& exposer) {
+  Joiner joiner(settings, channel, exposer);
+  joiner.introduce(bootstrap, where.member, draw_job_token(bootstrap));
+  for (;;) {
+    std::optional<std::vector<std::byte>> mine;
+    bootstrap.together([&] {
+      mine = joiner.next();
+      if (!mine && std::ssize(joiner.joined.host_of) != bootstrap.size())
+        reject("the engine has another job in mind");
+    });
+    const std::vector<std::int64_t> sizes = bootstrap.gather(mine ? std::ssize(*mine) : -1);
+    if (std::count(sizes.begin(), sizes.end(), sizes[0]) != bootstrap.size())
+      fail(SIDELANE_UNAVAILABLE,
+           "the ranks' engines are out of step; run one version of sidelaned everywhere");
+    if (!mine) break;
+    std::vector<std::byte> all(mine->size() * bootstrap.size());
+    bootstrap.allgather(mine->data(), all.data(), mine->size());
+    channel.send(control::CreateGathered(channel.builder(), build_bytes(channel.builder(), all)));
+  }
+  const std::vector<int> alike = bootstrap.gather(joiner.joined.has_our_long_double ? 1 : 0);
+  joiner.joined.has_our_long_double = std::count(alike.begin(), alike.end(), 0) == 0;
+  return std::move(joiner.joined);
+}
+
+}  // namespace sidelane::core

@@ -1,0 +1,23 @@
+// A rank's side of setting up an engine in another process.
+#pragma once
+
+#include "bootstrap/host_map.hpp"
+#include "config/configuration.hpp"
+#include "remote/client/buffer_exporter.hpp"
+#include "remote/protocol/channel.hpp"
+
+namespace sidelane::core {
+
+struct Joined {
+  std::vector<int> host_of;
+  std::string transports;
+  bool has_our_long_double = true;  // every rank's engine
+  Clock::duration clock_ahead{};    // of ours
+  FileDescriptor process;           // a node daemon's
+};
+
+// Collective. The engines have no way to each other yet, so the ranks do their gathering for them.
+Joined join_engine(const Bootstrap& bootstrap, const Whereabouts& where, const Configuration& settings,
+                   Channel& channel, Exposer& exposer);
+
+}  // namespace sidelane::core

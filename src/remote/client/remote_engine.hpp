@@ -1,0 +1,100 @@
+// The proxy for an engine in a node daemon or on a DPU.
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+#include <variant>
+
+#include "engine/engine.hpp"
+#include "remote/client/joining.hpp"
+#include "telemetry/timeline.hpp"
+
+namespace sidelane::core {
+
+class RemoteEngine final : public Engine, Listener {
+ public:
+  // Collective. The channel has been admitted. `timeline` may be null.
+  RemoteEngine(const Bootstrap& bootstrap, const Whereabouts& where, const Configuration& settings,
+               Channel channel, Timeline* timeline);
+
+  void start(Operation& operation) override;
+  void cancel(Operation& operation) override;
+  bool progress() override;
+  void watch(Clock::time_point now) override;
+  [[nodiscard]] bool busy() const override { return channel_ && (open_ > 0 || channel_->backlog() > 0); }
+  bool take_news() override { return std::exchange(has_news_, false); }
+  void close(Clock::time_point deadline) override;
+
+  void prepare_to_sleep(Sleeper& sleeper) override;
+  void retire(Operation& operation) override;
+  void collect_trace() override;
+  Mapping allocate(std::size_t bytes) override;
+  void forget(const Mapping& memory) override;
+
+  [[nodiscard]] Habits habits() const override {
+    return {.is_elsewhere = true, .has_our_long_double = joined_.has_our_long_double};
+  }
+  [[nodiscard]] std::span<const int> host_of() const override { return joined_.host_of; }
+  [[nodiscard]] std::string transports() const override { return joined_.transports; }
+
+ private:
+  struct Slot {
+    Operation* operation = nullptr;  // null unless the engine has it
+    bool is_posted = false;          // as opposed to held
+    bool is_exposed = false;         // from a persistent operation's earlier start
+    Exposure send;
+    Exposure receive;
+  };
+  struct KnownTeam {
+    std::weak_ptr<Membership> team;  // which also keeps the address from being used again
+    std::uint32_t id;
+  };
+  // Whether the engine is still there, as opposed to whether its operations move.
+  struct Pulse {
+    bool is_asked = false;
+    bool is_reported = false;
+    Clock::time_point last_watch;
+    Clock::duration silence{};
+  };
+
+  Slot& occupy(Operation& operation);
+  void post(Operation& operation, const Operation* after, const std::optional<Error>& doom);
+  std::uint32_t team_id(const std::shared_ptr<Membership>& team);
+  void drop_freed_teams();
+  void finish(Operation& operation, const std::optional<Error>& error);
+
+  void handle(const control::Message& message);
+  Slot& slot_of(std::uint64_t number);
+  void on_done(const control::Done& done);
+  void on_fetch(const control::Fetch& fetch);
+  void on_store(const control::Store& store);
+  void on_allocated(const control::Allocated& allocated);
+  void on_trace(const control::Trace& trace);
+
+  void run_until(FunctionRef<bool()> done, Clock::time_point deadline);
+  void give_up(const Error& error);
+  void end(const Error& error);
+
+  std::string name_;  // for messages
+  Selection selection_;
+  Clock::duration warn_after_;
+  Clock::duration timeout_;
+  Timeline* timeline_;              // until the engine's steps are in it
+  std::optional<Channel> channel_;  // none once it has ended
+  std::optional<Error> ended_;
+  Exposer exposer_;
+  Joined joined_;
+
+  std::deque<Slot> slots_;
+  std::vector<std::uint32_t> free_slots_;
+  std::size_t open_ = 0;
+  std::unordered_map<const Membership*, KnownTeam> teams_;
+  std::uint32_t next_team_ = 0;
+  std::size_t teams_after_sweep_ = 0;
+  std::optional<std::variant<Mapping, Error>> allocated_;
+  Pulse pulse_;
+  bool is_waiting_ = false;  // for an answer that is no operation's
+  bool has_news_ = false;
+};
+
+}  // namespace sidelane::core

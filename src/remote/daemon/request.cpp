@@ -1,0 +1,168 @@
+#include "remote/daemon/request.hpp"
+
+#include <algorithm>
+
+#include "algorithms/problem.hpp"
+
+namespace sidelane::daemon {
+namespace {
+
+constexpr std::uint64_t largest_buffer = std::uint64_t{1} << 44;  // so that no sum or product of sizes wraps
+
+void require(bool condition, std::string_view what) {
+  if (!condition) reject("a descriptor {}", what);
+}
+
+void read_blocks(const control::Blocks* blocks, int expected, bool may_be_empty, Partition& partition) {
+  require(blocks != nullptr, "is incomplete");
+  require(blocks->count() == expected || (may_be_empty && blocks->count() == 0),
+          "has the wrong number of blocks");
+  const std::vector<std::uint64_t> sizes = list_of(blocks->sizes());
+  if (sizes.empty()) {
+    require(blocks->each() <= largest_buffer / std::max(blocks->count(), 1), "is too large");
+    return partition.assign(blocks->count(), blocks->count() > 0 ? blocks->each() : 0);
+  }
+  require(std::ssize(sizes) == blocks->count(), "has the wrong number of blocks");
+  partition.clear();
+  for (const std::uint64_t bytes : sizes) {
+    require(bytes <= largest_buffer - partition.total(), "is too large");
+    partition.append(bytes);
+  }
+}
+
+RankBuffer read_buffer(const control::Buffer& described, const SharedBuffers* shared) {
+  const std::span carried = bytes_of(described.carried());
+  RankBuffer buffer{described.bytes(), {carried.begin(), carried.end()}};
+  require(buffer.bytes <= largest_buffer, "is too large");
+  std::uint64_t end = 0;
+  for (const control::Run& run : list_of(described.runs())) {
+    require(run.bytes() > 0 && run.bytes() <= buffer.bytes - end, "points outside its buffers");
+    RankBuffer::Run& added = buffer.runs.emplace_back(RankBuffer::Run{end, run.bytes(), place_of(run)});
+    end += run.bytes();
+    if (shared == nullptr || added.place.key[0] == 0) continue;
+    const auto found = shared->find(added.place.key[0]);
+    require(found != shared->end() && run.bytes() <= found->second->size() &&
+                run.address() <= found->second->size() - run.bytes(),
+            "points outside its buffers");
+    added.shared = found->second;
+  }
+  const bool is_relayed = end == 0 && carried.empty();
+  require(is_relayed ||
+              (std::max<std::uint64_t>(end, carried.size()) == buffer.bytes && (end == 0 || carried.empty())),
+          "points outside its buffers");
+  return buffer;
+}
+
+void read_reduction(const control::Post& post, Request& request) {
+  require(post.type() < type_traits.size() && post.op() < op_names.size(), "has an unknown reduction");
+  request.type = static_cast<Type>(post.type());
+  request.op = static_cast<Op>(post.op());
+  require(find_kernel(request.type, request.op) != nullptr, "has an unknown reduction");
+  request.shape.element = traits(request.type).packed;
+}
+
+void check_blocks(const Shape& shape, const Partition& blocks, Parts parts) {
+  for (int block = 0; block < blocks.count(); ++block) {
+    require(blocks.bytes(block) % shape.element == 0, "splits an element");
+    require(traits(shape.collective).lists(parts) || blocks.bytes(block) == blocks.bytes(0),
+            "has uneven blocks");
+  }
+}
+
+}  // namespace
+
+const RankBuffer::Run& RankBuffer::run_at(std::uint64_t offset) const {
+  const auto starts_later = [](std::uint64_t position, const Run& run) { return position < run.start; };
+  return *std::prev(std::upper_bound(runs.begin(), runs.end(), offset, starts_later));
+}
+
+std::uint64_t Request::memory_to_plan() const {
+  constexpr std::uint64_t per_segment = 1 * KiB;
+  const std::uint64_t segments = (shape.send.total() + shape.receive.total()) / default_segment_bytes;
+  return sizeof(Request) + sent.carried.size() + received.carried.size() + segments * per_segment +
+         (sent.runs.size() + received.runs.size()) * sizeof(RankBuffer::Run);
+}
+
+std::uint64_t Request::memory_to_run() const {
+  return memory_to_plan() + schedule->scratch_bytes() + schedule->size() * sizeof(StepState);
+}
+
+void Request::check_schedule() {
+  const auto check = [&](Range range) {
+    std::uint64_t size =
+        range.space == Space::scratch ? schedule->scratch_bytes() : buffer(range.space).bytes;
+    if (range.space == Space::receive && !block_steps.empty()) size = std::min(size, shape.receive.total());
+    require(range.bytes == 0 || range.end() <= size, "points outside its buffers");
+  };
+  for (const Step& step : schedule->steps()) {
+    if (step.has_source()) check(step.source());
+    if (step.has_target()) check(step.target());
+    require(step.bytes % shape.element == 0, "splits an element");
+    require(!step.has_target() || step.bytes == 0 || step.target_space != Space::send,
+            "would write its send buffer");
+    writes |= step.has_target() && step.bytes > 0 && step.target_space == Space::receive;
+  }
+}
+
+std::shared_ptr<Membership> read_team(const control::Team& team, Peer self, std::span<const int> host_of) {
+  std::vector<int> ranks = list_of(team.peers());
+  const auto size = static_cast<int>(ranks.size());
+  require(team.rank() >= 0 && team.rank() < size && Peer{ranks[team.rank()]} == self,
+          "puts its rank outside its team");
+  std::vector<Peer> peers;
+  std::vector<int> labels;
+  for (const int rank : ranks) {
+    require(rank >= 0 && rank < std::ssize(host_of), "names a rank outside its job");
+    peers.push_back(Peer{rank});
+    labels.push_back(host_of[rank]);
+  }
+  std::sort(ranks.begin(), ranks.end());
+  require(std::adjacent_find(ranks.begin(), ranks.end()) == ranks.end(), "names a rank twice");
+
+  auto membership = std::make_shared<Membership>();
+  membership->topology = {team.rank(), std::make_shared<const Hosts>(labels), std::nullopt};
+  membership->peers = std::make_shared<const std::vector<Peer>>(std::move(peers));
+  if (team.sources() == nullptr) return membership;
+  const Neighbors& neighbors = membership->topology.neighbors.emplace(
+      Neighbors{list_of(team.sources()), list_of(team.destinations()), team.cartesian()});
+  for (const auto* list : {&neighbors.sources, &neighbors.destinations}) {
+    for (const int rank : *list)
+      require(rank >= Neighbors::nobody && rank < size, "names a rank outside its team");
+  }
+  require(!neighbors.cartesian ||
+              (neighbors.sources == neighbors.destinations && neighbors.sources.size() % 2 == 0),
+          "has a broken grid");
+  return membership;
+}
+
+void read_post(const control::Post& post, const SharedBuffers* shared, Request& request) {
+  require(post.collective() < collective_count && post.send() != nullptr && post.receive() != nullptr,
+          "is incomplete");
+  const Topology& team = request.team->topology;
+  Shape& shape = request.shape;
+  shape = {static_cast<Collective>(post.collective()), post.in_place(), post.root()};
+  const CollectiveTraits& kind = traits(shape.collective);
+  require(shape.root >= 0 && shape.root < team.size(), "has a root outside its team");
+  require(!kind.on_neighbors() || team.neighbors, "needs neighbours that its team lacks");
+  require(!shape.in_place || (!kind.on_neighbors() && kind.send != Parts::none &&
+                              (!kind.rooted() || team.rank == shape.root)),
+          "is in place where that has no meaning");
+  if (kind.reduces()) read_reduction(post, request);
+
+  read_blocks(post.send()->blocks(), team.blocks(shape.collective, Direction::send, shape.root), false,
+              shape.send);
+  read_blocks(post.receive()->blocks(), team.blocks(shape.collective, Direction::receive, shape.root),
+              shape.ignores_receive_buffer(team.rank), shape.receive);
+  complete_shape(shape, team, "a descriptor's send side", "its receive side");
+  check_blocks(shape, shape.send, kind.send);
+  check_blocks(shape, shape.receive, kind.receive);
+
+  request.take({post.series(), post.number()});
+  request.patient = post.patient();
+  request.sent = read_buffer(*post.send(), shared);
+  request.received = read_buffer(*post.receive(), shared);
+  require(shape.stream_bytes(Space::send) <= request.sent.bytes, "points outside its buffers");
+  if (post.by_block() && kind.arrives_by_block()) request.block_steps.assign(shape.receive.count(), 1);
+}
+
+}  // namespace sidelane::daemon

@@ -1,0 +1,33 @@
+// How this sidelaned was asked to serve.
+#pragma once
+
+#include <string>
+
+#include "base/system.hpp"
+#include "remote/protocol/key.hpp"
+
+namespace sidelane::daemon {
+
+using namespace core;
+
+struct Limits {
+  std::uint64_t clients = 1024;
+  std::uint64_t message_bytes = 64 * MiB;
+  std::uint64_t operations = 1 << 20;       // in flight, for each rank
+  std::uint64_t memory_bytes = 4096 * MiB;  // for each rank's descriptors, schedules and scratch space
+};
+
+struct Service {
+  Key key;
+  bool is_node = false;
+  bool has_own_cores = false;
+  std::string devices;      // as SIDELANE_INTERFACE
+  std::size_t workers = 1;  // for each job
+  Limits limits;
+  int peer_workers = 1;  // for each rank
+
+  // A node daemon writes to a job's own output, and leaves the talking to the ranks.
+  void log(std::string_view line) const;
+};
+
+}  // namespace sidelane::daemon

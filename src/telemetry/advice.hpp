@@ -1,0 +1,18 @@
+// What a program could do better, going by the report's measurements.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "telemetry/counters.hpp"
+
+namespace sidelane::mpi {
+
+struct Advice {
+  std::string_view kind;
+  std::string text;
+};
+
+std::vector<Advice> advise(const Tally& totals, int ranks);
+
+}  // namespace sidelane::mpi

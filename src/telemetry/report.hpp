@@ -1,0 +1,20 @@
+// The two printed forms of SIDELANE_REPORT.
+#pragma once
+
+#include <string>
+
+#include "telemetry/counters.hpp"
+
+namespace sidelane::mpi {
+
+struct JobFacts {
+  int ranks;
+  std::string_view engine;
+  std::string transports;  // rank 0's
+  bool verified;
+};
+
+// `destination` is a file, or "-" for a table on standard error, which is also what a failure to write gets.
+void write_report(const Tally& totals, const JobFacts& job, const std::string& destination);
+
+}  // namespace sidelane::mpi

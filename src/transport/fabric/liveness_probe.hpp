@@ -1,0 +1,46 @@
+// Tells a dead peer from a slow or stopped one, and both from one that the network does not reach. libfabric
+// cannot, so each rank listens on a TCP port that its kernel answers for: a refused connection means that the
+// process is gone, and an unanswered one that the way is cut. No byte is ever sent or read.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "base/socket.hpp"
+#include "bootstrap/bootstrap.hpp"
+#include "transport/transport.hpp"
+
+namespace sidelane::core {
+
+class Lifelines {
+ public:
+  enum class Fate { unknown, dead, cut_off };
+
+  // Collective. `address` is this rank's IP address, or empty. Unless every rank reaches the next one, as it
+  // may not through a firewall, they all do without.
+  Lifelines(const Bootstrap& bootstrap, const std::string& address, Clock::duration limit);
+
+  [[nodiscard]] bool work() const { return static_cast<bool>(listener_); }
+  // To be called again and again, for as long as the peer is waited for.
+  Fate probe(Peer peer);
+  void tend();
+  void close();
+
+ private:
+  struct Line {
+    Clock::time_point answered;
+    Clock::time_point probed;
+    Clock::time_point attempted;
+    std::optional<Connecting> connection;
+  };
+
+  [[nodiscard]] bool reaches(const SocketAddress& address) const;
+  void attempt(Peer peer, Line& line) const;
+
+  Clock::duration limit_;
+  FileDescriptor listener_;
+  std::vector<SocketAddress> addresses_;
+  std::map<Peer, Line> lines_;
+};
+
+}  // namespace sidelane::core

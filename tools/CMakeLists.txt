@@ -1,0 +1,23 @@
+# The `sidelane` command, and the measuring program behind `sidelane bench` and `sidelane tune`.
+file(GLOB bench_common_sources CONFIGURE_DEPENDS bench/common/*.cpp)
+add_library(sidelane_bench_common STATIC ${bench_common_sources})
+# Optimising CLI11 takes most of a minute in each place, and gains nothing.
+target_compile_options(sidelane_bench_common PRIVATE -O0)
+set_source_files_properties(bench/common/work.cpp PROPERTIES COMPILE_OPTIONS -O3)
+target_include_directories(sidelane_bench_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(sidelane_bench_common PUBLIC sidelane_core PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cpp)
+foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
+  sidelane_mpi_program(bench ${family} ${bench_sources})
+  target_link_libraries(bench-${family} PRIVATE sidelane_layer_${family} sidelane_bench_common mpi_library_${family})
+endforeach()
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+add_executable(sidelane_cli ${cli_sources})
+set_target_properties(sidelane_cli PROPERTIES OUTPUT_NAME sidelane)
+target_compile_options(sidelane_cli PRIVATE -O0)
+target_compile_definitions(sidelane_cli PRIVATE SIDELANE_BIN_TO_LIB="${bin_to_lib}")
+target_link_libraries(sidelane_cli PRIVATE sidelane_core sidelane_bench_common CLI11::CLI11)
+install(TARGETS sidelane_cli)

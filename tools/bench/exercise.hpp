@@ -1,0 +1,59 @@
+// One collective of one size, with its buffers, on the MPI library or on Sidelane.
+#pragma once
+
+#include <vector>
+
+#include "mpi/abi/library.hpp"
+#include "schedule/collective.hpp"
+
+namespace sidelane::bench {
+
+enum class Contender { library, sidelane };
+
+// All blocks are equal, the root is rank 0, reductions are sums of 64-bit integers, and neighbours form a
+// ring.
+class Exercise {
+ public:
+  Exercise(core::Collective collective, std::uint64_t bytes);
+  Exercise(const Exercise&) = delete;
+  ~Exercise();
+
+  // New values each time, so that they lie in this rank's cache as a program's would, and stale results show.
+  void fill();
+  // The blocking form if `request` is null.
+  void call(Contender contender, MPI_Request* request);
+  // Throws if the result is wrong.
+  void check(Contender contender) const;
+
+  // What the busiest link must carry at the least, for the bus bandwidth.
+  [[nodiscard]] double bus_bytes() const;
+
+ private:
+  // A block of the result is the sum of input block `source` over ranks [from, end).
+  struct Terms {
+    int source;
+    int from;
+    int end;
+  };
+
+  [[nodiscard]] Terms terms_of(int block) const;
+  [[nodiscard]] std::int64_t first_value(int rank, int block) const {
+    return (round_ * 4099 + rank) * 4099 + block;
+  }
+
+  core::Collective collective_;
+  int rank_ = 0;
+  int size_ = 0;
+  int count_;
+  MPI_Comm comm_{};
+  std::int64_t round_ = 0;
+  std::vector<std::int64_t> send_;
+  std::vector<std::int64_t> receive_;
+  std::vector<int> counts_;
+  std::vector<int> offsets_;
+  std::vector<int> byte_offsets_;
+  std::vector<MPI_Aint> wide_offsets_;
+  std::vector<MPI_Datatype> types_;
+};
+
+}  // namespace sidelane::bench

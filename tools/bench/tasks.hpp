@@ -1,0 +1,13 @@
+// What the benchmark program can do. Each task is collective, and rank 0 prints.
+#pragma once
+
+#include "bench/common/options.hpp"
+#include "bootstrap/bootstrap.hpp"
+
+namespace sidelane::bench {
+
+void bench_collectives(const Options& options, const core::Bootstrap& job);
+void bench_fabric(const Options& options, const core::Bootstrap& job);
+void tune(const Options& options, const core::Bootstrap& job);
+
+}  // namespace sidelane::bench

@@ -1,0 +1,108 @@
+#include <cmath>
+#include <filesystem>
+
+#include "bench/common/results.hpp"
+#include "bench/measure.hpp"
+#include "bench/tasks.hpp"
+#include "config/tuning_table.hpp"
+#include "mpi/runtime.hpp"
+
+namespace sidelane::bench {
+namespace {
+
+using core::Offloaded;
+using core::TuningRule;
+
+struct Best {
+  const core::Algorithm* algorithm = nullptr;
+  double time = 0;
+  Offloaded offloaded = Offloaded::none;
+};
+
+// A nonblocking call gains overlap, so it may be a little slower alone. A blocking one must be clearly
+// faster.
+Offloaded verdict(const Comparison& nonblocking, const Comparison& blocking) {
+  const double library = nonblocking.library.exposed;
+  if (nonblocking.sidelane.exposed > std::max(1.05 * library, library + 0.2)) return Offloaded::none;
+  return blocking.sidelane.exposed < 0.95 * blocking.library.exposed ? Offloaded::all
+                                                                     : Offloaded::nonblocking;
+}
+
+std::vector<Best> measure_algorithms(core::Collective collective, std::span<const std::uint64_t> sizes,
+                                     int iterations) {
+  std::vector<Best> best(sizes.size());
+  for (const core::Algorithm* algorithm : algorithms_for(collective)) {
+    setenv("SIDELANE_ALGORITHMS", fmt::format("{}={}", traits(collective).name, algorithm->name).c_str(), 1);
+    mpi::Runtime::restart();
+    for (std::size_t i = 0; i < sizes.size(); ++i) {
+      Exercise exercise(collective, sizes[i]);
+      const Comparison nonblocking = compare(exercise, {iterations, 0.03});
+      if (best[i].algorithm != nullptr && nonblocking.sidelane.exposed >= best[i].time) continue;
+      best[i] = {algorithm, nonblocking.sidelane.exposed,
+                 verdict(nonblocking, compare(exercise, {iterations, 0.03, true}))};
+    }
+  }
+  return best;
+}
+
+// Each measurement stands for the sizes that are nearest to it on a logarithmic scale. Sizes beyond twice the
+// largest, or half the smallest, stay with the built-in rules.
+std::vector<TuningRule> rules_from(TuningRule rule, std::span<const std::uint64_t> sizes,
+                                   std::span<const Best> best) {
+  std::vector<TuningRule> rules;
+  rule.bytes.least = sizes[0] <= 8 ? 0 : sizes[0] / 2;
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    const bool is_last = i + 1 == sizes.size();
+    if (!is_last && best[i].algorithm == best[i + 1].algorithm && best[i].offloaded == best[i + 1].offloaded)
+      continue;
+    rule.bytes.most = is_last ? 2 * sizes[i] : static_cast<std::uint64_t>(std::sqrt(sizes[i] * sizes[i + 1]));
+    rule.algorithm = best[i].algorithm;
+    rule.offloaded = best[i].offloaded;
+    rules.push_back(rule);
+    rule.bytes.least = rule.bytes.most + 1;
+  }
+  return rules;
+}
+
+}  // namespace
+
+void tune(const Options& options, const core::Bootstrap& job) {
+  std::vector<TuningRule> kept;
+  job.together([&] {
+    if (job.rank() != 0) return;
+    check_writable(options.table);
+    std::error_code is_absent;
+    const bool has_rules = std::filesystem::file_size(options.table, is_absent) > 0 && !is_absent;
+    if (has_rules) kept = core::parse_tuning_table(core::read_tuning_file(options.table), options.table);
+  });
+  const auto ranks = static_cast<std::uint64_t>(job.size());
+  const auto hosts =
+      static_cast<std::uint64_t>(mpi::Runtime::get()->context()->world().topology().hosts->count());
+
+  std::vector<TuningRule> rules;
+  for (std::size_t i = 0; i < options.collectives.size(); ++i) {
+    const TuningRule scope{options.collectives[i], {ranks, ranks}, {hosts, hosts}};
+    const core::CollectiveTraits& kind = traits(scope.collective);
+    if (job.rank() == 0)
+      core::say(fmt::format("measuring {} ({} of {})", kind.name, i + 1, options.collectives.size()));
+    // Where ranks share no size, one row serves all sizes, and the middle one is measured for it.
+    std::vector<std::uint64_t> sizes = options.sizes;
+    if (!kind.has_agreed_size()) sizes = {sizes[sizes.size() / 2]};
+    std::vector<TuningRule> found =
+        rules_from(scope, sizes, measure_algorithms(scope.collective, sizes, options.iterations));
+    if (!kind.has_agreed_size()) found[0].bytes = {};
+    rules.insert(rules.end(), found.begin(), found.end());
+    // New rows come first, so an old one that they only partly cover still serves the rest.
+    std::erase_if(kept, [&](const TuningRule& old) {
+      return old.collective == scope.collective && old.ranks == scope.ranks && old.hosts == scope.hosts &&
+             old.bytes.least >= found.front().bytes.least && old.bytes.most <= found.back().bytes.most;
+    });
+  }
+  if (job.rank() != 0) return;
+  rules.insert(rules.end(), kept.begin(), kept.end());
+  replace_file(options.table, format_tuning_table(rules));
+  core::say(fmt::format("wrote {}; use it with SIDELANE_TUNING={}", options.table,
+                        std::filesystem::absolute(options.table).string()));
+}
+
+}  // namespace sidelane::bench
