@@ -85,7 +85,7 @@ std::shared_ptr<Session> Session::open(const char* function, MPI_Comm comm, Adju
   const core::Bootstrap bootstrap = mpi::bootstrap_over(own);
   try {
     core::Configuration settings = core::agree_on_settings(bootstrap);
-    bootstrap.together([&] { adjust(settings); });
+    bootstrap.run_or_fail_all([&] { adjust(settings); });
     // The program asked for the engine by name, so nothing falls back to the library.
     settings.offload = core::Offload::all;
     settings.strict = true;
@@ -136,8 +136,8 @@ std::shared_ptr<Exchange> Session::post(const Alltoall& call) {
   return in_flight_.emplace_back(std::move(exchange));
 }
 
-std::vector<mpi::Task*> Session::tasks_in_flight() const {
-  std::vector<mpi::Task*> tasks;
+std::vector<mpi::OffloadedRequest*> Session::tasks_in_flight() const {
+  std::vector<mpi::OffloadedRequest*> tasks;
   tasks.reserve(in_flight_.size());
   for (const auto& exchange : in_flight_) tasks.push_back(exchange->task);
   return tasks;
@@ -160,9 +160,10 @@ void Session::poll() {
 
 void Session::wait_until(core::FunctionRef<bool()> done) {
   while (!in_flight_.empty() && !done()) {
-    const std::vector<mpi::Task*> tasks = tasks_in_flight();
+    const std::vector<mpi::OffloadedRequest*> tasks = tasks_in_flight();
     const auto any_is_done = [&] {
-      return std::any_of(tasks.begin(), tasks.end(), [](mpi::Task* task) { return task->is_done(); });
+      return std::any_of(tasks.begin(), tasks.end(),
+                         [](mpi::OffloadedRequest* task) { return task->is_done(); });
     };
     runtime_->wait(tasks, any_is_done, false);
     collect();

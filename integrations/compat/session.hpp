@@ -21,7 +21,7 @@ struct Alltoall {
 
 // A posted call. It may outlive its session, which completes it before it closes.
 struct Exchange {
-  mpi::Task* task = nullptr;  // null once it is over
+  mpi::OffloadedRequest* task = nullptr;  // null once it is over
   int result = MPI_SUCCESS;
 
   [[nodiscard]] bool is_over() const { return task == nullptr; }
@@ -51,7 +51,7 @@ class Session {
  private:
   Session(MPI_Comm comm, std::unique_ptr<mpi::Runtime> runtime) : comm_(comm), runtime_(std::move(runtime)) {}
   int enter(const Alltoall& call, MPI_Request* request);
-  [[nodiscard]] std::vector<mpi::Task*> tasks_in_flight() const;
+  [[nodiscard]] std::vector<mpi::OffloadedRequest*> tasks_in_flight() const;
   void collect();
 
   MPI_Comm comm_;  // the runtime's

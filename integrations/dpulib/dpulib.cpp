@@ -31,7 +31,7 @@ struct DPUContext {
     int cookie = -1;
     bool announced = false;  // by a poll
 
-    [[nodiscard]] bool has_news() const { return exchange && exchange->is_over() && !announced; }
+    [[nodiscard]] bool has_completions() const { return exchange && exchange->is_over() && !announced; }
   };
 
   DPUContext(std::shared_ptr<compat::Session> session, int depth)
@@ -60,14 +60,14 @@ struct DPUContext {
 
   int poll() {
     session_->poll();
-    const auto slot = find(&Slot::has_news);
+    const auto slot = find(&Slot::has_completions);
     if (!slot) return none_yet;
     slots_[*slot].announced = true;
     return slots_[*slot].exchange->result == MPI_SUCCESS ? *slot : failed;
   }
 
   int long_poll() {
-    session_->wait_until([&] { return find(&Slot::has_news).has_value(); });
+    session_->wait_until([&] { return find(&Slot::has_completions).has_value(); });
     return poll();
   }
 
@@ -145,7 +145,7 @@ DPUContext* DPU_Init(char* addr, char* port, int queue_depth) {
       if (addr == nullptr || *addr == '\0') core::reject("addr is null or empty");
       if (queue_depth < 1 || queue_depth > most_slots)
         core::reject("queue_depth is {}, but must be from 1 to {}", queue_depth, most_slots);
-      settings.engine = core::EngineChoice::dpu;
+      settings.engine = core::Placement::dpu;
       settings.dpu = endpoint(addr, port);
     });
     return session ? new DPUContext(std::move(session), queue_depth) : nullptr;

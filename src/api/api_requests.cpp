@@ -8,7 +8,7 @@ namespace sidelane::core {
 namespace {
 
 using Kind = sidelane_request::Kind;
-using Caller = Placement::Caller;
+using Caller = ProgressDriver::Caller;
 using OwnedRequest = std::unique_ptr<sidelane_request, decltype(&sidelane_request_free)>;
 
 OwnedRequest new_request(const std::shared_ptr<SharedContext>& context, Kind kind) {
@@ -60,13 +60,13 @@ bool await(Context& context, FunctionRef<bool()> done, std::int64_t timeout_ns) 
     if (!done()) context.engine().poll();
     return done();
   }
-  Patience patience;
+  WaitPolicy policy;
   if (timeout_ns != SIDELANE_FOREVER) {
     const Clock::time_point now = Clock::now();
-    patience.deadline =
-        now + std::min<Clock::duration>(std::chrono::nanoseconds(timeout_ns), patience.deadline - now);
+    policy.deadline =
+        now + std::min<Clock::duration>(std::chrono::nanoseconds(timeout_ns), policy.deadline - now);
   }
-  return context.engine().wait(done, patience);
+  return context.engine().wait(done, policy);
 }
 
 sidelane_status outcome(const sidelane_request& request) {

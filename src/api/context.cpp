@@ -18,9 +18,9 @@ std::vector<Peer> everyone(int size) {
   return peers;
 }
 
-Channel reach_dpu(const Bootstrap& bootstrap, const Whereabouts& where, const Settings& settings) {
+Channel reach_dpu(const Bootstrap& bootstrap, const HostMap& where, const Settings& settings) {
   std::optional<Channel> channel;
-  bootstrap.together([&] {
+  bootstrap.run_or_fail_all([&] {
     const auto addresses = dpu_addresses(settings.dpu, with_one_interface(settings, where.member).interface);
     channel.emplace(
         reach_engine(addresses, Key::load(Key::path_for(settings.key_file)), time_for_a_dpu_to_start));
@@ -39,39 +39,41 @@ Context::Context(const Bootstrap& bootstrap, const Configuration& settings)
   world_.rename("the world team");
 }
 
-std::unique_ptr<Placement> Context::start_engine(const Bootstrap& bootstrap, const Configuration& settings) {
-  const Whereabouts where(bootstrap);
+std::unique_ptr<ProgressDriver> Context::start_engine(const Bootstrap& bootstrap,
+                                                      const Configuration& settings) {
+  const HostMap where(bootstrap);
   const HostCores cores(bootstrap, where);
   const bool finds_cores = settings.cores == CoreChoice::automatic;
   const std::optional<cpu_set_t> for_thread = finds_cores ? std::optional(cores.for_thread()) : std::nullopt;
   const bool has_own_core =
       (finds_cores && CPU_COUNT(&cores.spare) > 0) || CPU_COUNT(&cores.taken) > std::ssize(where.members);
 
-  if (placement_ != EngineChoice::thread) {
-    const bool is_dpu = placement_ == EngineChoice::dpu;
+  if (placement_ != Placement::thread) {
+    const bool is_dpu = placement_ == Placement::dpu;
     try {
       Channel channel = is_dpu ? reach_dpu(bootstrap, where, settings)
                                : reach_node_daemon(bootstrap, where, cores, settings.cores);
       auto engine =
           std::make_unique<RemoteEngine>(bootstrap, where, settings, std::move(channel), timeline());
-      return std::make_unique<Placement>(bootstrap, std::move(engine), for_thread, is_dpu || has_own_core);
+      return std::make_unique<ProgressDriver>(bootstrap, std::move(engine), for_thread,
+                                              is_dpu || has_own_core);
     } catch (const Error& error) {  // which all ranks have
       if (settings.strict) throw;
       if (bootstrap.rank() == 0)
         say(fmt::format("falling back to SIDELANE_ENGINE=thread, as {} cannot start: {}", name(placement_),
                         error.what()));
-      placement_ = EngineChoice::thread;
+      placement_ = Placement::thread;
     }
   }
   const Executor::Options options{settings.selection, {settings.warn_after, settings.timeout}, timeline()};
-  return std::make_unique<Placement>(bootstrap, std::make_unique<LocalEngine>(bootstrap, settings, options),
-                                     for_thread, has_own_core);
+  return std::make_unique<ProgressDriver>(
+      bootstrap, std::make_unique<LocalEngine>(bootstrap, settings, options), for_thread, has_own_core);
 }
 
-void Context::post(Operation& operation, Placement::Caller caller, Operation* after) {
+void Context::post(Operation& operation, ProgressDriver::Caller caller, Operation* after) {
   operation.error.reset();
   operation.after = after;
-  operation.awaited.store(caller == Placement::Caller::waits, std::memory_order_relaxed);
+  operation.awaited.store(caller == ProgressDriver::Caller::waits, std::memory_order_relaxed);
   std::fill(operation.block_steps.begin(), operation.block_steps.end(), 1);
   operation.in_flight.store(true, std::memory_order_relaxed);  // posting publishes it
   engine_->post(operation, caller);

@@ -16,21 +16,21 @@ class Context {
   // strict.
   Context(const Bootstrap& bootstrap, const Configuration& settings);
 
-  Placement& engine() { return *engine_; }
-  [[nodiscard]] EngineChoice placement() const { return placement_; }
+  ProgressDriver& engine() { return *engine_; }
+  [[nodiscard]] Placement placement() const { return placement_; }
   Team& world() { return world_; }
   // Null unless the settings ask for a trace.
   Timeline* timeline() { return timeline_.get(); }
 
-  // Hands over a described operation that has taken its turn.
-  void post(Operation& operation, Placement::Caller caller, Operation* after = nullptr);
+  // Hands over a described operation that has its sequence number.
+  void post(Operation& operation, ProgressDriver::Caller caller, Operation* after = nullptr);
 
  private:
-  std::unique_ptr<Placement> start_engine(const Bootstrap& bootstrap, const Configuration& settings);
+  std::unique_ptr<ProgressDriver> start_engine(const Bootstrap& bootstrap, const Configuration& settings);
 
   std::unique_ptr<Timeline> timeline_;
-  EngineChoice placement_;
-  std::unique_ptr<Placement> engine_;
+  Placement placement_;
+  std::unique_ptr<ProgressDriver> engine_;
   Team world_;
 };
 

@@ -13,17 +13,17 @@ Team::Team(Sequence sequence, std::vector<Peer> peers, int rank, std::span<const
   std::vector<int> labels;
   labels.reserve(peers.size());
   for (const Peer peer : peers) labels.push_back(host_of[index(peer)]);
-  membership_->topology = {rank, std::make_shared<const Hosts>(labels), std::nullopt};
-  membership_->peers = std::make_shared<const std::vector<Peer>>(std::move(peers));
+  state_->topology = {rank, std::make_shared<const Hosts>(labels), std::nullopt};
+  state_->peers = std::make_shared<const std::vector<Peer>>(std::move(peers));
 }
 
 Team::Team(Sequence sequence, const Team& ranks, std::optional<Neighbors> neighbors) : sequence_(sequence) {
-  membership_->topology = {ranks.rank(), ranks.topology().hosts, std::move(neighbors)};
-  membership_->peers = ranks.membership_->peers;
+  state_->topology = {ranks.rank(), ranks.topology().hosts, std::move(neighbors)};
+  state_->peers = ranks.state_->peers;
 }
 
 void Team::describe(Operation& operation, Collective collective) const {
-  operation.team = membership_;
+  operation.team = state_;
   operation.persistent = false;
   operation.schedule.reset();
   operation.block_steps.clear();

@@ -9,7 +9,7 @@ namespace sidelane::core {
 class Sequence {
  public:
   explicit Sequence(std::uint64_t series = 0, std::uint64_t first = 0) : series_(series), next_(first) {}
-  Turn next() { return {series_, next_++}; }
+  SequenceNumber next() { return {series_, next_++}; }
   // For a team or persistent operation, which is made in order with this series and then runs on its own.
   Sequence branch(std::uint64_t variant = 0);
 
@@ -27,18 +27,18 @@ class Team {
 
   [[nodiscard]] int rank() const { return topology().rank; }
   [[nodiscard]] int size() const { return topology().size(); }
-  [[nodiscard]] const Topology& topology() const { return membership_->topology; }
-  [[nodiscard]] Peer peer(int rank) const { return (*membership_->peers)[rank]; }
+  [[nodiscard]] const Topology& topology() const { return state_->topology; }
+  [[nodiscard]] Peer peer(int rank) const { return (*state_->peers)[rank]; }
   Sequence& sequence() { return sequence_; }
   // For messages.
-  void rename(std::string name) const { membership_->rename(std::move(name)); }
+  void rename(std::string name) const { state_->rename(std::move(name)); }
 
   // Starts describing a call; the partitions and layouts are left empty.
   void describe(Operation& operation, Collective collective) const;
 
  private:
   Sequence sequence_;
-  std::shared_ptr<Membership> membership_ = std::make_shared<Membership>();
+  std::shared_ptr<TeamState> state_ = std::make_shared<TeamState>();
 };
 
 }  // namespace sidelane::core

@@ -20,7 +20,7 @@ std::vector<std::string> Bootstrap::gather_text(const std::string& mine) const {
   return texts;
 }
 
-void Bootstrap::together(FunctionRef<void()> step) const {
+void Bootstrap::run_or_fail_all(FunctionRef<void()> step) const {
   Error mine(SIDELANE_OK, "");
   try {
     step();

@@ -35,7 +35,7 @@ class Bootstrap {
 
   // Runs a local step. If it throws on any rank, the same error is thrown on all, so that none is left
   // waiting.
-  void together(FunctionRef<void()> step) const;
+  void run_or_fail_all(FunctionRef<void()> step) const;
 
   // Throws unless all ranks pass the same "NAME=value" lines.
   void require_alike(const std::vector<std::string>& lines) const;

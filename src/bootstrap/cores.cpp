@@ -74,7 +74,7 @@ cpu_set_t spare_cores(cpu_set_t job, std::span<const cpu_set_t> ranks) {
   return job;
 }
 
-HostCores::HostCores(const Bootstrap& bootstrap, const Whereabouts& where) : own(affinity_of(0)) {
+HostCores::HostCores(const Bootstrap& bootstrap, const HostMap& where) : own(affinity_of(0)) {
   const std::vector<cpu_set_t> all = bootstrap.gather(own);
   for (const int rank : where.members) CPU_OR(&taken, &taken, &all[rank]);
   // The launcher's daemon is our parent, and has all that the job was given.

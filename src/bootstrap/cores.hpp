@@ -20,7 +20,7 @@ cpu_set_t spare_cores(cpu_set_t job, std::span<const cpu_set_t> ranks);
 
 struct HostCores {
   // Collective.
-  HostCores(const Bootstrap& bootstrap, const Whereabouts& where);
+  HostCores(const Bootstrap& bootstrap, const HostMap& where);
 
   // The rank's own cores, and the spare ones nearest to them.
   [[nodiscard]] cpu_set_t for_thread() const;

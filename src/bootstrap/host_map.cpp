@@ -24,17 +24,17 @@ std::uint64_t network_stack_id() {
   return hash_pair(hash_text(boot.empty() ? host_name() : boot), network_namespace.st_ino);
 }
 
-Whereabouts::Whereabouts(const Bootstrap& bootstrap) {
-  struct Card {
+HostMap::HostMap(const Bootstrap& bootstrap) {
+  struct PeerInfo {
     std::uint64_t stack;
     std::uint64_t host;
   };
   const std::uint64_t stack = network_stack_id();
   std::unordered_map<std::uint64_t, int> first;
-  for (const Card& card : bootstrap.gather(Card{stack, hash_pair(stack, hash_text(host_name()))})) {
+  for (const PeerInfo& info : bootstrap.gather(PeerInfo{stack, hash_pair(stack, hash_text(host_name()))})) {
     const auto rank = static_cast<int>(host_of.size());
-    stack_of.push_back(first.try_emplace(card.stack, rank).first->second);
-    host_of.push_back(first.try_emplace(card.host, rank).first->second);
+    stack_of.push_back(first.try_emplace(info.stack, rank).first->second);
+    host_of.push_back(first.try_emplace(info.host, rank).first->second);
   }
   for (int rank = 0; rank < bootstrap.size(); ++rank) {
     if (rank == bootstrap.rank()) member = members.size();

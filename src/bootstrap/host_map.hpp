@@ -13,9 +13,9 @@ std::string host_name();
 std::uint64_t network_stack_id();
 
 // For each rank, the lowest rank that has the same.
-struct Whereabouts {
+struct HostMap {
   // Collective.
-  explicit Whereabouts(const Bootstrap& bootstrap);
+  explicit HostMap(const Bootstrap& bootstrap);
 
   std::vector<int> stack_of;
   std::vector<int> host_of;

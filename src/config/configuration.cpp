@@ -9,7 +9,7 @@ namespace sidelane::core {
 Configuration agree_on_settings(const Bootstrap& bootstrap) {
   Settings settings;
   std::string table;
-  bootstrap.together([&] {
+  bootstrap.run_or_fail_all([&] {
     settings = Settings::from_environment();
     parse_overrides(settings.algorithms);
     if (bootstrap.rank() != 0 || settings.tuning.empty()) return;

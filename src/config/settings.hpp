@@ -13,17 +13,17 @@
 namespace sidelane::core {
 
 enum class Offload { automatic, all, off };
-enum class EngineChoice { thread, node, dpu };
+enum class Placement { thread, node, dpu };
 enum class TransportChoice { automatic, fabric };
 enum class CoreChoice { automatic, inherit };
 
-constexpr std::string_view name(EngineChoice engine) {
+constexpr std::string_view name(Placement engine) {
   return std::array{"thread", "node", "dpu"}[static_cast<std::size_t>(engine)];
 }
 
 struct Settings {
   Offload offload{};
-  EngineChoice engine{};
+  Placement engine{};
   std::string dpu;
   std::string key_file;
   std::string report;

@@ -5,7 +5,7 @@
 #include "datatype/kernels.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "reduce/vector_kernels.cpp"
+#define HWY_TARGET_INCLUDE "datatype/vector_kernels.cpp"
 #include <hwy/foreach_target.h>  // before highway.h
 #include <hwy/highway.h>
 

@@ -9,7 +9,7 @@ namespace sidelane::core {
 
 class Engine {
  public:
-  struct Habits {
+  struct EngineTraits {
     bool is_elsewhere = false;
     bool polls_without_system_calls = false;
     Clock::duration linger{};  // for how long polling beats sleeping
@@ -24,7 +24,7 @@ class Engine {
   virtual bool progress() = 0;
   virtual void watch(Clock::time_point now) = 0;
   [[nodiscard]] virtual bool busy() const = 0;
-  virtual bool take_news() = 0;
+  virtual bool take_completions() = 0;
   virtual void close(Clock::time_point deadline) = 0;
 
   virtual void prepare_to_sleep(Sleeper& sleeper) = 0;
@@ -36,7 +36,7 @@ class Engine {
   virtual void forget(const Mapping& memory) = 0;
 
   // These never change, so any thread may ask.
-  [[nodiscard]] virtual Habits habits() const = 0;
+  [[nodiscard]] virtual EngineTraits traits() const = 0;
   [[nodiscard]] virtual std::span<const int> host_of() const = 0;
   [[nodiscard]] virtual std::string transports() const = 0;
 };

@@ -12,7 +12,7 @@ class LocalEngine final : public Engine, Listener {
   LocalEngine(const Bootstrap& bootstrap, const Settings& settings, Executor::Options options)
       : network_(bootstrap, settings, draw_job_token(bootstrap)),
         executor_(network_, memory_, *this, std::move(options)),
-        habits_{
+        traits_{
             .polls_without_system_calls = network_.has_shared_memory() && network_.transports().size() == 1,
             .linger = network_.has_shared_memory() ? ring_linger : Clock::duration()} {}
 
@@ -21,7 +21,7 @@ class LocalEngine final : public Engine, Listener {
   bool progress() override { return executor_.progress(); }
   void watch(Clock::time_point now) override { executor_.watch(now); }
   [[nodiscard]] bool busy() const override { return executor_.busy(); }
-  bool take_news() override { return executor_.take_news(); }
+  bool take_completions() override { return executor_.take_completions(); }
   void close(Clock::time_point deadline) override { executor_.close(deadline); }
 
   void prepare_to_sleep(Sleeper& sleeper) override {
@@ -30,7 +30,7 @@ class LocalEngine final : public Engine, Listener {
   Mapping allocate(std::size_t bytes) override { return network_.allocate(bytes).mapping; }
   void forget(const Mapping& memory) override { network_.forget(memory); }
 
-  [[nodiscard]] Habits habits() const override { return habits_; }
+  [[nodiscard]] EngineTraits traits() const override { return traits_; }
   [[nodiscard]] std::span<const int> host_of() const override { return network_.host_of(); }
   [[nodiscard]] std::string transports() const override { return network_.description(); }
 
@@ -38,7 +38,7 @@ class LocalEngine final : public Engine, Listener {
   Network network_;
   LocalMemory memory_;
   Executor executor_;
-  Habits habits_;
+  EngineTraits traits_;
 };
 
 }  // namespace sidelane::core

@@ -5,12 +5,12 @@
 
 namespace sidelane::core {
 
-void Membership::rename(std::string name) {
+void TeamState::rename(std::string name) {
   const std::lock_guard lock(mutex_);
   name_ = std::move(name);
 }
 
-std::string Membership::name() const {
+std::string TeamState::name() const {
   if (const std::lock_guard lock(mutex_); !name_.empty()) return printable(name_);
   std::vector<int> ranks;
   for (const Peer peer : *peers) ranks.push_back(static_cast<int>(peer));
@@ -18,7 +18,8 @@ std::string Membership::name() const {
 }
 
 std::string Descriptor::place() const {
-  return fmt::format("on {}, {} number {}", team->name(), persistent ? "start" : "sequence", turn.number + 1);
+  return fmt::format("on {}, {} number {}", team->name(), persistent ? "start" : "sequence",
+                     sequence.number + 1);
 }
 
 void Listener::on_note(const Operation* about, const std::string& text) {

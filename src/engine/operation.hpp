@@ -15,7 +15,7 @@
 namespace sidelane::core {
 
 // A team as the engine knows it.
-struct Membership {
+struct TeamState {
   Topology topology;
   std::shared_ptr<const std::vector<Peer>> peers;
   PlanCache plans;  // the engine's alone
@@ -30,19 +30,19 @@ struct Membership {
 };
 
 struct Descriptor {
-  void take(Turn next) {
-    turn = next;
+  void take(SequenceNumber next) {
+    sequence = next;
     id = next.id();
   }
   // "on MPI_COMM_WORLD, sequence number 3"
   [[nodiscard]] std::string place() const;
 
-  std::shared_ptr<Membership> team;  // null for an event, which completes as soon as it is posted
-  Turn turn;
+  std::shared_ptr<TeamState> team;  // null for an event, which completes as soon as it is posted
+  SequenceNumber sequence;
   OperationId id{};
   const char* function = nullptr;  // if the program knows the call by another name than the collective's
   bool persistent = false;
-  bool patient = false;  // no wait is long enough to be a stall
+  bool may_wait_forever = false;  // no wait is long enough to be a stall
   Shape shape;
   Type type{};  // both only for reductions
   Op op{};
@@ -68,7 +68,7 @@ struct Scratch {
 };
 
 // What the watchdog keeps of an operation.
-struct Vigil {
+struct StallState {
   bool has_moved = true;  // since it last looked
   bool is_reported = false;
   Clock::time_point quiet_since;
@@ -114,7 +114,7 @@ struct Operation : Descriptor {
   std::vector<StepState> steps;
   std::uint32_t running = 0;  // started steps, and anything else that may still touch the operation
   Scratch scratch;
-  Vigil vigil;
+  StallState stall;
   std::optional<std::uint32_t> slot;  // its name to an engine in another process
   std::vector<Operation*> followers;
   Operation* next_posted = nullptr;

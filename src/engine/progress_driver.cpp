@@ -42,26 +42,26 @@ class SignalsBlocked {
 
 }  // namespace
 
-// While a program thread visits, the engine's thread keeps away. When the last one leaves, it takes over.
-class Placement::Visit {
+// While a program thread is inside, the engine's thread keeps away. When the last one leaves, it takes over.
+class ProgressDriver::DriverScope {
  public:
-  explicit Visit(Placement& placement) : placement_(placement) { ++placement_.visitors_; }
-  Visit(const Visit&) = delete;
-  ~Visit() {
-    if (--placement_.visitors_ == 0 && (placement_.busy_ || placement_.posted_ != nullptr)) {
-      placement_.wake_thread(placement_.overlapping_.load(relaxed) || placement_.sleepers_ > 0);
+  explicit DriverScope(ProgressDriver& driver) : driver_(driver) { ++driver_.program_threads_; }
+  DriverScope(const DriverScope&) = delete;
+  ~DriverScope() {
+    if (--driver_.program_threads_ == 0 && (driver_.busy_ || driver_.posted_ != nullptr)) {
+      driver_.wake_thread(driver_.overlapping_.load(relaxed) || driver_.sleepers_ > 0);
     }
   }
 
  private:
-  Placement& placement_;
+  ProgressDriver& driver_;
 };
 
-Placement::Placement(const Bootstrap& bootstrap, std::unique_ptr<Engine> engine,
-                     const std::optional<cpu_set_t>& cores, bool has_own_core)
-    : engine_(std::move(engine)), habits_(engine_->habits()), has_own_core_(has_own_core) {
+ProgressDriver::ProgressDriver(const Bootstrap& bootstrap, std::unique_ptr<Engine> engine,
+                               const std::optional<cpu_set_t>& cores, bool has_own_core)
+    : engine_(std::move(engine)), traits_(engine_->traits()), has_own_core_(has_own_core) {
   try {
-    bootstrap.together([&] {
+    bootstrap.run_or_fail_all([&] {
       alarm_.emplace();
       const SignalsBlocked blocked;
       thread_ = std::thread([this, cores] { run_thread(cores); });
@@ -72,7 +72,7 @@ Placement::Placement(const Bootstrap& bootstrap, std::unique_ptr<Engine> engine,
   }
 }
 
-void Placement::close() {
+void ProgressDriver::close() {
   if (stopping_.exchange(true)) return;
   if (thread_.joinable()) {
     alarm_->ring();
@@ -84,15 +84,15 @@ void Placement::close() {
   publish();
 }
 
-void Placement::post(Operation& operation, Caller caller) {
+void ProgressDriver::post(Operation& operation, Caller caller) {
   const std::uint64_t bytes = std::max(operation.send.size(), operation.receive.size());
-  if (habits_.is_elsewhere) {
+  if (traits_.is_elsewhere) {
     // The descriptor leaves now, whatever becomes of this process.
     const std::lock_guard lock(mutex_);
     start_now(operation);
   } else if (operation.after != nullptr || stopping_.load(relaxed)) {
     // The client may free the predecessor as soon as we return, so the two are linked now.
-    const Visit visit(*this);
+    const DriverScope scope(*this);
     const std::lock_guard lock(mutex_);
     start_now(operation);
   } else if ((bytes <= cheaper_than_handing_over || caller == Caller::waits) && mutex_.try_lock()) {
@@ -110,12 +110,12 @@ void Placement::post(Operation& operation, Caller caller) {
   if (caller == Caller::computes && overlapping_.load(relaxed)) left_at_.store(Clock::now(), relaxed);
 }
 
-void Placement::start_now(Operation& operation) {
+void ProgressDriver::start_now(Operation& operation) {
   engine_->start(operation);
   publish();
 }
 
-void Placement::start_posted() {
+void ProgressDriver::start_posted() {
   Operation* in_order = nullptr;
   for (Operation* next = posted_.exchange(nullptr); next != nullptr;) {
     Operation* operation = std::exchange(next, next->next_posted);
@@ -124,9 +124,9 @@ void Placement::start_posted() {
   while (in_order != nullptr) start_now(*std::exchange(in_order, in_order->next_posted));
 }
 
-void Placement::cancel(Operation& operation) {
+void ProgressDriver::cancel(Operation& operation) {
   {
-    const Visit visit(*this);
+    const DriverScope scope(*this);
     const std::lock_guard lock(mutex_);
     start_posted();
     engine_->cancel(operation);
@@ -135,7 +135,7 @@ void Placement::cancel(Operation& operation) {
   wait([&] { return !operation.pending(); }, {});
 }
 
-bool Placement::drive() {
+bool ProgressDriver::drive() {
   const bool has_posts = posted_.load(relaxed) != nullptr;
   if (has_posts) start_posted();
   if (!engine_->progress()) return has_posts;
@@ -143,16 +143,17 @@ bool Placement::drive() {
   return true;
 }
 
-void Placement::publish() {
+void ProgressDriver::publish() {
   busy_.store(engine_->busy(), std::memory_order_release);
-  if (!engine_->take_news()) return;
-  ++news_;  // sequentially consistent, like sleepers_: either we see the sleeper or it sees the news
+  if (!engine_->take_completions()) return;
+  ++completions_;  // sequentially consistent, like sleepers_: either we see the sleeper or it sees the count
+                   // change
   if (sleepers_ == 0) return;
-  { const std::lock_guard lock(news_mutex_); }
-  news_changed_.notify_all();
+  { const std::lock_guard lock(completion_mutex_); }
+  completed_.notify_all();
 }
 
-void Placement::wake_thread(bool even_from_nap) {
+void ProgressDriver::wake_thread(bool even_from_nap) {
   const ThreadState state = state_;
   if (state == ThreadState::running || (state == ThreadState::napping && !even_from_nap)) return;
   if (state_.exchange(ThreadState::running) != ThreadState::running) alarm_->ring();
@@ -160,14 +161,14 @@ void Placement::wake_thread(bool even_from_nap) {
 
 // A program that waits right after posting gains nothing from a wake-up, and will likely do so again. We
 // believe that until the engine's thread finds work left to it.
-void Placement::note_return() {
+void ProgressDriver::note_return() {
   const Clock::time_point left_at = left_at_.load(relaxed);
   if (left_at == Clock::time_point()) return;
   left_at_.store({}, relaxed);
   overlapping_.store(Clock::now() - left_at > away_for_long, relaxed);
 }
 
-void Placement::poll() {
+void ProgressDriver::poll() {
   note_return();
   std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) return std::this_thread::yield();  // the holder may need this core
@@ -177,78 +178,78 @@ void Placement::poll() {
   if (moved && busy_) wake_thread(false);
 }
 
-bool Placement::wait(FunctionRef<bool()> done, const Patience& patience) {
+bool ProgressDriver::wait(FunctionRef<bool()> done, const WaitPolicy& policy) {
   note_return();
-  return done() || drive_until(done, patience) || sleep_until(done, patience);
+  return done() || drive_until(done, policy) || sleep_until(done, policy);
 }
 
 // Gives up after a while without progress, unless told never to sleep.
-bool Placement::drive_until(FunctionRef<bool()> done, const Patience& patience) {
-  const Visit visit(*this);
-  const bool has_deadline = patience.deadline != Clock::time_point::max();
-  const int spins = habits_.polls_without_system_calls ? spins_before_yielding : 4;
+bool ProgressDriver::drive_until(FunctionRef<bool()> done, const WaitPolicy& policy) {
+  const DriverScope scope(*this);
+  const bool has_deadline = policy.deadline != Clock::time_point::max();
+  const int spins = traits_.polls_without_system_calls ? spins_before_yielding : 4;
   Clock::time_point give_up;
   for (int idle = 0; !done();) {
-    if (has_deadline && Clock::now() >= patience.deadline) return false;
+    if (has_deadline && Clock::now() >= policy.deadline) return false;
     if (std::unique_lock lock(mutex_, std::try_to_lock); lock && drive()) {
       idle = 0;
     } else if (idle < spins) {
       if (++idle == spins) give_up = Clock::now() + waiter_spins_for;
-    } else if (patience.longest_sleep > 0s && Clock::now() > give_up) {
+    } else if (policy.longest_sleep > 0s && Clock::now() > give_up) {
       return false;
     } else {
-      if (patience.when_idle) (*patience.when_idle)();
+      if (policy.when_idle) (*policy.when_idle)();
       std::this_thread::yield();  // ranks may outnumber cores
     }
   }
   return true;
 }
 
-bool Placement::sleep_until(FunctionRef<bool()> done, const Patience& patience) {
+bool ProgressDriver::sleep_until(FunctionRef<bool()> done, const WaitPolicy& policy) {
   ++sleepers_;
   wake_thread(true);
   bool is_done = false;
   for (;;) {
-    if (patience.when_idle) (*patience.when_idle)();
-    const std::uint32_t seen = news_;
+    if (policy.when_idle) (*policy.when_idle)();
+    const std::uint32_t seen = completions_;
     is_done = done();
-    const Clock::duration left = patience.deadline - Clock::now();
+    const Clock::duration left = policy.deadline - Clock::now();
     if (is_done || left <= 0s) break;
-    std::unique_lock lock(news_mutex_);
-    news_changed_.wait_for(lock, std::min({left, patience.longest_sleep, longest_idle_sleep}),
-                           [&] { return news_ != seen; });
+    std::unique_lock lock(completion_mutex_);
+    completed_.wait_for(lock, std::min({left, policy.longest_sleep, longest_idle_sleep}),
+                        [&] { return completions_ != seen; });
   }
   --sleepers_;
   return is_done;
 }
 
-Mapping Placement::allocate(std::size_t bytes) {
-  const Visit visit(*this);
+Mapping ProgressDriver::allocate(std::size_t bytes) {
+  const DriverScope scope(*this);
   const std::lock_guard lock(mutex_);
   Mapping memory = engine_->allocate(bytes);
   publish();
   return memory;
 }
 
-void Placement::forget(const Mapping& memory) {
-  const Visit visit(*this);
+void ProgressDriver::forget(const Mapping& memory) {
+  const DriverScope scope(*this);
   const std::lock_guard lock(mutex_);
   engine_->forget(memory);
 }
 
-void Placement::collect_trace() {
+void ProgressDriver::collect_trace() {
   const std::lock_guard lock(mutex_);
   engine_->collect_trace();
   publish();
 }
 
-void Placement::retire(Operation& operation) {
-  if (!operation.persistent || !habits_.is_elsewhere) return;
+void ProgressDriver::retire(Operation& operation) {
+  if (!operation.persistent || !traits_.is_elsewhere) return;
   const std::lock_guard lock(mutex_);
   engine_->retire(operation);
 }
 
-void Placement::run_thread(const std::optional<cpu_set_t>& cores) {
+void ProgressDriver::run_thread(const std::optional<cpu_set_t>& cores) {
   pthread_setname_np(pthread_self(), "sidelane");
   never_preempt();
   if (cores) pthread_setaffinity_np(pthread_self(), sizeof *cores, &*cores);
@@ -266,7 +267,7 @@ void Placement::run_thread(const std::optional<cpu_set_t>& cores) {
       publish();
     }
     if (has_posted_.exchange(false, relaxed)) last_post = now;
-    if (visitors_ > 0) {
+    if (program_threads_ > 0) {
       rest(ThreadState::napping, nap, {});
       continue;
     }
@@ -277,19 +278,19 @@ void Placement::run_thread(const std::optional<cpu_set_t>& cores) {
       last_progress = Clock::now();
     } else if (!busy && now - last_post < naps_after_post) {
       rest(ThreadState::napping, nap, std::move(lock));
-    } else if (!busy || now - last_progress >= habits_.linger) {
+    } else if (!busy || now - last_progress >= traits_.linger) {
       rest(ThreadState::sleeping, busy ? longest_busy_sleep : longest_idle_sleep, std::move(lock));
     }
   }
 }
 
-void Placement::rest(ThreadState state, Clock::duration limit, std::unique_lock<std::mutex> lock) {
+void ProgressDriver::rest(ThreadState state, Clock::duration limit, std::unique_lock<std::mutex> lock) {
   sleeper_.add(*alarm_, false);
   if (state == ThreadState::sleeping) engine_->prepare_to_sleep(sleeper_);
   // A program thread changes posted_ or visitors_ and then reads state_; we do the reverse, so one of us
   // notices.
   state_ = state;
-  const bool is_wanted = lock ? posted_ != nullptr : visitors_ == 0;
+  const bool is_wanted = lock ? posted_ != nullptr : program_threads_ == 0;
   if (lock) lock.unlock();
   sleeper_.sleep(is_wanted ? 0s : limit);
   state_ = ThreadState::running;

@@ -17,7 +17,7 @@
 
 namespace sidelane::core {
 
-struct Patience {
+struct WaitPolicy {
   Clock::time_point deadline = Clock::time_point::max();
   // How often a sleeping waiter looks at its condition unprompted. Zero: it never sleeps.
   Clock::duration longest_sleep = Clock::duration::max();
@@ -25,14 +25,14 @@ struct Patience {
   std::optional<FunctionRef<void()>> when_idle;
 };
 
-class Placement {
+class ProgressDriver {
  public:
   enum class Caller { computes, waits };
 
   // Collective. `cores` are for the thread.
-  Placement(const Bootstrap& bootstrap, std::unique_ptr<Engine> engine, const std::optional<cpu_set_t>& cores,
-            bool has_own_core);
-  ~Placement() { close(); }
+  ProgressDriver(const Bootstrap& bootstrap, std::unique_ptr<Engine> engine,
+                 const std::optional<cpu_set_t>& cores, bool has_own_core);
+  ~ProgressDriver() { close(); }
 
   // Never waits for a peer. The operation must be marked in flight.
   void post(Operation& operation, Caller caller);
@@ -44,7 +44,7 @@ class Placement {
   // Lends the engine a moment.
   void poll();
   // Returns whether `done` came true in time.
-  bool wait(FunctionRef<bool()> done, const Patience& patience);
+  bool wait(FunctionRef<bool()> done, const WaitPolicy& policy);
 
   void collect_trace();
   Mapping allocate(std::size_t bytes);
@@ -56,7 +56,7 @@ class Placement {
   [[nodiscard]] bool has_own_core() const { return has_own_core_; }
   // The same on all ranks.
   [[nodiscard]] bool can_reduce(Type type) const {
-    return habits_.has_our_long_double || !has_long_double(type);
+    return traits_.has_our_long_double || !has_long_double(type);
   }
 
   // Ends all operations. Later ones fail at once.
@@ -65,7 +65,7 @@ class Placement {
  private:
   // A napping thread wakes on a timer, so posting needs no system call. A sleeping one waits for the network.
   enum class ThreadState { running, napping, sleeping };
-  class Visit;
+  class DriverScope;
 
   void start_now(Operation& operation);
   void start_posted();
@@ -73,28 +73,28 @@ class Placement {
   void publish();
   void wake_thread(bool even_from_nap);
   void note_return();
-  bool drive_until(FunctionRef<bool()> done, const Patience& patience);
-  bool sleep_until(FunctionRef<bool()> done, const Patience& patience);
+  bool drive_until(FunctionRef<bool()> done, const WaitPolicy& policy);
+  bool sleep_until(FunctionRef<bool()> done, const WaitPolicy& policy);
 
   void run_thread(const std::optional<cpu_set_t>& cores);
   void rest(ThreadState state, Clock::duration limit, std::unique_lock<std::mutex> lock);
 
   std::unique_ptr<Engine> engine_;
   std::mutex mutex_;  // of the engine
-  Engine::Habits habits_;
+  Engine::EngineTraits traits_;
   bool has_own_core_;
 
   std::atomic<Operation*> posted_ = nullptr;  // a stack
-  std::atomic<int> visitors_ = 0;             // program threads that drive or want the lock
+  std::atomic<int> program_threads_ = 0;      // program threads that drive or want the lock
   std::atomic<bool> busy_ = false;
   std::atomic<bool> has_posted_ = false;      // since the engine's thread last looked
   std::atomic<bool> overlapping_ = true;      // the program tends to compute between post and wait
   std::atomic<Clock::time_point> left_at_{};  // its last post, until it comes back
 
-  std::atomic<std::uint32_t> news_ = 0;
+  std::atomic<std::uint32_t> completions_ = 0;
   std::atomic<int> sleepers_ = 0;
-  std::mutex news_mutex_;
-  std::condition_variable news_changed_;
+  std::mutex completion_mutex_;
+  std::condition_variable completed_;
 
   std::atomic<ThreadState> state_ = ThreadState::running;
   std::atomic<bool> stopping_ = false;

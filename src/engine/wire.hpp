@@ -25,7 +25,7 @@ enum class OperationId : std::uint64_t {};
 
 // A call's place in the series of a team or of a persistent request. Ids of different series collide only by
 // chance: for two operations in flight at once, 2^-64.
-struct Turn {
+struct SequenceNumber {
   std::uint64_t series = 0;
   std::uint64_t number = 0;
 
@@ -61,7 +61,7 @@ struct Envelope {
 };
 static_assert(sizeof(Envelope) == 48);
 
-struct Offer {
+struct RequestToSend {
   enum class Source : std::uint16_t { direct, staged, frames_only };
 
   Token sender{};
@@ -77,7 +77,7 @@ struct Query {
   enum class Purpose : std::uint64_t { check, inquiry, reported };
 
   Purpose purpose{};
-  Turn turn;
+  SequenceNumber sequence;
 };
 
 struct Answer {

@@ -52,7 +52,7 @@ struct Arguments {
 
 enum class Mode { blocking, nonblocking, persistent };
 
-struct Entrance {
+struct CallSite {
   const char* function;
   core::Collective collective;
   Mode mode;

@@ -41,7 +41,7 @@ bool is_null(MPI_Datatype type) { return type == MPI_DATATYPE_NULL || type == MP
 
 class BufferReader {
  public:
-  BufferReader(const BufferArguments& buffer, Names names, std::vector<Block>& blocks)
+  BufferReader(const BufferArguments& buffer, Names names, std::vector<TypedBlock>& blocks)
       : buffer_(buffer), names_(names), blocks_(blocks) {}
 
   void read(const CollectiveTraits& kind, core::Parts parts, int count, core::Partition& partition) {
@@ -97,7 +97,7 @@ class BufferReader {
 
   const BufferArguments& buffer_;
   Names names_;
-  std::vector<Block>& blocks_;
+  std::vector<TypedBlock>& blocks_;
   bool in_bytes_ = false;  // the w forms, which also list their types
 };
 

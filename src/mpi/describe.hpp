@@ -19,8 +19,8 @@ std::uint64_t agreed_bytes(core::Collective collective, const Arguments& argumen
 
 // The non-empty blocks of both buffers, in the order of their streams.
 struct UserBlocks {
-  std::vector<Block> send;
-  std::vector<Block> receive;
+  std::vector<TypedBlock> send;
+  std::vector<TypedBlock> receive;
 };
 
 // Fills in the shape, whose collective is set. Throws an error that names the argument at fault.

@@ -85,7 +85,7 @@ Runtime::Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm, core::Conf
   const auto wishes = bootstrap.gather(std::array{!settings_.report.empty(), !settings_.trace.empty()})[0];
   is_reported_ = wishes[0];
   settings_.is_traced = wishes[1];
-  if (is_reported_ || settings_.is_traced) tally_.emplace();
+  if (is_reported_ || settings_.is_traced) counters_.emplace();
   MPI_Comm parent{};
   LIBRARY(MPI_Comm_get_parent)(&parent);
   // A spawned job inherits the setting, and must not write over its parent's report.
@@ -112,7 +112,7 @@ Runtime::Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm, core::Conf
         std::make_shared<Communicator>(core::Team(world.sequence().branch(), world, std::nullopt));
   }
   rename(MPI_COMM_WORLD, "MPI_COMM_WORLD");
-  tasks_.emplace(*context_, tally_ ? &*tally_ : nullptr);
+  tasks_.emplace(*context_, counters_ ? &*counters_ : nullptr);
 }
 
 // Also a barrier: until every rank is here, our engine may have something that another needs. It avoids the
@@ -130,8 +130,8 @@ bool Runtime::run_own(const Call& call) {
   core::Operation own;
   core::describe_native(call, context_->world(), own);
   own.take(context_->world().sequence().next());
-  own.patient = true;  // a rank may have work left
-  context_->post(own, core::Placement::Caller::waits);
+  own.may_wait_forever = true;  // a rank may have work left
+  context_->post(own, core::ProgressDriver::Caller::waits);
   const auto done = [&] { return !own.pending(); };
   wait({}, done, false);
   if (own.error) core::say(fmt::format("MPI_Finalize: {}", own.error->what()));
@@ -142,12 +142,13 @@ void Runtime::stop() {
   if (tasks_)
     wait(
         {}, [&] { return tasks_->reap_orphans(); }, false);
-  Tally totals = tally_.value_or(Tally());
-  totals.add(Tally::JobMeasure::run_ns, std::chrono::nanoseconds(Clock::now() - started_at_).count());
-  if (context_ && !context_->engine().has_own_core()) totals.add(Tally::JobMeasure::ranks_sharing_a_core, 1);
+  Counters totals = counters_.value_or(Counters());
+  totals.add(Counters::JobMeasure::run_ns, std::chrono::nanoseconds(Clock::now() - started_at_).count());
+  if (context_ && !context_->engine().has_own_core())
+    totals.add(Counters::JobMeasure::ranks_sharing_a_core, 1);
   if (context_ && settings_.is_traced)
     write_trace(*context_, settings_.trace, [&](const Call& call) { return run_own(call); });
-  if (context_ || tally_) sum_over_ranks(totals.counters());
+  if (context_ || counters_) sum_over_ranks(totals.counters());
   if (context_) context_->engine().close();
 
   int rank = 0;
@@ -188,83 +189,80 @@ std::variant<const Communicators::Entry*, Reason> Runtime::find_team(MPI_Comm co
   return entry;
 }
 
-int Runtime::pass_through(const Entrance& entrance, Reason reason, MPI_Request* request,
-                          LibraryCall library) {
-  if (!tally_) return library(request);
-  tally_->add(entrance.collective, reason);
+int Runtime::pass_through(const CallSite& site, Reason reason, MPI_Request* request, LibraryCall library) {
+  if (!counters_) return library(request);
+  counters_->add(site.collective, reason);
   const Clock::time_point began = Clock::now();
   const int result = library(request);
   if (context_ && settings_.is_traced)
     context_->timeline()->add(
-        {began, Clock::now(), 0, 0, -1, core::Timeline::Kind::library, entrance.collective});
+        {began, Clock::now(), 0, 0, -1, core::Timeline::Kind::library, site.collective});
   return result;
 }
 
-int Runtime::collective(const Entrance& entrance, const Arguments& arguments, MPI_Request* request,
+int Runtime::collective(const CallSite& site, const Arguments& arguments, MPI_Request* request,
                         LibraryCall library) {
-  if (!tally_ || entrance.mode != Mode::blocking) return route(entrance, arguments, request, library);
+  if (!counters_ || site.mode != Mode::blocking) return route(site, arguments, request, library);
   const Clock::time_point began = Clock::now();
-  const int result = route(entrance, arguments, request, library);
-  tally_->add(entrance.collective, Tally::Measure::blocking_ns, Clock::now() - began);
+  const int result = route(site, arguments, request, library);
+  counters_->add(site.collective, Counters::Measure::blocking_ns, Clock::now() - began);
   return result;
 }
 
-std::optional<Reason> Runtime::reason_against(const Entrance& entrance, const Arguments& arguments,
+std::optional<Reason> Runtime::reason_against(const CallSite& site, const Arguments& arguments,
                                               const core::Topology& team) const {
-  const auto bytes = [&] { return agreed_bytes(entrance.collective, arguments, team); };
+  const auto bytes = [&] { return agreed_bytes(site.collective, arguments, team); };
   const std::optional<core::Offloaded> forms =
-      settings_.selection.offloaded(entrance.collective, *team.hosts, bytes);
-  if (entrance.mode == Mode::blocking && forms != core::Offloaded::all) return Reason::blocking;
+      settings_.selection.offloaded(site.collective, *team.hosts, bytes);
+  if (site.mode == Mode::blocking && forms != core::Offloaded::all) return Reason::blocking;
   if (forms == core::Offloaded::none) return Reason::tuned;
   // One who asks for checks wants them on small calls too.
   const bool is_checked = settings_.verify || settings_.timeout > Clock::duration();
-  if (!forms && !is_checked && core::Selection::is_one_small_message(entrance.collective, *team.hosts, bytes))
+  if (!forms && !is_checked && core::Selection::is_one_small_message(site.collective, *team.hosts, bytes))
     return Reason::small;
   return std::nullopt;
 }
 
 // Whatever decides here must be equal on all ranks of the call: never a layout, a kind of memory or a local
 // size.
-int Runtime::route(const Entrance& entrance, const Arguments& arguments, MPI_Request* request,
+int Runtime::route(const CallSite& site, const Arguments& arguments, MPI_Request* request,
                    LibraryCall library) {
-  if (entrance.comm == MPI_COMM_NULL || entrance.comm == MPI_Comm{})
-    return library(request);  // which reports it
+  if (site.comm == MPI_COMM_NULL || site.comm == MPI_Comm{}) return library(request);  // which reports it
   const Clock::time_point began = now();
-  const auto found = find_team(entrance.comm);
-  if (const auto* reason = std::get_if<Reason>(&found))
-    return pass_through(entrance, *reason, request, library);
+  const auto found = find_team(site.comm);
+  if (const auto* reason = std::get_if<Reason>(&found)) return pass_through(site, *reason, request, library);
   const Communicators::Entry& communicator = *std::get<const Communicators::Entry*>(found);
   const auto decline = [&](Reason reason) {
     communicator->team->sequence().next();  // so that a rank that offloads this call cannot meet our next one
-    return pass_through(entrance, reason, request, library);
+    return pass_through(site, reason, request, library);
   };
 
-  Task* task = nullptr;
+  OffloadedRequest* task = nullptr;
   try {
     if (settings_.offload == core::Offload::automatic) {
-      if (const auto reason = reason_against(entrance, arguments, communicator->team->topology()))
+      if (const auto reason = reason_against(site, arguments, communicator->team->topology()))
         return decline(*reason);
     }
     std::optional<std::pair<Type, Op>> reduction;
-    if (traits(entrance.collective).reduces()) {
+    if (traits(site.collective).reduces()) {
       const auto classified = classify_reduction(arguments);
       if (const auto* reason = std::get_if<Reason>(&classified)) return decline(*reason);
       reduction = std::get<0>(classified);
       if (!context_->engine().can_reduce(reduction->first)) return decline(Reason::unusual_reduction);
     }
-    if (entrance.mode != Mode::blocking && request == nullptr) throw MpiError(MPI_ERR_ARG, "request is null");
+    if (site.mode != Mode::blocking && request == nullptr) throw MpiError(MPI_ERR_ARG, "request is null");
     notice_new_objects();
     task = &tasks_->acquire();
-    task->prepare(entrance, communicator, arguments, reduction, settings_.verify);
-    if (entrance.mode != Mode::persistent) task->start(began);
+    task->prepare(site, communicator, arguments, reduction, settings_.verify);
+    if (site.mode != Mode::persistent) task->start(began);
   } catch (const std::exception&) {
     if (task != nullptr) tasks_->release(*task);
-    return handle_error(entrance.function, entrance.comm);
+    return handle_error(site.function, site.comm);
   }
   return hand_over(*task, request, library);
 }
 
-int Runtime::hand_over(Task& task, MPI_Request* request, LibraryCall library) {
+int Runtime::hand_over(OffloadedRequest& task, MPI_Request* request, LibraryCall library) {
   int result = task.verifier() != nullptr ? library(task.verifier()->request()) : MPI_SUCCESS;
   if (request != nullptr) {
     *request = task.handle();
@@ -283,20 +281,21 @@ void Runtime::poll_library() const {
   LIBRARY(MPI_Iprobe)(MPI_ANY_SOURCE, 0, own_comm_, &found, MPI_STATUS_IGNORE);
 }
 
-void Runtime::charge(std::span<Task* const> tasks, Clock::time_point since) const {
-  if (!tally_) return;
+void Runtime::charge(std::span<OffloadedRequest* const> tasks, Clock::time_point since) const {
+  if (!counters_) return;
   const Clock::time_point until = Clock::now();
-  for (Task* task : tasks) task->attended(since, until, static_cast<int>(tasks.size()));
+  for (OffloadedRequest* task : tasks) task->attended(since, until, static_cast<int>(tasks.size()));
 }
 
-void Runtime::poll(std::span<Task* const> tasks) {
+void Runtime::poll(std::span<OffloadedRequest* const> tasks) {
   const Clock::time_point since = now();
   context_->engine().poll();
   poll_library();
   charge(tasks, since);
 }
 
-void Runtime::wait(std::span<Task* const> tasks, core::FunctionRef<bool()> done, bool library_has_requests) {
+void Runtime::wait(std::span<OffloadedRequest* const> tasks, core::FunctionRef<bool()> done,
+                   bool library_has_requests) {
   using namespace std::chrono_literals;
   const Clock::time_point since = now();
   const auto poll = [this] { poll_library(); };

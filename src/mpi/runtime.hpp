@@ -32,23 +32,23 @@ class Runtime {
   }
 
   // Runs a collective on the engine or in the library. `request` is null for a blocking one.
-  int collective(const Entrance& entrance, const Arguments& arguments, MPI_Request* request,
-                 LibraryCall library);
+  int collective(const CallSite& site, const Arguments& arguments, MPI_Request* request, LibraryCall library);
   void adopt(MPI_Comm parent, MPI_Comm created);
   void rename(MPI_Comm comm, const char* name) const;
 
   // Null unless the engine runs.
   core::Context* context() { return context_ ? &*context_ : nullptr; }
-  TaskTable& tasks() { return *tasks_; }
+  RequestTable& tasks() { return *tasks_; }
   // A clock reading if there is a report to keep, else a dummy.
   [[nodiscard]] core::Clock::time_point now() const {
-    return tally_ ? core::Clock::now() : core::Clock::time_point();
+    return counters_ ? core::Clock::now() : core::Clock::time_point();
   }
 
   // Both advance the engine and the library. The time is charged to `tasks`.
-  void poll(std::span<Task* const> tasks);
+  void poll(std::span<OffloadedRequest* const> tasks);
   // Does not sleep if the library has requests in the same call, since only polling completes those.
-  void wait(std::span<Task* const> tasks, core::FunctionRef<bool()> done, bool library_has_requests);
+  void wait(std::span<OffloadedRequest* const> tasks, core::FunctionRef<bool()> done,
+            bool library_has_requests);
 
  private:
   static void stop_instance();
@@ -56,26 +56,26 @@ class Runtime {
   void sum_over_ranks(std::span<std::uint64_t> counters);
 
   [[nodiscard]] std::variant<const Communicators::Entry*, Reason> find_team(MPI_Comm comm) const;
-  int route(const Entrance& entrance, const Arguments& arguments, MPI_Request* request, LibraryCall library);
+  int route(const CallSite& site, const Arguments& arguments, MPI_Request* request, LibraryCall library);
   // Under SIDELANE_OFFLOAD=auto.
-  [[nodiscard]] std::optional<Reason> reason_against(const Entrance& entrance, const Arguments& arguments,
+  [[nodiscard]] std::optional<Reason> reason_against(const CallSite& site, const Arguments& arguments,
                                                      const core::Topology& team) const;
-  int pass_through(const Entrance& entrance, Reason reason, MPI_Request* request, LibraryCall library);
-  int hand_over(Task& task, MPI_Request* request, LibraryCall library);
+  int pass_through(const CallSite& site, Reason reason, MPI_Request* request, LibraryCall library);
+  int hand_over(OffloadedRequest& task, MPI_Request* request, LibraryCall library);
   void notice_new_objects();
   void poll_library() const;
-  void charge(std::span<Task* const> tasks, core::Clock::time_point since) const;
+  void charge(std::span<OffloadedRequest* const> tasks, core::Clock::time_point since) const;
 
   static inline std::atomic<Runtime*> instance = nullptr;
 
   MPI_Comm own_comm_;
   core::Configuration settings_;
   bool is_reported_ = false;
-  std::optional<Tally> tally_;            // for a report or a trace
+  std::optional<Counters> counters_;      // for a report or a trace
   std::optional<core::Context> context_;  // none if offloading is off or the engine could not start
   std::optional<Communicators> communicators_;
   Communicators::Entry only_communicator_;  // in their place, if it serves `own_comm_`
-  std::optional<TaskTable> tasks_;
+  std::optional<RequestTable> tasks_;
   std::atomic<std::uint64_t> objects_seen_ = 0;
   core::Clock::time_point started_at_;
 };

@@ -18,7 +18,7 @@ struct Loss {
 };
 
 // A barrier is left out: it has no data to send early, and only shows that ranks are out of step.
-std::optional<Loss> notable_loss(const Tally& totals, Tally::Measure measure, int ranks) {
+std::optional<Loss> notable_loss(const Counters& totals, Counters::Measure measure, int ranks) {
   double seconds = 0;
   double most = 0;
   std::string_view largest;
@@ -37,25 +37,25 @@ std::optional<Loss> notable_loss(const Tally& totals, Tally::Measure measure, in
   return Loss{100 * std::min(1.0, seconds / totals.run_seconds()), largest};
 }
 
-bool works_in_background(const Tally& totals) {
+bool works_in_background(const Counters& totals) {
   for (std::size_t i = 0; i < core::collective_count; ++i) {
-    if (totals.get(static_cast<core::Collective>(i), Tally::Measure::hidden_ns) > 0) return true;
+    if (totals.get(static_cast<core::Collective>(i), Counters::Measure::hidden_ns) > 0) return true;
   }
   return false;
 }
 
 }  // namespace
 
-std::vector<Advice> advise(const Tally& totals, int ranks) {
+std::vector<Advice> advise(const Counters& totals, int ranks) {
   std::vector<Advice> advice;
-  if (const auto loss = notable_loss(totals, Tally::Measure::blocking_ns, ranks)) {
+  if (const auto loss = notable_loss(totals, Counters::Measure::blocking_ns, ranks)) {
     advice.push_back(
         {"blocking",
          fmt::format("The program spends {0:.0f}% of its time in blocking collectives, most of it in {1}. "
                      "Post MPI_I{1} as soon as its data is ready, and wait when the result is needed.",
                      loss->percent, loss->largest)});
   }
-  if (const auto loss = notable_loss(totals, Tally::Measure::waited_at_once_ns, ranks)) {
+  if (const auto loss = notable_loss(totals, Counters::Measure::waited_at_once_ns, ranks)) {
     advice.push_back(
         {"waits_at_once",
          fmt::format(
@@ -63,7 +63,7 @@ std::vector<Advice> advise(const Tally& totals, int ranks) {
              "Put work that does not need the result between the post and the wait.",
              loss->percent, loss->largest)});
   }
-  const std::uint64_t sharing = totals.get(Tally::JobMeasure::ranks_sharing_a_core);
+  const std::uint64_t sharing = totals.get(Counters::JobMeasure::ranks_sharing_a_core);
   if (sharing > 0 && works_in_background(totals)) {
     advice.push_back(
         {"shared_core",

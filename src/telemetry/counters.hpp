@@ -25,7 +25,7 @@ enum class Reason {
 };
 inline constexpr std::size_t reason_count = 10;
 
-class Tally {
+class Counters {
  public:
   enum class Measure { calls, bytes, hidden_ns, exposed_ns, blocking_ns, waited_at_once_ns, differences };
   enum class JobMeasure { run_ns, ranks_sharing_a_core };
@@ -40,15 +40,15 @@ class Tally {
   void add(JobMeasure measure, std::uint64_t amount) { add(index(measure), amount); }
 
   [[nodiscard]] std::uint64_t get(core::Collective collective, auto what) const {
-    return counters_[index(collective, what)];
+    return values_[index(collective, what)];
   }
-  [[nodiscard]] std::uint64_t get(JobMeasure measure) const { return counters_[index(measure)]; }
+  [[nodiscard]] std::uint64_t get(JobMeasure measure) const { return values_[index(measure)]; }
   [[nodiscard]] double seconds(core::Collective collective, Measure time) const {
     return static_cast<double>(get(collective, time)) * 1e-9;
   }
   [[nodiscard]] double run_seconds() const { return static_cast<double>(get(JobMeasure::run_ns)) * 1e-9; }
   // For summing over ranks.
-  std::span<std::uint64_t> counters() { return counters_; }
+  std::span<std::uint64_t> counters() { return values_; }
 
  private:
   static constexpr std::size_t measure_count = 7;
@@ -65,10 +65,10 @@ class Tally {
     return core::collective_count * row + static_cast<std::size_t>(measure);
   }
   void add(std::size_t at, std::uint64_t amount) {
-    std::atomic_ref(counters_[at]).fetch_add(amount, std::memory_order_relaxed);
+    std::atomic_ref(values_[at]).fetch_add(amount, std::memory_order_relaxed);
   }
 
-  std::array<std::uint64_t, core::collective_count * row + job_measure_count> counters_{};
+  std::array<std::uint64_t, core::collective_count * row + job_measure_count> values_{};
 };
 
 }  // namespace sidelane::mpi

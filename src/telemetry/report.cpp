@@ -13,14 +13,14 @@ namespace sidelane::mpi {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using Measure = Tally::Measure;
+using Measure = Counters::Measure;
 
 constexpr int format_version = 1;
 constexpr std::array<const char*, reason_count> reason_names{
     "offload_off",       "no_engine",           "blocking",  "tuned",          "small",
     "intercommunicator", "unseen_communicator", "other_job", "user_operation", "unusual_reduction"};
 
-Json to_json(const Tally& totals, const JobFacts& job) {
+Json to_json(const Counters& totals, const JobFacts& job) {
   Json collectives = Json::object();
   std::uint64_t all_offloaded = 0;
   std::uint64_t all_passed = 0;
@@ -55,7 +55,7 @@ Json to_json(const Tally& totals, const JobFacts& job) {
               {"collectives", collectives}};
   if (job.verified) report["verify_differences"] = differences;
   report["run_seconds"] = totals.run_seconds();
-  report["ranks_sharing_a_core"] = totals.get(Tally::JobMeasure::ranks_sharing_a_core);
+  report["ranks_sharing_a_core"] = totals.get(Counters::JobMeasure::ranks_sharing_a_core);
   report["advice"] = Json::array();
   for (const Advice& advice : advise(totals, job.ranks))
     report["advice"].push_back({{"kind", advice.kind}, {"text", advice.text}});
@@ -88,7 +88,7 @@ std::string to_table(const Json& report) {
 
 }  // namespace
 
-void write_report(const Tally& totals, const JobFacts& job, const std::string& destination) {
+void write_report(const Counters& totals, const JobFacts& job, const std::string& destination) {
   const Json report = to_json(totals, job);
   if (destination != "-") {
     std::ofstream file(destination);

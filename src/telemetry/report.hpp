@@ -15,6 +15,6 @@ struct JobFacts {
 };
 
 // `destination` is a file, or "-" for a table on standard error, which is also what a failure to write gets.
-void write_report(const Tally& totals, const JobFacts& job, const std::string& destination);
+void write_report(const Counters& totals, const JobFacts& job, const std::string& destination);
 
 }  // namespace sidelane::mpi

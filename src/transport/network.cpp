@@ -25,7 +25,7 @@ SharedMemory in_a_file_of_its_own(std::size_t bytes) {
 
 Network::Network(const Bootstrap& bootstrap, const Settings& settings, std::uint64_t job, int workers)
     : self_(Peer{bootstrap.rank()}) {
-  const Whereabouts where(bootstrap);
+  const HostMap where(bootstrap);
   host_of_ = where.host_of;
   int hosts = 0;
   for (int rank = 0; rank < bootstrap.size(); ++rank) hosts += host_of_[rank] == rank ? 1 : 0;
@@ -45,8 +45,8 @@ Network::Network(const Bootstrap& bootstrap, const Settings& settings, std::uint
         bootstrap, with_one_interface(settings, where.member), where.stack_of, job, share));
   }
   for (const auto& fabric : fabrics_) {
-    if (workers > 1) couriers_.push_back(std::make_unique<Courier>(*fabric, host_of_.size()));
-    remote_.push_back(add(workers > 1 ? *couriers_.back() : *fabric, settings.eager_limit));
+    if (workers > 1) threaded_.push_back(std::make_unique<ThreadedTransport>(*fabric, host_of_.size()));
+    remote_.push_back(add(workers > 1 ? *threaded_.back() : *fabric, settings.eager_limit));
   }
 }
 
@@ -68,9 +68,9 @@ std::string Network::description() const {
   if (fabrics_.empty()) return shm_ ? "shm" : "none";
   const Candidate& chosen = fabrics_[0]->chosen();
   std::string text = fmt::format("{}{} on {}", shm_ ? "shm and " : "", chosen.provider, chosen.interface);
-  if (couriers_.empty()) return text;
+  if (threaded_.empty()) return text;
   return fmt::format(
-      "{} by {} workers, {}", text, couriers_.size(),
+      "{} by {} workers, {}", text, threaded_.size(),
       fabrics_[0]->domain().is_scalable() ? "on a scalable endpoint" : "with an endpoint each");
 }
 
@@ -95,8 +95,8 @@ void Network::forget(const Mapping& memory) {
   for (const auto& fabric : fabrics_) fabric->registrar().forget(memory.data());
 }
 
-void Network::sever() {
-  for (Transport* transport : std::exchange(transports_, {})) transport->sever();
+void Network::disconnect() {
+  for (Transport* transport : std::exchange(transports_, {})) transport->disconnect();
 }
 
 }  // namespace sidelane::core

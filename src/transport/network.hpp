@@ -45,7 +45,7 @@ class Network {
   void forget(const Mapping& memory);
 
   // After this nothing touches any buffer, and there are no transports.
-  void sever();
+  void disconnect();
 
  private:
   Route add(Transport& transport, std::optional<std::uint64_t> eager_limit);
@@ -54,7 +54,7 @@ class Network {
   std::vector<int> host_of_;
   std::unique_ptr<ShmTransport> shm_;
   std::vector<std::unique_ptr<FabricTransport>> fabrics_;
-  std::vector<std::unique_ptr<Transport>> couriers_;  // one for each, if there are several
+  std::vector<std::unique_ptr<Transport>> threaded_;  // one for each, if there are several
   std::vector<Transport*> transports_;
   Route local_;
   std::vector<Route> remote_;

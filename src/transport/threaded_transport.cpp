@@ -24,75 +24,75 @@ struct GuardedRegistration {
 }  // namespace
 
 template <class T>
-void Courier::Mailbox<T>::put(T item) {
+void ThreadedTransport::Queue<T>::put(T item) {
   const std::lock_guard lock(mutex);
   items.push_back(std::move(item));
-  if (!has_mail.exchange(true)) alarm.ring();
+  if (!has_items.exchange(true)) alarm.ring();
 }
 
 template <class T>
-std::vector<T> Courier::Mailbox<T>::take() {
-  if (!has_mail) return {};
+std::vector<T> ThreadedTransport::Queue<T>::take() {
+  if (!has_items) return {};
   const std::lock_guard lock(mutex);
-  has_mail = false;
+  has_items = false;
   alarm.wake_up(true);
   return std::exchange(items, {});
 }
 
-class Courier::Recorder final : public TransportEvents {
+class ThreadedTransport::Recorder final : public TransportEvents {
  public:
-  explicit Recorder(Mailbox<Event>& mailbox) : mailbox_(mailbox) {}
+  explicit Recorder(Queue<Event>& queue) : queue_(queue) {}
 
   void on_frame(Peer from, std::span<const std::byte> frame) override {
-    mailbox_.put([from, copy = std::vector(frame.begin(), frame.end())](TransportEvents& to) {
+    queue_.put([from, copy = std::vector(frame.begin(), frame.end())](TransportEvents& to) {
       to.on_frame(from, copy);
     });
   }
   void on_signal(Token signal) override {
-    mailbox_.put([=](TransportEvents& to) { to.on_signal(signal); });
+    queue_.put([=](TransportEvents& to) { to.on_signal(signal); });
   }
   void on_written(Token cookie) override {
-    mailbox_.put([=](TransportEvents& to) { to.on_written(cookie); });
+    queue_.put([=](TransportEvents& to) { to.on_written(cookie); });
   }
   void on_lost(Peer peer, const std::string& reason) override {
-    mailbox_.put([=](TransportEvents& to) { to.on_lost(peer, reason); });
+    queue_.put([=](TransportEvents& to) { to.on_lost(peer, reason); });
   }
   void on_cut_off(Peer peer, const std::string& reason) override {
-    mailbox_.put([=](TransportEvents& to) { to.on_cut_off(peer, reason); });
+    queue_.put([=](TransportEvents& to) { to.on_cut_off(peer, reason); });
   }
 
  private:
-  Mailbox<Event>& mailbox_;
+  Queue<Event>& queue_;
 };
 
-Courier::Courier(Transport& inner, std::size_t ranks)
+ThreadedTransport::ThreadedTransport(Transport& inner, std::size_t ranks)
     : inner_(inner),
       abilities_(inner.abilities()),
       largest_write_(abilities_.writer->largest_write()),
       unsent_to_(ranks),
       thread_([this] { run(); }) {}
 
-void Courier::order(Order order) { to_thread_.put(std::move(order)); }
+void ThreadedTransport::submit(Command command) { to_thread_.put(std::move(command)); }
 
-std::byte* Courier::reserve(Peer peer, std::size_t bytes) {
+std::byte* ThreadedTransport::reserve(Peer peer, std::size_t bytes) {
   if (unsent_to_[index(peer)] >= most_unsent) return nullptr;
   reserved_.resize(bytes);
   return reserved_.data();
 }
 
-void Courier::commit(Peer peer, std::size_t /*bytes*/) {
+void ThreadedTransport::commit(Peer peer, std::size_t /*bytes*/) {
   ++unsent_to_[index(peer)];
   ++unsent_;
-  order(Frame{peer, std::move(reserved_)});
+  submit(Frame{peer, std::move(reserved_)});
 }
 
-bool Courier::poll(TransportEvents& events) {
-  const std::vector<Event> mail = to_executor_.take();
-  for (const Event& event : mail) event(events);
-  return !mail.empty();
+bool ThreadedTransport::poll(TransportEvents& events) {
+  const std::vector<Event> events_due = to_executor_.take();
+  for (const Event& event : events_due) event(events);
+  return !events_due.empty();
 }
 
-bool Courier::register_memory(std::span<const std::byte> memory, Role role, Registration& result) {
+bool ThreadedTransport::register_memory(std::span<const std::byte> memory, Role role, Registration& result) {
   std::unique_ptr<GuardedRegistration> guarded(new GuardedRegistration{inner_mutex_});
   if (const std::lock_guard lock(inner_mutex_);
       !abilities_.writer->register_memory(memory, role, guarded->inner))
@@ -103,7 +103,7 @@ bool Courier::register_memory(std::span<const std::byte> memory, Role role, Regi
   return true;
 }
 
-bool Courier::send_frames() {
+bool ThreadedTransport::send_frames() {
   bool any = false;
   for (auto& [peer, frames] : waiting_) {
     while (std::byte* room = frames.empty() ? nullptr : inner_.reserve(peer, frames.front().size())) {
@@ -120,23 +120,23 @@ bool Courier::send_frames() {
   return any;
 }
 
-bool Courier::step() {
-  std::vector<Order> orders = to_thread_.take();
-  for (Order& order : orders) {
-    if (auto* frame = std::get_if<Frame>(&order)) waiting_[frame->peer].push(std::move(frame->bytes));
-    if (const auto* write = std::get_if<Write>(&order)) abilities_.writer->write(*write);
-    if (const auto* probe = std::get_if<Probe>(&order)) inner_.probe(probe->peer);
-    if (std::holds_alternative<Tend>(order)) inner_.tend();
+bool ThreadedTransport::step() {
+  std::vector<Command> commands = to_thread_.take();
+  for (Command& command : commands) {
+    if (auto* frame = std::get_if<Frame>(&command)) waiting_[frame->peer].push(std::move(frame->bytes));
+    if (const auto* write = std::get_if<Write>(&command)) abilities_.writer->write(*write);
+    if (const auto* probe = std::get_if<Probe>(&command)) inner_.probe(probe->peer);
+    if (std::holds_alternative<Housekeep>(command)) inner_.housekeep();
   }
   Recorder recorder(to_executor_);
   bool any = send_frames();
   any |= inner_.poll(recorder);
   inner_has_backlog_ = inner_.has_backlog();
-  return any || !orders.empty();
+  return any || !commands.empty();
 }
 
-void Courier::run() try {
-  pthread_setname_np(pthread_self(), "courier");
+void ThreadedTransport::run() try {
+  pthread_setname_np(pthread_self(), "transport");
   for (Sleeper sleeper; !is_stopping_;) {
     std::unique_lock lock(inner_mutex_);
     if (step()) continue;
@@ -149,7 +149,7 @@ void Courier::run() try {
   to_executor_.put([error = current_error()](TransportEvents& /*to*/) { throw Error(error); });
 }
 
-void Courier::stop() {
+void ThreadedTransport::stop() {
   if (!thread_.joinable()) return;
   is_stopping_ = true;
   to_thread_.alarm.ring();
@@ -157,16 +157,16 @@ void Courier::stop() {
 }
 
 // The thread goes on until the end, since a peer's other couriers may be waiting for it.
-void Courier::drain(TransportEvents& events, Clock::time_point deadline) {
+void ThreadedTransport::drain(TransportEvents& events, Clock::time_point deadline) {
   while (unsent_ > 0 && Clock::now() < deadline) std::this_thread::sleep_for(50us);
   Recorder recorder(to_executor_);
   if (const std::lock_guard lock(inner_mutex_); Clock::now() < deadline) inner_.drain(recorder, deadline);
   poll(events);
 }
 
-void Courier::sever() {
+void ThreadedTransport::disconnect() {
   stop();
-  inner_.sever();
+  inner_.disconnect();
 }
 
 }  // namespace sidelane::core

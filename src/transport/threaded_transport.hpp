@@ -1,5 +1,5 @@
 // Runs a transport on a thread of its own, so that several can serve one executor, each for its share of the
-// peers. The two sides trade mail, and the executor waits for the thread only to register memory.
+// peers. The two sides talk through queues, and the executor waits for the thread only to register memory.
 #pragma once
 
 #include <atomic>
@@ -14,21 +14,21 @@
 
 namespace sidelane::core {
 
-class Courier final : public Transport, Writer {
+class ThreadedTransport final : public Transport, Writer {
  public:
   // `inner` must have a Writer.
-  Courier(Transport& inner, std::size_t ranks);
-  ~Courier() override { stop(); }
+  ThreadedTransport(Transport& inner, std::size_t ranks);
+  ~ThreadedTransport() override { stop(); }
 
   Abilities abilities() override { return {abilities_.frame_bytes, abilities_.eager_limit, nullptr, this}; }
   std::byte* reserve(Peer peer, std::size_t bytes) override;
   void commit(Peer peer, std::size_t bytes) override;
   bool poll(TransportEvents& events) override;
   [[nodiscard]] bool has_backlog() const override { return unsent_ > 0 || inner_has_backlog_; }
-  void probe(Peer peer) override { order(Probe{peer}); }
-  void tend() override { order(Tend{}); }
+  void probe(Peer peer) override { submit(Probe{peer}); }
+  void housekeep() override { submit(Housekeep{}); }
   void drain(TransportEvents& events, Clock::time_point deadline) override;
-  void sever() override;
+  void disconnect() override;
   Watch prepare_to_sleep(bool expecting) override { return to_executor_.alarm.prepare_to_sleep(expecting); }
 
  private:
@@ -39,27 +39,27 @@ class Courier final : public Transport, Writer {
   struct Probe {
     Peer peer;
   };
-  struct Tend {};
-  using Order = std::variant<Frame, Write, Probe, Tend>;
+  struct Housekeep {};
+  using Command = std::variant<Frame, Write, Probe, Housekeep>;
   using Event = std::function<void(TransportEvents&)>;
 
   template <class T>
-  struct Mailbox {
+  struct Queue {
     void put(T item);
     std::vector<T> take();
 
     std::mutex mutex;
     std::vector<T> items;
-    std::atomic<bool> has_mail = false;
-    Alarm alarm;  // readable while there is mail
+    std::atomic<bool> has_items = false;
+    Alarm alarm;  // readable while there are items
   };
   class Recorder;
 
   bool register_memory(std::span<const std::byte> memory, Role role, Registration& result) override;
   [[nodiscard]] std::uint64_t largest_write() const override { return largest_write_; }
-  void write(const Write& write) override { order(write); }
+  void write(const Write& write) override { submit(write); }
 
-  void order(Order order);
+  void submit(Command command);
   void run();
   bool step();
   bool send_frames();
@@ -69,8 +69,8 @@ class Courier final : public Transport, Writer {
   std::mutex inner_mutex_;
   Abilities abilities_;
   std::uint64_t largest_write_;
-  Mailbox<Order> to_thread_;
-  Mailbox<Event> to_executor_;
+  Queue<Command> to_thread_;
+  Queue<Event> to_executor_;
   std::vector<std::byte> reserved_;
   std::vector<std::atomic<int>> unsent_to_;
   std::atomic<int> unsent_ = 0;

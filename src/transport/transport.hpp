@@ -61,7 +61,7 @@ class Reader {
   virtual bool should_read(Peer peer, std::uint64_t bytes) = 0;
   virtual bool read(Peer peer, const RemoteMemory& remote, std::span<std::byte> into) = 0;
   // False once the peer has taken its buffers back unasked. What was fetched before a true answer is good.
-  virtual bool still_offers(Peer peer) = 0;
+  virtual bool is_connected(Peer peer) = 0;
 
  protected:
   ~Reader() = default;
@@ -114,12 +114,12 @@ class Transport : public Waitable {
   virtual void probe(Peer peer) = 0;
 
   // Chores, for a few times a second.
-  virtual void tend() {}
+  virtual void housekeep() {}
 
   // Delivers what has been sent, waiting no longer than `deadline`.
   virtual void drain(TransportEvents& /*events*/, Clock::time_point /*deadline*/) {}
   // Afterwards no transfer touches this side's memory, peers find it gone, and it may only be destroyed.
-  virtual void sever() = 0;
+  virtual void disconnect() = 0;
 };
 
 }  // namespace sidelane::core

@@ -55,7 +55,7 @@ void serve(Channel& channel, FuzzInput& input) {
   daemon::Request request;
   while (const control::Message* message = channel.receive()) {
     if (const auto* team = message->body_as_Team()) request.team = daemon::read_team(*team, Peer{0}, host_of);
-    if (message->body_as_Proof() != nullptr) Examiner(channel).admit(channel, *message, Key({}));
+    if (message->body_as_Proof() != nullptr) Authenticator(channel).admit(channel, *message, Key({}));
     if (message->body_as_Post() == nullptr || !request.team) continue;
     daemon::read_post(*message->body_as_Post(), &shared, request);
     if (request.memory_to_plan() > 256 * KiB) return;

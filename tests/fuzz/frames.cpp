@@ -12,7 +12,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const test::Case model{collective,   ranks, 0,    seed % 2 == 0,
                          input.byte(), 1,     seed, test::random_graph(ranks, seed)};
   const auto tamper = [&](std::vector<std::byte>& frame) {
-    constexpr std::size_t longest_header = sizeof(core::Envelope) + sizeof(core::Offer);
+    constexpr std::size_t longest_header = sizeof(core::Envelope) + sizeof(core::RequestToSend);
     if (input.below(8) == 1) frame.resize(input.byte());
     input.damage(std::span(frame).first(std::min(frame.size(), longest_header)));
   };

@@ -169,11 +169,11 @@ TEST(Daemon, EnginesWithDifferentKeysDoNotMeet) {
   run_threads({2}, [&](Rank& rank) {
     const core::Bootstrap bootstrap = rank.bootstrap();
     core::Configuration settings = core::agree_on_settings(bootstrap);
-    settings.engine = core::EngineChoice::dpu;
+    settings.engine = core::Placement::dpu;
     Channel channel = dpus.at(rank.number).admitted();
-    core::Exposer exposer;
+    core::BufferExporter exporter;
     EXPECT_THAT(
-        error_of([&] { join_engine(bootstrap, core::Whereabouts(bootstrap), settings, channel, exposer); }),
+        error_of([&] { join_engine(bootstrap, core::HostMap(bootstrap), settings, channel, exporter); }),
         HasSubstr("the engines of ranks 0 and 1 have different keys"));
   });
   dpus[0].expect_serving();
@@ -184,8 +184,8 @@ struct Forger {
   Forger(const Dpu& dpu, Rank& rank) : channel(dpu.admitted()) {
     const core::Bootstrap bootstrap = rank.bootstrap();
     core::Configuration settings = core::agree_on_settings(bootstrap);
-    settings.engine = core::EngineChoice::dpu;
-    join_engine(bootstrap, core::Whereabouts(bootstrap), settings, channel, exposer);
+    settings.engine = core::Placement::dpu;
+    join_engine(bootstrap, core::HostMap(bootstrap), settings, channel, exporter);
     const std::vector peers{0};
     channel.send(control::CreateTeamDirect(channel.builder(), 0, 0, &peers));
   }
@@ -203,20 +203,20 @@ struct Forger {
     return error_of([&] {
       const auto& done =
           core::expect<control::Done>(channel.await(Clock::now() + 30s, [&](core::Sleeper& sleeper) {
-            exposer.link()->serve();
+            exporter.link()->serve();
             sleeper.add({.limit = 1ms});
           }));
       if (const auto error = core::error_of(done.fault())) throw Error(*error);
     });
   }
   control::Run expose(std::span<int> memory, std::uint64_t access) {
-    EXPECT_TRUE(exposer.expose(std::as_bytes(memory), access, exposure));
+    EXPECT_TRUE(exporter.expose(std::as_bytes(memory), access, exposure));
     return exposure.runs.back();
   }
 
   Channel channel;
-  core::Exposer exposer;
-  core::Exposure exposure;
+  core::BufferExporter exporter;
+  core::ExportedBuffer exposure;
 };
 
 TEST(Daemon, ADescriptorReachesOnlyWhatItsRankHasExposed) {

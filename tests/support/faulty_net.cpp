@@ -44,7 +44,7 @@ class FaultyJob::Node final : public core::Transport, core::Writer, core::Listen
       return !lane.frames.empty() || (!lane.writes.empty() && lane.link != Link::cut) || lane.has_news;
     };
     return executor_.progress() || !has_started_ ||
-           (!is_severed_ && std::any_of(lanes_.begin(), lanes_.end(), is_moving));
+           (!is_disconnected_ && std::any_of(lanes_.begin(), lanes_.end(), is_moving));
   }
   void watch(core::Clock::time_point now) { executor_.watch(now); }
   [[nodiscard]] bool has_ended() const { return has_started_ && !operation_.pending(); }
@@ -121,7 +121,7 @@ class FaultyJob::Node final : public core::Transport, core::Writer, core::Listen
   void land(const Write& write) {
     Node& target = *job_.nodes_[index(write.peer)];
     const Link link = lanes_[index(write.peer)].link;
-    if (is_severed_ || target.is_severed_ || link == Link::broken ||
+    if (is_disconnected_ || target.is_disconnected_ || link == Link::broken ||
         write.target.key[0] >= target.regions_.size())
       return;
     const Region& region = target.regions_[write.target.key[0]];
@@ -159,12 +159,12 @@ class FaultyJob::Node final : public core::Transport, core::Writer, core::Listen
   }
   void probe(Peer peer) override {
     Lane& lane = lanes_[index(peer)];
-    if (job_.nodes_[index(peer)]->is_severed_ && lane.link == Link::up) {
+    if (job_.nodes_[index(peer)]->is_disconnected_ && lane.link == Link::up) {
       lane.link = Link::broken;
       lane.has_news = true;
     }
   }
-  void sever() override { is_severed_ = true; }
+  void disconnect() override { is_disconnected_ = true; }
   Watch prepare_to_sleep(bool /*expecting*/) override { return {}; }
 
   FaultyJob& job_;
@@ -174,7 +174,7 @@ class FaultyJob::Node final : public core::Transport, core::Writer, core::Listen
   std::vector<core::Token> signals_;
   std::deque<Region> regions_;
   bool can_register_ = true;
-  bool is_severed_ = false;
+  bool is_disconnected_ = false;
   bool has_started_ = false;
   core::Network network_;
   core::LocalMemory memory_;

@@ -87,15 +87,15 @@ TEST(ProviderChoice, UsesLoopbackOnOneHost) {
   EXPECT_EQ(choice({host("10.0.0.", 1, false), host("10.0.0.", 1, false)}, {0, 0}), "net on lo");
 }
 
-TEST(WayChooser, FollowsTheFasterWayWhenThatChanges) {
+TEST(CopyMethodTuner, FollowsTheFasterWayWhenThatChanges) {
   core::Operation operation;
   operation.schedule =
       std::make_shared<core::Schedule>(std::vector{core::Step{.bytes = 1 << 20}}, std::span<core::Edge>(), 0);
-  core::WayChooser chooser;
+  core::CopyMethodTuner chooser;
   const auto rings_in_100 = [&](int ring_us, int single_copy_us) {
     int rings = 0;
     for (int i = 0; i < 100; ++i) {
-      const bool is_ring = chooser.begin({&operation}, {}) == core::WayChooser::ring;
+      const bool is_ring = chooser.begin({&operation}, {}) == core::CopyMethodTuner::ring;
       chooser.end(core::Clock::time_point(std::chrono::microseconds(is_ring ? ring_us : single_copy_us)));
       rings += is_ring ? 1 : 0;
     }

@@ -14,7 +14,7 @@ class Link final : core::TransportEvents {
  public:
   Link(core::Network& network, const core::Bootstrap& job, std::uint64_t bytes)
       : peer_(core::Peer{1 - job.rank()}), route_(network.route(peer_)), source_(bytes), target_(bytes) {
-    job.together([&] {
+    job.run_or_fail_all([&] {
       if (!route_.writer->register_memory(source_, core::Writer::Role::source, source_registration_) ||
           !route_.writer->register_memory(target_, core::Writer::Role::target, target_registration_)) {
         core::fail(SIDELANE_UNAVAILABLE, "cannot register {} bytes; see ulimit -l", bytes);
@@ -51,7 +51,7 @@ class Link final : core::TransportEvents {
   void close(core::Network& network) {
     closing_ = true;
     route_.transport->drain(*this, core::Clock::now() + core::closing_time);
-    network.sever();
+    network.disconnect();
   }
 
  private:

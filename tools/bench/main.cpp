@@ -30,7 +30,7 @@ std::vector<std::uint64_t> default_sizes(int ranks) {
 void run(bench::Options& options) {
   const core::Bootstrap job = mpi::bootstrap_over(MPI_COMM_WORLD);
   if (options.sizes.empty()) options.sizes = default_sizes(job.size());
-  job.together([&] {
+  job.run_or_fail_all([&] {
     if (job.rank() == 0 && !options.plot.empty()) bench::check_writable(options.plot);
   });
   if (options.task == Task::collectives) bench_collectives(options, job);

@@ -68,7 +68,7 @@ std::vector<TuningRule> rules_from(TuningRule rule, std::span<const std::uint64_
 
 void tune(const Options& options, const core::Bootstrap& job) {
   std::vector<TuningRule> kept;
-  job.together([&] {
+  job.run_or_fail_all([&] {
     if (job.rank() != 0) return;
     check_writable(options.table);
     std::error_code is_absent;

@@ -82,8 +82,8 @@ void show_cores(const Settings& settings, const HostCores& cores) {
 
 void show_engines(const Settings& settings) {
   fmt::print("\nEngine\n  would run as: {}, {}\n", name(settings.engine),
-             settings.engine == EngineChoice::thread ? "the default, which needs no set-up"
-                                                     : "as SIDELANE_ENGINE asks");
+             settings.engine == Placement::thread ? "the default, which needs no set-up"
+                                                  : "as SIDELANE_ENGINE asks");
   int scope = 0;
   std::ifstream("/proc/sys/kernel/yama/ptrace_scope") >> scope;
   fmt::print("  node daemon: {}{}\n", daemon_program(),
@@ -107,7 +107,7 @@ void show_info() {
   fmt::print("Sidelane {} on {}\n\n", SIDELANE_VERSION, host_name());
   show_settings();
   show_network(settings);
-  show_cores(settings, HostCores(alone, Whereabouts(alone)));
+  show_cores(settings, HostCores(alone, HostMap(alone)));
   show_engines(settings);
 }
 

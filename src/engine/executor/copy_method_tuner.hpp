@@ -11,7 +11,7 @@
 
 namespace sidelane::core {
 
-class WayChooser {
+class CopyMethodTuner {
  public:
   enum Way : std::size_t { single_copy, ring };
 

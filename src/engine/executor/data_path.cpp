@@ -34,7 +34,7 @@ void DataPath::write(const Operation& operation, Range range, const std::byte* f
 void DataPath::deposit(StepRef step, std::uint64_t offset, std::span<const std::byte> incoming) {
   if (incoming.empty()) return;
   Operation& operation = *step.operation;
-  operation.vigil.has_moved = true;
+  operation.stall.has_moved = true;
   const Step& what = step.step();
   const Range target = what.target().slice(offset, incoming.size());
   if (what.action == Action::receive || what.action == Action::copy)
@@ -62,7 +62,7 @@ void DataPath::deposit(StepRef step, std::uint64_t offset, std::span<const std::
 
 void DataPath::run_local(StepRef step, std::uint64_t offset, std::uint64_t bytes) {
   Operation& operation = *step.operation;
-  operation.vigil.has_moved = true;
+  operation.stall.has_moved = true;
   const Range source = step.step().source().slice(offset, bytes);
   const std::byte* from = address(operation, source);
   if (step.step().action == Action::copy) {

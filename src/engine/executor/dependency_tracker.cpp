@@ -7,7 +7,7 @@ constexpr std::uint32_t minus_one = ~std::uint32_t{0};
 
 }  // namespace
 
-void Tracker::begin(Operation& operation) {
+void DependencyTracker::begin(Operation& operation) {
   const Schedule& schedule = *operation.schedule;
   for (StepId id = 0; id < schedule.size(); ++id) {
     operation.steps[id].waits = schedule[id].prerequisites;
@@ -18,14 +18,14 @@ void Tracker::begin(Operation& operation) {
     count_block(operation, block, minus_one);
 }
 
-void Tracker::make_ready(StepRef step) {
+void DependencyTracker::make_ready(StepRef step) {
   ++step.operation->running;
   if (timeline_ != nullptr) step.state().started = Clock::now();
   ready.push(step);
 }
 
 // Steps that read a block count too, so that the program may change a block that has arrived.
-void Tracker::count_blocks(Operation& operation, const Step& step, std::uint32_t change) {
+void DependencyTracker::count_blocks(Operation& operation, const Step& step, std::uint32_t change) {
   if (operation.block_steps.empty() || step.bytes == 0) return;
   const Partition& blocks = operation.shape.receive;
   const auto count = [&](Range range) {
@@ -38,22 +38,22 @@ void Tracker::count_blocks(Operation& operation, const Step& step, std::uint32_t
 }
 
 // Release: a client that sees zero also sees the block's data. The engine is the only writer.
-void Tracker::count_block(Operation& operation, int block, std::uint32_t change) {
+void DependencyTracker::count_block(Operation& operation, int block, std::uint32_t change) {
   const std::atomic_ref counter(operation.block_steps[block]);
   const std::uint32_t steps = counter.load(std::memory_order_relaxed) + change;
   counter.store(steps, std::memory_order_release);
   if (steps > 0) return;
-  has_news = true;
+  has_completions = true;
   listener_.on_block(operation, block);
 }
 
-void Tracker::complete(StepRef step) {
+void DependencyTracker::complete(StepRef step) {
   Operation& operation = *step.operation;
   step.state().phase = StepState::Phase::done;
-  operation.vigil.has_moved = true;
+  operation.stall.has_moved = true;
   if (timeline_ != nullptr) {
     const Step& what = step.step();
-    timeline_->add({step.state().started, Clock::now(), operation.turn.number, what.bytes,
+    timeline_->add({step.state().started, Clock::now(), operation.sequence.number, what.bytes,
                     what.has_peer() ? static_cast<int>(step.peer()) : -1,
                     static_cast<Timeline::Kind>(what.action), operation.shape.collective});
   }
@@ -66,15 +66,15 @@ void Tracker::complete(StepRef step) {
   release(operation);
 }
 
-void Tracker::fail(Operation& operation, const Error& error) {
+void DependencyTracker::fail(Operation& operation, const Error& error) {
   if (operation.error || operation.running == 0) return;  // in the second case it has all that it needs
   operation.error = error;
-  operation.vigil.has_moved = true;
+  operation.stall.has_moved = true;
   ++operation.running;
   failed.push(&operation);
 }
 
-void Tracker::fail(StepRef step, const Error& error) {
+void DependencyTracker::fail(StepRef step, const Error& error) {
   fail(*step.operation, error);
   complete(step);
 }

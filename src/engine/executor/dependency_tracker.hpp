@@ -10,10 +10,10 @@
 namespace sidelane::core {
 
 // It only queues, so that the code that reports a step never re-enters itself.
-class Tracker {
+class DependencyTracker {
  public:
   // `timeline` may be null.
-  Tracker(Listener& listener, Timeline* timeline) : listener_(listener), timeline_(timeline) {}
+  DependencyTracker(Listener& listener, Timeline* timeline) : listener_(listener), timeline_(timeline) {}
 
   void begin(Operation& operation);
   void complete(StepRef step);
@@ -28,7 +28,7 @@ class Tracker {
   Fifo<StepRef> ready;
   Fifo<Operation*> failed;  // each to be released
   Fifo<Operation*> finished;
-  bool has_news = false;  // for whoever waits on the client's side
+  bool has_completions = false;  // for whoever waits on the client's side
 
  private:
   void make_ready(StepRef step);

@@ -62,17 +62,17 @@ void Executor::start(Operation& operation) {
   settle();
 }
 
-void Executor::begin(Operation& operation, const std::optional<Error>& doom) {
+void Executor::begin(Operation& operation, const std::optional<Error>& initial_error) {
   ++open_;
   operation.after = nullptr;
   operation.running = 1;
   operation.steps.clear();
-  operation.vigil = {};
-  if (doom) tracker_.fail(operation, *doom);
+  operation.stall = {};
+  if (initial_error) tracker_.fail(operation, *initial_error);
   if (operation.team) {
     operation.signature = signature_of(operation);
     try {
-      if (doom) {
+      if (initial_error) {
         operation.schedule.reset();
       } else {
         plan(operation);
@@ -146,7 +146,7 @@ void Executor::finish(Operation& operation) {
   for (Operation* follower : operation.followers) begin(*follower, operation.error);
   operation.followers.clear();
   if (operation.timed) operation.finished_at = Clock::now();
-  tracker_.has_news = true;
+  tracker_.has_completions = true;
   listener_.on_finish(operation);
   operation.in_flight.store(false, std::memory_order_release);
 }
@@ -207,7 +207,7 @@ void Executor::fail_steps(Peer peer, Phase phase) {
 
 void Executor::watch(Clock::time_point now) {
   if (ended_) return;
-  for (Transport* transport : network_.transports()) transport->tend();
+  for (Transport* transport : network_.transports()) transport->housekeep();
   if (const Operation* stuck = watchdog_.watch(now)) {
     end_all(
         {SIDELANE_PEER_FAILED,
@@ -233,7 +233,7 @@ void Executor::close(Clock::time_point deadline) {
 // The only way to take buffers back from a peer that does not answer is to close the endpoints.
 void Executor::end_all(const Error& error) {
   ended_ = error;
-  network_.sever();
+  network_.disconnect();
   for (int rank = 0; rank < std::ssize(network_.host_of()); ++rank) outbox_.lose(Peer{rank}, error.what());
   matcher_.for_each_open([&](Operation& operation) { tracker_.fail(operation, error); });
   settle();

@@ -17,7 +17,7 @@ class Executor final : TransportEvents {
 
   Executor(Network& network, RankMemory& memory, Listener& listener, Options options);
   Executor(const Executor&) = delete;
-  ~Executor() { network_.sever(); }  // which may be using our memory
+  ~Executor() { network_.disconnect(); }  // which may be using our memory
 
   // Gives the operation its schedule, as start() would.
   void plan(Operation& operation) const;
@@ -35,7 +35,7 @@ class Executor final : TransportEvents {
   // Whether progress() is owed: to an operation, or to frames that have not left.
   [[nodiscard]] bool busy() const;
   // Whether anything that a client can wait for has happened since the last call.
-  bool take_news() { return std::exchange(tracker_.has_news, false); }
+  bool take_completions() { return std::exchange(tracker_.has_completions, false); }
 
   // Cancels everything and closes the network, waiting for peers no longer than `deadline`.
   void close(Clock::time_point deadline);
@@ -52,7 +52,7 @@ class Executor final : TransportEvents {
   void on_lost(Peer peer, const std::string& reason) override;
   void on_cut_off(Peer peer, const std::string& reason) override;
 
-  void begin(Operation& operation, const std::optional<Error>& doom);
+  void begin(Operation& operation, const std::optional<Error>& initial_error);
   bool settle();
   void run(StepRef step);
   bool run_local_slice();
@@ -63,7 +63,7 @@ class Executor final : TransportEvents {
   Network& network_;
   Listener& listener_;
   Selection selection_;
-  Tracker tracker_;
+  DependencyTracker tracker_;
   DataPath data_;
   Outbox outbox_;
   Sender sender_;

@@ -18,18 +18,18 @@ class History {
 
   void add(const Operation& operation) {
     finished_[place(operation.id)] = {operation.id, operation.signature, operation.rank()};
-    Turn& next = next_turns_[operation.turn.series % entries];
-    if (next.series != operation.turn.series || next.number <= operation.turn.number)
-      next = {operation.turn.series, operation.turn.number + 1};
+    SequenceNumber& next = next_in_series_[operation.sequence.series % entries];
+    if (next.series != operation.sequence.series || next.number <= operation.sequence.number)
+      next = {operation.sequence.series, operation.sequence.number + 1};
   }
 
   [[nodiscard]] const Finished* find(OperationId id) const {
     const Finished& entry = finished_[place(id)];
     return entry.id == id && entry.rank >= 0 ? &entry : nullptr;
   }
-  [[nodiscard]] bool has_passed(Turn turn) const {
-    const Turn& next = next_turns_[turn.series % entries];
-    return next.series == turn.series && next.number > turn.number;
+  [[nodiscard]] bool has_passed(SequenceNumber sequence) const {
+    const SequenceNumber& next = next_in_series_[sequence.series % entries];
+    return next.series == sequence.series && next.number > sequence.number;
   }
 
  private:
@@ -37,7 +37,7 @@ class History {
   static std::size_t place(OperationId id) { return static_cast<std::uint64_t>(id) % entries; }
 
   std::vector<Finished> finished_ = std::vector<Finished>(entries);
-  std::vector<Turn> next_turns_ = std::vector<Turn>(entries);
+  std::vector<SequenceNumber> next_in_series_ = std::vector<SequenceNumber>(entries);
 };
 
 }  // namespace sidelane::core

@@ -30,7 +30,7 @@ void Matcher::hold(HeldId& list, Peer peer, std::span<const std::byte> frame) {
     free_held_.push_back(HeldId{static_cast<std::uint32_t>(held_.size())});
     held_.emplace_back();
   }
-  Held& held = held_[static_cast<std::size_t>(free_held_.back())];
+  UnexpectedMessage& held = held_[static_cast<std::size_t>(free_held_.back())];
   held.next = std::exchange(list, free_held_.back());
   free_held_.pop_back();
   held.peer = peer;
@@ -41,7 +41,7 @@ void Matcher::hold(HeldId& list, Peer peer, std::span<const std::byte> frame) {
 void Matcher::take_each(HeldId& list, const auto& use) {
   constexpr std::size_t buffers_kept = 128;
   for (HeldId id = std::exchange(list, HeldId::none); id != HeldId::none;) {
-    Held& held = held_[static_cast<std::size_t>(id)];
+    UnexpectedMessage& held = held_[static_cast<std::size_t>(id)];
     use(held.peer, std::span<const std::byte>(held.frame));
     if (static_cast<std::size_t>(id) >= buffers_kept) held.frame = std::vector<std::byte>();
     free_held_.push_back(std::exchange(id, held.next));
@@ -49,7 +49,7 @@ void Matcher::take_each(HeldId& list, const auto& use) {
 }
 
 void Matcher::open(Operation& operation) {
-  Meeting& meeting = meetings_[operation.id];
+  MatchEntry& meeting = meetings_[operation.id];
   if (meeting.operation != nullptr) reject("two operations in flight have one sequence number");
   meeting.operation = &operation;
   if (meeting.failure) tracker_.fail(operation, *meeting.failure);
@@ -106,7 +106,7 @@ void Matcher::on_stray(const History::Finished& finished, Peer peer, std::span<c
                       fmt::format("ranks disagree on a call that has returned here: {}", error.what()));
 }
 
-void Matcher::dispatch(Meeting& meeting, Peer peer, std::span<const std::byte> frame) {
+void Matcher::dispatch(MatchEntry& meeting, Peer peer, std::span<const std::byte> frame) {
   const auto envelope = decode<Envelope>(frame);
   if (envelope.kind == FrameKind::abort) return on_abort(meeting, envelope, frame.subspan(sizeof envelope));
   Operation* operation = meeting.operation;
@@ -134,14 +134,14 @@ void Matcher::deliver(StepRef step, std::span<const std::byte> frame) {
   const std::span<const std::byte> body = frame.subspan(sizeof envelope);
   if (envelope.kind == FrameKind::offer) {
     const Error* loss = outbox_.loss(step.peer());
-    loss != nullptr ? tracker_.fail(step, *loss) : receiver_.on_offer(step, decode<Offer>(body));
+    loss != nullptr ? tracker_.fail(step, *loss) : receiver_.on_offer(step, decode<RequestToSend>(body));
   } else if (envelope.offset <= envelope.length && body.size() <= envelope.length - envelope.offset &&
              step.operation->whole(body.size()) == body.size()) {
     receiver_.on_data(step, envelope.offset, body);
   }
 }
 
-void Matcher::on_abort(Meeting& meeting, const Envelope& envelope, std::span<const std::byte> text) {
+void Matcher::on_abort(MatchEntry& meeting, const Envelope& envelope, std::span<const std::byte> text) {
   const std::string reason = printable({reinterpret_cast<const char*>(text.data()), text.size()});
   const int from = envelope.from;
   const Error error = names_its_origin(envelope.offset)
@@ -163,7 +163,7 @@ void Matcher::pass_on(const Error& failure, Peer peer, std::span<const std::byte
 void Matcher::refuse(Peer peer, std::span<const std::byte> frame) {
   if (decode<Envelope>(frame).kind != FrameKind::offer) return;
   outbox_.send(peer, Reply{.kind = FrameKind::refuse,
-                           .sender = decode<Offer>(frame.subspan(sizeof(Envelope))).sender});
+                           .sender = decode<RequestToSend>(frame.subspan(sizeof(Envelope))).sender});
 }
 
 void Matcher::withdraw(Operation& operation) {

@@ -13,7 +13,7 @@ namespace sidelane::core {
 // A frame that comes early is copied aside, so that its room goes back to the sender at once.
 class Matcher {
  public:
-  Matcher(Outbox& outbox, Receiver& receiver, Tracker& tracker, Listener& listener)
+  Matcher(Outbox& outbox, Receiver& receiver, DependencyTracker& tracker, Listener& listener)
       : outbox_(outbox), receiver_(receiver), tracker_(tracker), listener_(listener) {}
 
   void open(Operation& operation);
@@ -36,21 +36,21 @@ class Matcher {
   }
 
  private:
-  struct Meeting {
+  struct MatchEntry {
     Operation* operation = nullptr;  // null until it starts here
     HeldId held = HeldId::none;
     std::optional<Error> failure;  // outlives the operation, to answer frames that come late
   };
-  struct Held {
+  struct UnexpectedMessage {
     HeldId next = HeldId::none;
     Peer peer{};
     std::vector<std::byte> frame;
   };
 
-  void dispatch(Meeting& meeting, Peer peer, std::span<const std::byte> frame);
+  void dispatch(MatchEntry& meeting, Peer peer, std::span<const std::byte> frame);
   void deliver(StepRef step, std::span<const std::byte> frame);
   void on_stray(const History::Finished& finished, Peer peer, std::span<const std::byte> frame);
-  void on_abort(Meeting& meeting, const Envelope& envelope, std::span<const std::byte> text);
+  void on_abort(MatchEntry& meeting, const Envelope& envelope, std::span<const std::byte> text);
   void pass_on(const Error& failure, Peer peer, std::span<const std::byte> frame);
   void refuse(Peer peer, std::span<const std::byte> frame);
   void hold(HeldId& list, Peer peer, std::span<const std::byte> frame);
@@ -58,13 +58,13 @@ class Matcher {
 
   Outbox& outbox_;
   Receiver& receiver_;
-  Tracker& tracker_;
+  DependencyTracker& tracker_;
   Listener& listener_;
   History history_;
   bool has_reported_stray_ = false;
   std::pmr::unsynchronized_pool_resource nodes_;
-  std::pmr::unordered_map<OperationId, Meeting> meetings_{&nodes_};
-  std::deque<Held> held_;
+  std::pmr::unordered_map<OperationId, MatchEntry> meetings_{&nodes_};
+  std::deque<UnexpectedMessage> held_;
   std::vector<HeldId> free_held_;
 };
 

@@ -22,13 +22,13 @@ void Receiver::complete(StepRef step) {
 }
 
 // The ring needs the sender's core, which a program that computes has other uses for.
-bool Receiver::prefers_ring(StepRef step, const Offer& offer) {
+bool Receiver::prefers_ring(StepRef step, const RequestToSend& offer) {
   const bool both_attend = offer.is_awaited != 0 && step.operation->awaited.load(std::memory_order_relaxed);
-  return both_attend && ways_.begin(step, Clock::now()) == WayChooser::ring;
+  return both_attend && ways_.begin(step, Clock::now()) == CopyMethodTuner::ring;
 }
 
-void Receiver::on_offer(StepRef step, const Offer& offer) {
-  if (offer.source == Offer::Source::frames_only) return ask_for_frames(step, offer);
+void Receiver::on_offer(StepRef step, const RequestToSend& offer) {
+  if (offer.source == RequestToSend::Source::frames_only) return ask_for_frames(step, offer);
   const Step& receive = step.step();
   const Peer peer = step.peer();
   const Route& route = network_.route(peer);
@@ -57,7 +57,7 @@ void Receiver::on_offer(StepRef step, const Offer& offer) {
   grant_more(token, *incoming_.find(token));
 }
 
-void Receiver::ask_for_frames(StepRef step, const Offer& offer) {
+void Receiver::ask_for_frames(StepRef step, const RequestToSend& offer) {
   step.state().phase = StepState::Phase::listening;
   outbox_.send(step.peer(),
                Reply{.kind = FrameKind::stream, .sender = offer.sender, .offset = step.state().received});
@@ -79,9 +79,9 @@ void Receiver::fetch_slice(Token token, Incoming& incoming) {
     return;
   }
   received += bytes;
-  step.operation->vigil.has_moved = true;
+  step.operation->stall.has_moved = true;
   if (received < step.step().bytes) return;
-  if (!reader.still_offers(step.peer())) {
+  if (!reader.is_connected(step.peer())) {
     tracker_.fail(*step.operation,
                   {SIDELANE_PEER_FAILED, fmt::format("rank {} has given it up", step.step().peer)});
   }
@@ -91,7 +91,7 @@ void Receiver::fetch_slice(Token token, Incoming& incoming) {
 // Each grant is one write with one signal, so nothing depends on the order in which writes land.
 void Receiver::grant_more(Token token, Incoming& incoming) {
   const StepRef step = incoming.step;
-  const bool is_direct = incoming.target != nullptr && incoming.offer.source == Offer::Source::direct;
+  const bool is_direct = incoming.target != nullptr && incoming.offer.source == RequestToSend::Source::direct;
   const std::uint64_t limit = is_direct ? largest_grant : StagingPool::chunk_bytes;
   const Writer& writer = *network_.route(step.peer()).writer;
   const std::uint64_t most = step.operation->whole(std::min(limit, writer.largest_write()));
@@ -127,7 +127,7 @@ void Receiver::on_signal(Token signal) {
   if (grant.chunk != nullptr) data_.deposit(incoming.step, grant.offset, {grant.chunk, grant.bytes});
   staging_.give_back(grant.chunk);
   --incoming.open_grants;
-  incoming.step.operation->vigil.has_moved = true;
+  incoming.step.operation->stall.has_moved = true;
   grant_more(grant.incoming, incoming);
 }
 

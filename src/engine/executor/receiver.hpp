@@ -12,11 +12,11 @@ namespace sidelane::core {
 
 class Receiver {
  public:
-  Receiver(Network& network, Outbox& outbox, DataPath& data, Tracker& tracker)
+  Receiver(Network& network, Outbox& outbox, DataPath& data, DependencyTracker& tracker)
       : network_(network), outbox_(outbox), data_(data), tracker_(tracker) {}
 
   void on_data(StepRef step, std::uint64_t offset, std::span<const std::byte> data);
-  void on_offer(StepRef step, const Offer& offer);
+  void on_offer(StepRef step, const RequestToSend& offer);
   void on_signal(Token signal);
   void on_lost(Peer peer);
   bool progress();
@@ -24,7 +24,7 @@ class Receiver {
  private:
   struct Incoming {
     StepRef step;
-    Offer offer;
+    RequestToSend offer;
     std::byte* target = nullptr;  // if the bytes can land in their place
     Registration registration{};
     std::uint64_t granted = 0;
@@ -38,9 +38,9 @@ class Receiver {
     std::byte* chunk;
   };
 
-  bool prefers_ring(StepRef step, const Offer& offer);
+  bool prefers_ring(StepRef step, const RequestToSend& offer);
   void complete(StepRef step);
-  void ask_for_frames(StepRef step, const Offer& offer);
+  void ask_for_frames(StepRef step, const RequestToSend& offer);
   void fetch_slice(Token token, Incoming& incoming);
   void grant_more(Token token, Incoming& incoming);
   void end(Token token, const Incoming& incoming);
@@ -48,11 +48,11 @@ class Receiver {
   Network& network_;
   Outbox& outbox_;
   DataPath& data_;
-  Tracker& tracker_;
+  DependencyTracker& tracker_;
   SlotTable<Incoming> incoming_;
   SlotTable<Grant> grants_;
   Fifo<Token> fetching_;
-  WayChooser ways_;
+  CopyMethodTuner ways_;
   StagingPool staging_{Writer::Role::target};
   Fifo<Token> awaiting_chunk_;
 };

@@ -19,24 +19,24 @@ void Sender::start(StepRef step) {
 void Sender::offer(StepRef step, const Route& route) {
   const Step& send = step.step();
   Outgoing outgoing{step, 0, data_.address(*step.operation, send.source())};
-  Offer offer{
-      .source = Offer::Source::frames_only,
+  RequestToSend offer{
+      .source = RequestToSend::Source::frames_only,
       .is_awaited = static_cast<std::uint16_t>(step.operation->awaited.load(std::memory_order_relaxed))};
   if (route.reader != nullptr && outgoing.source != nullptr) {
-    offer.source = Offer::Source::direct;
+    offer.source = RequestToSend::Source::direct;
     offer.memory = route.reader->describe(outgoing.source);
   } else if (route.writer != nullptr) {
     if (outgoing.source != nullptr &&
         route.writer->register_memory({outgoing.source, send.bytes}, Writer::Role::source,
                                       outgoing.registration)) {
-      offer.source = Offer::Source::direct;
+      offer.source = RequestToSend::Source::direct;
     } else {
       outgoing.source = nullptr;
-      if (staging_.usable(*route.writer, data_.memory())) offer.source = Offer::Source::staged;
+      if (staging_.usable(*route.writer, data_.memory())) offer.source = RequestToSend::Source::staged;
     }
   }
   outgoing.awaits_reply = true;
-  outgoing.takes_grants = route.writer != nullptr && offer.source != Offer::Source::frames_only;
+  outgoing.takes_grants = route.writer != nullptr && offer.source != RequestToSend::Source::frames_only;
   offer.sender = outgoing_.insert(std::move(outgoing));
   outbox_.send(step.peer(), encode(step.operation->envelope(FrameKind::offer, send, 0)), encode(offer));
 }
@@ -59,7 +59,7 @@ bool Sender::push_frames(StepRef step, std::uint64_t& offset) {
     if (part.bytes > 0) data_.read(operation, part, frame + sizeof envelope);
     route.transport->commit(peer, sizeof envelope + part.bytes);
     offset += part.bytes;
-    step.operation->vigil.has_moved = true;
+    step.operation->stall.has_moved = true;
   } while (offset < send.bytes && offset < pause_at);
   return offset == send.bytes;
 }
@@ -92,7 +92,7 @@ void Sender::on_reply(Peer from, const Reply& reply) {
   const std::uint64_t most = outgoing->source != nullptr ? bytes : StagingPool::chunk_bytes;
   if (reply.offset > bytes || reply.bytes > std::min(most, bytes - reply.offset)) return;
 
-  outgoing->step.operation->vigil.has_moved = true;
+  outgoing->step.operation->stall.has_moved = true;
   outgoing->awaits_reply = reply.kind == FrameKind::grant;
   if (reply.kind == FrameKind::stream) {
     outgoing->streamed = reply.offset;

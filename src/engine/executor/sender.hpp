@@ -11,7 +11,7 @@ namespace sidelane::core {
 
 class Sender {
  public:
-  Sender(Network& network, Outbox& outbox, DataPath& data, Tracker& tracker)
+  Sender(Network& network, Outbox& outbox, DataPath& data, DependencyTracker& tracker)
       : network_(network),
         outbox_(outbox),
         data_(data),
@@ -51,7 +51,7 @@ class Sender {
   Network& network_;
   Outbox& outbox_;
   DataPath& data_;
-  Tracker& tracker_;
+  DependencyTracker& tracker_;
   SlotTable<Outgoing> outgoing_;
   SlotTable<Write> writes_;
   std::vector<Fifo<Token>> streams_;  // per peer: messages that wait for room for their frames

@@ -71,23 +71,23 @@ std::string faults(const Operation& operation, std::span<const Answer> answers) 
 const Operation* Watchdog::watch(Clock::time_point now) {
   now_ = now;
   // A turn late, so that the report is out before an error handler ends the job.
-  if (sentence_) carry_out(*std::exchange(sentence_, std::nullopt));
+  if (pending_timeout_) enforce(*std::exchange(pending_timeout_, std::nullopt));
 
   const Operation* stuck = nullptr;
   Operation* due = nullptr;
   std::vector<bool> probed;
   int checks = 0;
   matcher_.for_each_open([&](Operation& operation) {
-    Vigil& vigil = operation.vigil;
-    if (std::exchange(vigil.has_moved, false)) vigil.quiet_since = engine_quiet_since_ = now;
-    const Clock::duration quiet = now - vigil.quiet_since;
+    StallState& stall = operation.stall;
+    if (std::exchange(stall.has_moved, false)) stall.quiet_since = engine_quiet_since_ = now;
+    const Clock::duration quiet = now - stall.quiet_since;
     if (quiet >= probe_after) probe_peers(operation, probed);
     if (operation.error) {
       if (quiet >= time_to_let_go && now - engine_quiet_since_ >= watch_interval) stuck = &operation;
       return;
     }
-    if (quiet >= check_after && now >= vigil.next_check && checks++ < checks_at_a_time) check(operation);
-    const auto age = [](const Operation& of) { return std::pair(of.vigil.quiet_since, of.turn.number); };
+    if (quiet >= check_after && now >= stall.next_check && checks++ < checks_at_a_time) check(operation);
+    const auto age = [](const Operation& of) { return std::pair(of.stall.quiet_since, of.sequence.number); };
     if (is_due(operation) && (due == nullptr || age(operation) < age(*due))) due = &operation;
   });
 
@@ -100,7 +100,7 @@ const Operation* Watchdog::watch(Clock::time_point now) {
   } else if (!inquiry_ && due != nullptr && is_due(*due)) {
     inquiry_ = {due->id, now + time_to_answer, std::vector<Answer>(due->team->topology.size())};
     inquiry_->answers[due->rank()] = {State::waiting, 0, due->rank(),
-                                      milliseconds(now - due->vigil.quiet_since),
+                                      milliseconds(now - due->stall.quiet_since),
                                       milliseconds(now - engine_quiet_since_)};
     ask_all(*due, Purpose::inquiry);
   }
@@ -119,7 +119,7 @@ void Watchdog::probe_peers(const Operation& operation, std::vector<bool>& probed
 
 // Ranks that disagree may each wait for a message that the other never sends.
 void Watchdog::check(Operation& operation) {
-  operation.vigil.next_check = now_ + std::min(now_ - operation.vigil.quiet_since, longest_between_checks);
+  operation.stall.next_check = now_ + std::min(now_ - operation.stall.quiet_since, longest_between_checks);
   std::vector<bool> asked(operation.team->topology.size());
   for (StepId id = 0; id < operation.steps.size(); ++id) {
     const int rank = operation.step(id).peer;
@@ -135,7 +135,7 @@ void Watchdog::ask(const Operation& operation, int rank, Purpose purpose) {
       purpose == Purpose::check ? bytes_between(operation, rank, Direction::receive) : 0;
   const Envelope envelope{FrameKind::query, operation.rank(),    static_cast<std::uint32_t>(rank),
                           operation.id,     operation.signature, expected};
-  outbox_.send(operation.peer(rank), encode(envelope), encode(Query{purpose, operation.turn}));
+  outbox_.send(operation.peer(rank), encode(envelope), encode(Query{purpose, operation.sequence}));
 }
 
 void Watchdog::ask_all(const Operation& operation, Purpose purpose) {
@@ -153,7 +153,7 @@ void Watchdog::on_query(Peer from, std::span<const std::byte> frame) {
   };
   if (const Error* failure = matcher_.find_failure(envelope.operation)) return abort(*failure);
 
-  Answer answer{matcher_.history().has_passed(query.turn) ? State::passed : State::absent};
+  Answer answer{matcher_.history().has_passed(query.sequence) ? State::passed : State::absent};
   if (Operation* operation = matcher_.find_open(envelope.operation)) {
     if (!operation->error) answer = answer_for(*operation, envelope, query.purpose);
     if (operation->error) return abort(*operation->error);
@@ -179,13 +179,13 @@ Answer Watchdog::answer_for(Operation& operation, const Envelope& envelope, Purp
   } else {
     if (inquiry_ && inquiry_->operation == operation.id && asker < operation.rank()) inquiry_.reset();
     for_each_stalled_beside(operation, [&](Operation& other) {
-      other.vigil.next_inquiry = now_ + left_to_another;
-      other.vigil.is_reported |= purpose == Purpose::reported;
+      other.stall.next_inquiry = now_ + left_to_another;
+      other.stall.is_reported |= purpose == Purpose::reported;
     });
   }
-  const Vigil& vigil = operation.vigil;
-  return {State::waiting, vigil.is_reported ? std::uint16_t{1} : std::uint16_t{0}, 0,
-          vigil.has_moved ? 0 : milliseconds(now_ - vigil.quiet_since),
+  const StallState& stall = operation.stall;
+  return {State::waiting, stall.is_reported ? std::uint16_t{1} : std::uint16_t{0}, 0,
+          stall.has_moved ? 0 : milliseconds(now_ - stall.quiet_since),
           milliseconds(now_ - engine_quiet_since_)};
 }
 
@@ -195,7 +195,7 @@ void Watchdog::on_answer(Peer from, std::span<const std::byte> frame) {
   if (operation == nullptr || operation->error || answer.state > State::finished || answer.rank < 0 ||
       answer.rank >= operation->team->topology.size() || operation->peer(answer.rank) != from)
     return;
-  operation->vigil.is_reported |= answer.is_reported != 0;
+  operation->stall.is_reported |= answer.is_reported != 0;
   if (inquiry_ && inquiry_->operation == operation->id) inquiry_->answers[answer.rank] = answer;
 
   // All that a finished peer has sent came before its answer.
@@ -209,24 +209,24 @@ void Watchdog::on_answer(Peer from, std::span<const std::byte> frame) {
 
 Clock::duration Watchdog::limit_for(const Operation& operation) const {
   const auto or_never = [](Clock::duration limit) { return limit > 0s ? limit : Clock::duration::max(); };
-  if (operation.patient) return Clock::duration::max();
-  return std::min(or_never(operation.vigil.is_reported ? 0s : limits_.warn_after), or_never(limits_.timeout));
+  if (operation.may_wait_forever) return Clock::duration::max();
+  return std::min(or_never(operation.stall.is_reported ? 0s : limits_.warn_after), or_never(limits_.timeout));
 }
 
 bool Watchdog::is_due(const Operation& operation) const {
   const Clock::duration turn =
       head_start * static_cast<int>(std::bit_width(static_cast<unsigned>(operation.rank())));
-  return now_ >= operation.vigil.next_inquiry &&
-         now_ - operation.vigil.quiet_since - turn >= limit_for(operation);
+  return now_ >= operation.stall.next_inquiry &&
+         now_ - operation.stall.quiet_since - turn >= limit_for(operation);
 }
 
 // The earliest call is the cause if those after it stall too, even where it went quiet a moment after them.
 Operation& Watchdog::first_stalled_with(Operation& operation) {
   Operation* first = &operation;
   for_each_stalled_beside(operation, [&](Operation& other) {
-    const bool is_soon_due = !other.error && now_ + 2 * watch_interval >= other.vigil.next_inquiry &&
+    const bool is_soon_due = !other.error && now_ + 2 * watch_interval >= other.stall.next_inquiry &&
                              limit_for(other) <= limit_for(operation);
-    if (is_soon_due && other.turn.number < first->turn.number) first = &other;
+    if (is_soon_due && other.sequence.number < first->sequence.number) first = &other;
   });
   return *first;
 }
@@ -235,7 +235,7 @@ void Watchdog::conclude(const Inquiry& inquiry) {
   Operation* operation = matcher_.find_open(inquiry.operation);
   if (operation == nullptr || operation->error) return;
   const std::string fault = faults(*operation, inquiry.answers);
-  Clock::duration quiet = now_ - operation->vigil.quiet_since;
+  Clock::duration quiet = now_ - operation->stall.quiet_since;
   for (const Answer& answer : inquiry.answers) {
     if (answer.state != State::waiting) continue;
     // If all have posted, it may only be waiting its turn behind other work.
@@ -244,7 +244,7 @@ void Watchdog::conclude(const Inquiry& inquiry) {
   }
   const Clock::duration limit = limit_for(*operation);
   if (quiet < limit) {
-    if (limit != Clock::duration::max()) operation->vigil.next_inquiry = now_ + (limit - quiet);
+    if (limit != Clock::duration::max()) operation->stall.next_inquiry = now_ + (limit - quiet);
     return;
   }
 
@@ -259,28 +259,28 @@ void Watchdog::conclude(const Inquiry& inquiry) {
                                                 : ". It goes on waiting; SIDELANE_TIMEOUT would end it."));
   ask_all(*operation, Purpose::reported);
   for_each_stalled_beside(*operation, [&](Operation& other) {
-    other.vigil.is_reported = true;
-    if (fails) other.vigil.next_inquiry = now_ + left_to_another;
+    other.stall.is_reported = true;
+    if (fails) other.stall.next_inquiry = now_ + left_to_another;
   });
-  if (fails) sentence_ = {operation->id, {SIDELANE_TIMED_OUT, diagnosis}};
+  if (fails) pending_timeout_ = {operation->id, {SIDELANE_TIMED_OUT, diagnosis}};
 }
 
-void Watchdog::carry_out(const Sentence& sentence) {
-  const Operation* operation = matcher_.find_open(sentence.operation);
+void Watchdog::enforce(const PendingTimeout& timeout) {
+  const Operation* operation = matcher_.find_open(timeout.operation);
   if (operation == nullptr) return;
   // A rank that is at fault would not pass the word on.
   for (int rank = 0; rank < operation->team->topology.size(); ++rank) {
     if (rank != operation->rank())
-      outbox_.send_abort(operation->id, operation->rank(), sentence.error, operation->peer(rank));
+      outbox_.send_abort(operation->id, operation->rank(), timeout.error, operation->peer(rank));
   }
-  for_each_stalled_beside(*operation, [&](Operation& other) { tracker_.fail(other, sentence.error); });
+  for_each_stalled_beside(*operation, [&](Operation& other) { tracker_.fail(other, timeout.error); });
 }
 
 // One report speaks for the operation itself, and for the team's others that have been quiet about as long.
 void Watchdog::for_each_stalled_beside(const Operation& operation, FunctionRef<void(Operation&)> visit) {
   matcher_.for_each_open([&](Operation& other) {
-    const bool is_alike = other.team == operation.team && !other.patient && !other.vigil.has_moved &&
-                          other.vigil.quiet_since <= operation.vigil.quiet_since + check_after;
+    const bool is_alike = other.team == operation.team && !other.may_wait_forever && !other.stall.has_moved &&
+                          other.stall.quiet_since <= operation.stall.quiet_since + check_after;
     if (&other == &operation || is_alike) visit(other);
   });
 }

@@ -25,7 +25,7 @@ struct StallLimits {
 
 class Watchdog {
  public:
-  Watchdog(Network& network, Outbox& outbox, Matcher& matcher, Tracker& tracker, Listener& listener,
+  Watchdog(Network& network, Outbox& outbox, Matcher& matcher, DependencyTracker& tracker, Listener& listener,
            StallLimits limits)
       : network_(network),
         outbox_(outbox),
@@ -45,7 +45,7 @@ class Watchdog {
     Clock::time_point ends;
     std::vector<Answer> answers;  // by rank
   };
-  struct Sentence {
+  struct PendingTimeout {
     OperationId operation;
     Error error;
   };
@@ -59,19 +59,19 @@ class Watchdog {
   [[nodiscard]] bool is_due(const Operation& operation) const;
   Operation& first_stalled_with(Operation& operation);
   void conclude(const Inquiry& inquiry);
-  void carry_out(const Sentence& sentence);
+  void enforce(const PendingTimeout& timeout);
   void for_each_stalled_beside(const Operation& operation, FunctionRef<void(Operation&)> visit);
 
   Network& network_;
   Outbox& outbox_;
   Matcher& matcher_;
-  Tracker& tracker_;
+  DependencyTracker& tracker_;
   Listener& listener_;
   StallLimits limits_;
   Clock::time_point now_;
   Clock::time_point engine_quiet_since_;
   std::optional<Inquiry> inquiry_;
-  std::optional<Sentence> sentence_;
+  std::optional<PendingTimeout> pending_timeout_;
 };
 
 }  // namespace sidelane::core

@@ -6,9 +6,9 @@ using sidelane::core::Collective;
 
 namespace {
 
-int enter(const Entrance& entrance, const Arguments& arguments, MPI_Request* request, LibraryCall library) {
+int enter(const CallSite& site, const Arguments& arguments, MPI_Request* request, LibraryCall library) {
   Runtime* runtime = Runtime::get();
-  return runtime != nullptr ? runtime->collective(entrance, arguments, request, library) : library(request);
+  return runtime != nullptr ? runtime->collective(site, arguments, request, library) : library(request);
 }
 
 }  // namespace

@@ -13,18 +13,19 @@ Runtime* runtime_if_given(Results*... results) {
   return ((results != nullptr) && ...) ? Runtime::with_requests() : nullptr;
 }
 
-Task* find_task(const MPI_Request* request) {
+OffloadedRequest* find_task(const MPI_Request* request) {
   Runtime* runtime = runtime_if_given(request);
   return runtime == nullptr ? nullptr : runtime->tasks().find(*request);
 }
 
-int refuse(const Task& task, const char* function, std::string_view why, int error_class = MPI_ERR_REQUEST) {
+int refuse(const OffloadedRequest& task, const char* function, std::string_view why,
+           int error_class = MPI_ERR_REQUEST) {
   sidelane::core::say(fmt::format("{}: {}", function, why));
   task.raise(error_class);
   return error_class;
 }
 
-int start(Task& task, const char* function) {
+int start(OffloadedRequest& task, const char* function) {
   if (!task.is_persistent()) return refuse(task, function, "request is not persistent");
   if (task.is_active()) return refuse(task, function, "request is still active");
   try {
@@ -114,7 +115,7 @@ int MPI_Request_get_status_some(int count, const MPI_Request* requests, int* don
 #endif
 
 int MPI_Start(MPI_Request* request) {
-  Task* task = find_task(request);
+  OffloadedRequest* task = find_task(request);
   return task != nullptr ? start(*task, "MPI_Start") : LIBRARY(MPI_Start)(request);
 }
 
@@ -123,7 +124,7 @@ int MPI_Startall(int count, MPI_Request* requests) {
     return LIBRARY(MPI_Startall)(count, requests);
   int result = MPI_SUCCESS;
   for (int i = 0; i < count && result == MPI_SUCCESS; ++i) {
-    Task* task = find_task(&requests[i]);
+    OffloadedRequest* task = find_task(&requests[i]);
     result = task != nullptr ? start(*task, "MPI_Startall") : LIBRARY(MPI_Start)(&requests[i]);
   }
   return result;
@@ -131,16 +132,16 @@ int MPI_Startall(int count, MPI_Request* requests) {
 
 // MPI forbids freeing an active collective, but a program that does so expects it to finish.
 int MPI_Request_free(MPI_Request* request) {
-  Task* task = find_task(request);
+  OffloadedRequest* task = find_task(request);
   if (task == nullptr) return LIBRARY(MPI_Request_free)(request);
-  TaskTable& tasks = Runtime::get()->tasks();
+  RequestTable& tasks = Runtime::get()->tasks();
   task->is_active() ? tasks.orphan(*task) : tasks.release(*task);
   *request = MPI_REQUEST_NULL;
   return MPI_SUCCESS;
 }
 
 int MPI_Cancel(MPI_Request* request) {
-  const Task* task = find_task(request);
+  const OffloadedRequest* task = find_task(request);
   return task != nullptr ? refuse(*task, "MPI_Cancel", "request is a collective, which cannot be cancelled")
                          : LIBRARY(MPI_Cancel)(request);
 }

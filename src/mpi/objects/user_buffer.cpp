@@ -6,14 +6,14 @@
 
 namespace sidelane::mpi {
 
-bool needs_library(std::span<const Block> blocks) {
-  return std::any_of(blocks.begin(), blocks.end(), [](const Block& block) {
+bool needs_library(std::span<const TypedBlock> blocks) {
+  return std::any_of(blocks.begin(), blocks.end(), [](const TypedBlock& block) {
     return !block.type->layout || is_device_memory(block.address + block.type->true_lb);
   });
 }
 
-void lay_out(std::span<const Block> blocks, core::Layout& layout) {
-  for (const Block& block : blocks)
+void lay_out(std::span<const TypedBlock> blocks, core::Layout& layout) {
+  for (const TypedBlock& block : blocks)
     layout.append(block.address, block.count, block.type->extent, block.type->layout);
 }
 
@@ -22,9 +22,9 @@ void StagedBuffer::FreeType::operator()(MPI_Datatype* type) const {
   if (*type != MPI_DATATYPE_NULL) LIBRARY(MPI_Type_free)(type);
 }
 
-StagedBuffer::StagedBuffer(std::span<const Block> blocks) {
+StagedBuffer::StagedBuffer(std::span<const TypedBlock> blocks) {
   std::size_t bytes = 0;
-  for (const Block& block : blocks) bytes += block.count * block.type->size;
+  for (const TypedBlock& block : blocks) bytes += block.count * block.type->size;
   copy_.resize(bytes);
   if (!needs_library(blocks)) {
     lay_out(blocks, layout_);
@@ -33,7 +33,7 @@ StagedBuffer::StagedBuffer(std::span<const Block> blocks) {
   const auto new_type = [] {
     return std::unique_ptr<MPI_Datatype, FreeType>(new MPI_Datatype(MPI_DATATYPE_NULL));
   };
-  for (const Block& block : blocks) {
+  for (const TypedBlock& block : blocks) {
     const Datatype& type = *block.type;
     if (type.size > INT_MAX)
       throw MpiError(MPI_ERR_TYPE,

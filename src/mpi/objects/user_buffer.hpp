@@ -7,7 +7,7 @@
 
 namespace sidelane::mpi {
 
-struct Block {
+struct TypedBlock {
   std::int64_t address;
   std::int64_t count;
   MPI_Datatype handle;
@@ -15,12 +15,12 @@ struct Block {
 };
 
 // Whether only the library can move these: device memory, or a datatype without a layout.
-bool needs_library(std::span<const Block> blocks);
-void lay_out(std::span<const Block> blocks, core::Layout& layout);
+bool needs_library(std::span<const TypedBlock> blocks);
+void lay_out(std::span<const TypedBlock> blocks, core::Layout& layout);
 
 class StagedBuffer {
  public:
-  explicit StagedBuffer(std::span<const Block> blocks);
+  explicit StagedBuffer(std::span<const TypedBlock> blocks);
 
   std::span<std::byte> copy() { return copy_; }
   void read_user(std::span<std::byte> into) const;

@@ -4,9 +4,9 @@ namespace sidelane::mpi {
 namespace {
 
 using core::Clock;
-using Measure = Tally::Measure;
+using Measure = Counters::Measure;
 
-std::unique_ptr<StagedBuffer> bind_buffer(std::span<const Block> blocks, bool must_stage,
+std::unique_ptr<StagedBuffer> bind_buffer(std::span<const TypedBlock> blocks, bool must_stage,
                                           core::Layout& layout) {
   if (!must_stage && !needs_library(blocks)) {
     lay_out(blocks, layout);
@@ -19,12 +19,13 @@ std::unique_ptr<StagedBuffer> bind_buffer(std::span<const Block> blocks, bool mu
 
 }  // namespace
 
-void Task::prepare(const Entrance& entrance, const Communicators::Entry& communicator,
-                   const Arguments& arguments, std::optional<std::pair<Type, Op>> reduction, bool verify) {
-  entrance_ = entrance;
+void OffloadedRequest::prepare(const CallSite& site, const Communicators::Entry& communicator,
+                               const Arguments& arguments, std::optional<std::pair<Type, Op>> reduction,
+                               bool verify) {
+  site_ = site;
   communicator_ = communicator;
   core::Team& team = *communicator->team;
-  team.describe(operation_, entrance.collective);
+  team.describe(operation_, site.collective);
   if (reduction) {
     std::tie(operation_.type, operation_.op) = *reduction;
     operation_.shape.element = core::traits(operation_.type).packed;
@@ -33,8 +34,8 @@ void Task::prepare(const Entrance& entrance, const Communicators::Entry& communi
   staged_send_ = bind_buffer(blocks_.send, verify, operation_.send);
   staged_receive_ = bind_buffer(blocks_.receive, verify, operation_.receive);
   if (verify) verifier_ = std::make_unique<Verifier>();
-  operation_.timed = tally_ != nullptr;
-  operation_.function = entrance.function;
+  operation_.timed = counters_ != nullptr;
+  operation_.function = site.function;
   operation_.persistent = is_persistent();
   // Last, so that a rejected call leaves the sequence as it was.
   if (is_persistent()) {
@@ -44,16 +45,16 @@ void Task::prepare(const Entrance& entrance, const Communicators::Entry& communi
   }
 }
 
-bool Task::is_bcast_root() const {
-  return entrance_.collective == core::Collective::bcast && operation_.rank() == operation_.shape.root;
+bool OffloadedRequest::is_bcast_root() const {
+  return site_.collective == core::Collective::bcast && operation_.rank() == operation_.shape.root;
 }
 
-void Task::start(Clock::time_point began) {
+void OffloadedRequest::start(Clock::time_point began) {
   if (is_persistent()) operation_.take(starts_.next());
   if (staged_send_) staged_send_->read_user(staged_send_->copy());
   // The whole copy is written back, so parts that the collective leaves alone must be read first, like
   // inputs.
-  const core::CollectiveTraits& kind = traits(entrance_.collective);
+  const core::CollectiveTraits& kind = traits(site_.collective);
   if (staged_receive_ && (operation_.shape.in_place || is_bcast_root() || kind.on_neighbors())) {
     staged_receive_->read_user(staged_receive_->copy());
   }
@@ -61,46 +62,46 @@ void Task::start(Clock::time_point began) {
 
   result_.reset();
   active_ = true;
-  const bool waits = entrance_.mode == Mode::blocking && !verifier_;
-  context_.post(operation_, waits ? core::Placement::Caller::waits : core::Placement::Caller::computes);
-  if (tally_ == nullptr) return;
+  const bool waits = site_.mode == Mode::blocking && !verifier_;
+  context_.post(operation_,
+                waits ? core::ProgressDriver::Caller::waits : core::ProgressDriver::Caller::computes);
+  if (counters_ == nullptr) return;
   began_ = began;
   unattended_since_ = Clock::now();
   waited_ = {};
   trace(core::Timeline::Kind::post, began, unattended_since_);
-  tally_->add(entrance_.collective, Measure::calls, 1);
-  tally_->add(entrance_.collective, Measure::bytes,
-              std::max(operation_.send.size(), operation_.receive.size()));
-  tally_->add(entrance_.collective, Measure::exposed_ns, unattended_since_ - began);
+  counters_->add(site_.collective, Measure::calls, 1);
+  counters_->add(site_.collective, Measure::bytes,
+                 std::max(operation_.send.size(), operation_.receive.size()));
+  counters_->add(site_.collective, Measure::exposed_ns, unattended_since_ - began);
 }
 
-void Task::trace(core::Timeline::Kind kind, Clock::time_point from, Clock::time_point to) const {
+void OffloadedRequest::trace(core::Timeline::Kind kind, Clock::time_point from, Clock::time_point to) const {
   if (core::Timeline* timeline = context_.timeline()) {
-    timeline->add({from, to, operation_.turn.number,
-                   std::max(operation_.send.size(), operation_.receive.size()), -1, kind,
-                   entrance_.collective});
+    timeline->add({from, to, operation_.sequence.number,
+                   std::max(operation_.send.size(), operation_.receive.size()), -1, kind, site_.collective});
   }
 }
 
-void Task::attended(Clock::time_point from, Clock::time_point to, int tasks) {
-  tally_->add(entrance_.collective, Measure::exposed_ns, (to - from) / tasks);
+void OffloadedRequest::attended(Clock::time_point from, Clock::time_point to, int tasks) {
+  counters_->add(site_.collective, Measure::exposed_ns, (to - from) / tasks);
   waited_ += (to - from) / tasks;
   const Clock::time_point until = operation_.pending() ? to : std::min(to, operation_.finished_at);
   if (until > from) unattended_since_ += until - from;
 }
 
 // A wait is "at once" if the program was elsewhere for under a tenth of the time in flight.
-void Task::tally_overlap() const {
+void OffloadedRequest::count_overlap() const {
   const Clock::duration hidden = operation_.finished_at - unattended_since_;
-  tally_->add(entrance_.collective, Measure::hidden_ns, hidden);
+  counters_->add(site_.collective, Measure::hidden_ns, hidden);
   if (10 * hidden < operation_.finished_at - began_)
-    tally_->add(entrance_.collective, Measure::waited_at_once_ns, waited_);
+    counters_->add(site_.collective, Measure::waited_at_once_ns, waited_);
 }
 
-int Task::deliver() {
+int OffloadedRequest::deliver() {
   if (result_) return *result_;
   trace(core::Timeline::Kind::operation, began_, operation_.finished_at);
-  if (tally_ != nullptr && entrance_.mode != Mode::blocking) tally_overlap();
+  if (counters_ != nullptr && site_.mode != Mode::blocking) count_overlap();
   try {
     if (operation_.error) throw Error(*operation_.error);
     if (verifier_) {
@@ -114,22 +115,22 @@ int Task::deliver() {
     const MpiError error = current_mpi_error();
     // One rank has reported a stall for all.
     if (!operation_.error || operation_.error->status() != SIDELANE_TIMED_OUT)
-      core::say(fmt::format("{} failed on rank {}: {} ({})", entrance_.function, operation_.rank(),
-                            error.what(), operation_.place()));
+      core::say(fmt::format("{} failed on rank {}: {} ({})", site_.function, operation_.rank(), error.what(),
+                            operation_.place()));
     result_ = error.error_class();
   }
   return *result_;
 }
 
-void Task::report_difference(const std::string& difference) const {
+void OffloadedRequest::report_difference(const std::string& difference) const {
   static std::atomic<bool> reported = false;
-  if (tally_ != nullptr) tally_->add(entrance_.collective, Measure::differences, 1);
+  if (counters_ != nullptr) counters_->add(site_.collective, Measure::differences, 1);
   if (reported.exchange(true)) return;
   core::say(fmt::format("verify: first difference on rank {} of the job, in {}: {}", context_.world().rank(),
-                        entrance_.function, difference));
+                        site_.function, difference));
 }
 
-void Task::clear() {
+void OffloadedRequest::clear() {
   active_ = false;
   context_.engine().retire(operation_);
   communicator_.reset();

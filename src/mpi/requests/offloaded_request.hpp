@@ -7,20 +7,20 @@
 
 namespace sidelane::mpi {
 
-class Task {
+class OffloadedRequest {
  public:
   // `tally` is null unless there is to be a report.
-  Task(core::Context& context, Tally* tally, MPI_Request handle)
-      : context_(context), tally_(tally), handle_(handle) {}
+  OffloadedRequest(core::Context& context, Counters* counters, MPI_Request handle)
+      : context_(context), counters_(counters), handle_(handle) {}
 
-  void prepare(const Entrance& entrance, const Communicators::Entry& communicator, const Arguments& arguments,
+  void prepare(const CallSite& site, const Communicators::Entry& communicator, const Arguments& arguments,
                std::optional<std::pair<Type, Op>> reduction, bool verify);
   // `began` is when the program's call did.
   void start(core::Clock::time_point began);
   [[nodiscard]] bool is_done() { return !operation_.pending() && (!verifier_ || verifier_->is_done()); }
   // Of a task that is done: brings the results to the program. It may be called again, and returns the same.
   int deliver();
-  void raise(int error_class) const { communicator_->raise(entrance_.comm, error_class); }
+  void raise(int error_class) const { communicator_->raise(site_.comm, error_class); }
   void await() { operation_.awaited.store(true, std::memory_order_relaxed); }
   void deactivate() { active_ = false; }
   // Lets go of all that the call refers to.
@@ -33,18 +33,18 @@ class Task {
 
   [[nodiscard]] MPI_Request handle() const { return handle_; }
   [[nodiscard]] bool is_active() const { return active_; }
-  [[nodiscard]] bool is_persistent() const { return entrance_.mode == Mode::persistent; }
+  [[nodiscard]] bool is_persistent() const { return site_.mode == Mode::persistent; }
   [[nodiscard]] Verifier* verifier() const { return verifier_.get(); }
 
  private:
   [[nodiscard]] bool is_bcast_root() const;
-  void tally_overlap() const;
+  void count_overlap() const;
   void report_difference(const std::string& difference) const;
 
   core::Context& context_;
-  Tally* tally_;
+  Counters* counters_;
   MPI_Request handle_;
-  Entrance entrance_{};
+  CallSite site_{};
   Communicators::Entry communicator_;
   core::Sequence starts_;  // of a persistent call, which ranks may start in different orders
   core::Operation operation_;

@@ -62,7 +62,7 @@ RequestSet::RequestSet(Runtime* runtime, int count, const MPI_Request* requests,
   theirs_.assign(requests, requests + count);
   for (int i = 0; i < count; ++i) {
     if (requests[i] == MPI_REQUEST_NULL) continue;
-    Task* task = runtime->tasks().find(requests[i]);
+    OffloadedRequest* task = runtime->tasks().find(requests[i]);
     if (task == nullptr) {
       their_positions_.push_back(i);
       continue;
@@ -83,7 +83,7 @@ void RequestSet::advance(bool wait, core::FunctionRef<bool()> done) {
 }
 
 void RequestSet::await_all() {
-  for (Task* task : active_) task->await();
+  for (OffloadedRequest* task : active_) task->await();
 }
 
 void RequestSet::copy_back() {
@@ -93,7 +93,7 @@ void RequestSet::copy_back() {
 
 // `reported` is what the error handler is given, once a call.
 int RequestSet::finish(std::size_t task, MPI_Status* status, std::optional<int> reported) {
-  Task& finished = *active_[task];
+  OffloadedRequest& finished = *active_[task];
   const int error = finished.deliver();
   set_empty(status);
   if (error != MPI_SUCCESS && !std::exchange(raised_, true)) finished.raise(reported.value_or(error));
@@ -145,8 +145,9 @@ int RequestSet::any(int* index, int* flag, MPI_Status* status) {
   bool settled = false;
   const auto done = [&] {
     if (settled) return true;
-    ours = std::find_if(active_.begin(), active_.end(), [](Task* task) { return task->is_done(); }) -
-           active_.begin();
+    ours =
+        std::find_if(active_.begin(), active_.end(), [](OffloadedRequest* task) { return task->is_done(); }) -
+        active_.begin();
     if (ours < active_.size()) return settled = true;
     int found = 0;
     result = LIBRARY_TEST(any, size(), theirs_.data(), index, &found, status);
@@ -168,10 +169,11 @@ int RequestSet::some(bool wait, int* count, int* indices, MPI_Status* statuses) 
   const auto done = [&] {
     if (settled) return true;
     result = LIBRARY_TEST(some, size(), theirs_.data(), count, indices, statuses);
-    const bool library_has_news =
+    const bool library_has_completions =
         result != MPI_SUCCESS || (*count == MPI_UNDEFINED ? active_.empty() : *count > 0);
-    return settled = library_has_news ||
-                     std::any_of(active_.begin(), active_.end(), [](Task* task) { return task->is_done(); });
+    return settled =
+               library_has_completions || std::any_of(active_.begin(), active_.end(),
+                                                      [](OffloadedRequest* task) { return task->is_done(); });
   };
   advance(wait, done);
   copy_back();

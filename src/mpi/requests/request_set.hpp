@@ -40,7 +40,7 @@ class RequestSet {
   std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size()};
   std::pmr::vector<MPI_Request> theirs_{&memory_};  // with null in place of ours
   std::pmr::vector<int> their_positions_{&memory_};
-  std::pmr::vector<Task*> active_{&memory_};
+  std::pmr::vector<OffloadedRequest*> active_{&memory_};
   std::pmr::vector<int> positions_{&memory_};  // of the active tasks
 };
 

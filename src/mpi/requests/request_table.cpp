@@ -43,45 +43,45 @@ void free_handle(MPI_Request /*handle*/) {}
 
 }  // namespace
 
-TaskTable::~TaskTable() {
+RequestTable::~RequestTable() {
   for (const auto& entry : tasks_) free_handle(entry.first);
 }
 
-Task& TaskTable::acquire() {
+OffloadedRequest& RequestTable::acquire() {
   if (has_orphans_.load(std::memory_order_relaxed)) reap_orphans();
   std::unique_lock lock(mutex_);
   if (spare_.empty()) {
     lock.unlock();
-    auto task = std::make_unique<Task>(context_, tally_, new_handle());
+    auto task = std::make_unique<OffloadedRequest>(context_, counters_, new_handle());
     lock.lock();
     spare_.push_back(task.get());
     tasks_.emplace(task->handle(), std::move(task));
   }
-  Task& task = *spare_.back();
+  OffloadedRequest& task = *spare_.back();
   spare_.pop_back();
   in_use_.store(tasks_.size() - spare_.size(), std::memory_order_release);
   return task;
 }
 
-void TaskTable::release(Task& task) {
+void RequestTable::release(OffloadedRequest& task) {
   task.clear();
   const std::lock_guard lock(mutex_);
   spare_.push_back(&task);
   in_use_.store(tasks_.size() - spare_.size(), std::memory_order_release);
 }
 
-void TaskTable::orphan(Task& task) {
+void RequestTable::orphan(OffloadedRequest& task) {
   const std::lock_guard lock(mutex_);
   orphans_.push_back(&task);
   has_orphans_ = true;
 }
 
-bool TaskTable::reap_orphans() {
+bool RequestTable::reap_orphans() {
   std::unique_lock lock(mutex_);
-  const std::vector<Task*> orphans = std::exchange(orphans_, {});
+  const std::vector<OffloadedRequest*> orphans = std::exchange(orphans_, {});
   has_orphans_ = false;
   lock.unlock();
-  for (Task* task : orphans) {
+  for (OffloadedRequest* task : orphans) {
     if (!task->is_done()) {
       orphan(*task);
       continue;
@@ -92,7 +92,7 @@ bool TaskTable::reap_orphans() {
   return !has_orphans_;
 }
 
-Task* TaskTable::find(MPI_Request request) {
+OffloadedRequest* RequestTable::find(MPI_Request request) {
   const std::lock_guard lock(mutex_);
   const auto found = tasks_.find(request);
   return found == tasks_.end() ? nullptr : found->second.get();

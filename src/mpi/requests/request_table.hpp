@@ -10,30 +10,30 @@
 
 namespace sidelane::mpi {
 
-class TaskTable {
+class RequestTable {
  public:
-  TaskTable(core::Context& context, Tally* tally) : context_(context), tally_(tally) {}
-  TaskTable(const TaskTable&) = delete;
-  ~TaskTable();
+  RequestTable(core::Context& context, Counters* counters) : context_(context), counters_(counters) {}
+  RequestTable(const RequestTable&) = delete;
+  ~RequestTable();
 
-  Task& acquire();
-  void release(Task& task);
+  OffloadedRequest& acquire();
+  void release(OffloadedRequest& task);
   // For a request that the program frees while it is active. It is released once it is done.
-  void orphan(Task& task);
+  void orphan(OffloadedRequest& task);
   // True if none is left.
   bool reap_orphans();
 
   [[nodiscard]] bool in_use() const { return in_use_.load(std::memory_order_acquire) > 0; }
   // Null for the library's requests.
-  Task* find(MPI_Request request);
+  OffloadedRequest* find(MPI_Request request);
 
  private:
   core::Context& context_;
-  Tally* tally_;
+  Counters* counters_;
   OptionalMutex mutex_;  // never held across a call to the library
-  std::unordered_map<MPI_Request, std::unique_ptr<Task>> tasks_;
-  std::vector<Task*> spare_;
-  std::vector<Task*> orphans_;
+  std::unordered_map<MPI_Request, std::unique_ptr<OffloadedRequest>> tasks_;
+  std::vector<OffloadedRequest*> spare_;
+  std::vector<OffloadedRequest*> orphans_;
   std::atomic<std::size_t> in_use_ = 0;
   std::atomic<bool> has_orphans_ = false;
 };

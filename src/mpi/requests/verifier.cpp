@@ -24,7 +24,7 @@ void Verifier::begin(core::Context& context, const core::Operation& operation) {
   };
   use_magnitudes(magnitudes_.send, magnitudes_in_);
   use_magnitudes(magnitudes_.receive, magnitudes_out_);
-  context.post(magnitudes_, core::Placement::Caller::computes);
+  context.post(magnitudes_, core::ProgressDriver::Caller::computes);
 }
 
 bool Verifier::is_done() {

@@ -22,16 +22,16 @@ std::uint64_t access_needed(const Operation& operation, Space space) {
   return access;
 }
 
-void Exposer::expose(const Operation& operation, Space space, Exposure& exposure) {
+void BufferExporter::expose(const Operation& operation, Space space, ExportedBuffer& exposure) {
   const bool sending = space == Space::send;
   const Layout& layout = sending ? operation.send : operation.receive;
   // A predecessor may yet write the buffer, and a block must be in place when it is announced.
   const bool must_stay = operation.after != nullptr || (!sending && !operation.block_steps.empty());
   exposure.clear();
-  exposure.way = Exposure::Way::carried;
+  exposure.way = ExportedBuffer::Way::carried;
   if (layout.size() <= (must_stay ? 0 : most_carried)) return;
 
-  exposure.way = Exposure::Way::relayed;
+  exposure.way = ExportedBuffer::Way::relayed;
   const std::uint64_t access = link_ ? access_needed(operation, space) : RankEnd::readable;
   const std::size_t blocks = (sending ? operation.shape.send : operation.shape.receive).count();
   runs_.clear();
@@ -40,10 +40,11 @@ void Exposer::expose(const Operation& operation, Space space, Exposure& exposure
   for (const Layout::Run& run : runs_) {
     if (!expose({pointer_to(run.at), run.bytes}, access, exposure)) return exposure.clear();
   }
-  exposure.way = Exposure::Way::direct;
+  exposure.way = ExportedBuffer::Way::direct;
 }
 
-bool Exposer::expose(std::span<const std::byte> memory, std::uint64_t access, Exposure& exposure) {
+bool BufferExporter::expose(std::span<const std::byte> memory, std::uint64_t access,
+                            ExportedBuffer& exposure) {
   RemoteMemory place{reinterpret_cast<std::uintptr_t>(memory.data())};
   if (link_) {
     if (!link_->expose(memory, access, exposure.registrations.emplace_back())) return false;
@@ -55,11 +56,11 @@ bool Exposer::expose(std::span<const std::byte> memory, std::uint64_t access, Ex
   return true;
 }
 
-void Exposer::keep(std::span<const std::byte> memory, std::uint64_t id) {
+void BufferExporter::keep(std::span<const std::byte> memory, std::uint64_t id) {
   link_ ? link_->registrar().keep(memory) : shared_.insert(memory, id);
 }
 
-std::uint64_t Exposer::forget(std::span<const std::byte> memory) {
+std::uint64_t BufferExporter::forget(std::span<const std::byte> memory) {
   if (link_) link_->registrar().forget(memory.data());
   const auto* buffer = shared_.find(memory);
   const std::uint64_t id = buffer == nullptr ? 0 : buffer->value;
@@ -68,7 +69,7 @@ std::uint64_t Exposer::forget(std::span<const std::byte> memory) {
 }
 
 Built<control::Buffer> build_buffer(MessageBuilder& builder, const Partition& blocks, const Layout& layout,
-                                    const Exposure& exposure) {
+                                    const ExportedBuffer& exposure) {
   Built<flatbuffers::Vector<std::uint64_t>> sizes;
   if (!blocks.is_even())
     sizes = builder.CreateVector<std::uint64_t>(
@@ -77,9 +78,9 @@ Built<control::Buffer> build_buffer(MessageBuilder& builder, const Partition& bl
       control::CreateBlocks(builder, blocks.count(), blocks.is_even() ? blocks.bytes(0) : 0, sizes);
   Built<flatbuffers::Vector<std::uint8_t>> carried;
   Built<flatbuffers::Vector<const control::Run*>> runs;
-  if (exposure.way == Exposure::Way::carried)
+  if (exposure.way == ExportedBuffer::Way::carried)
     carried = build_bytes(builder, layout.size(), [&](std::span<std::byte> room) { layout.pack(0, room); });
-  if (exposure.way == Exposure::Way::direct) runs = builder.CreateVectorOfStructs(exposure.runs);
+  if (exposure.way == ExportedBuffer::Way::direct) runs = builder.CreateVectorOfStructs(exposure.runs);
   return control::CreateBuffer(builder, partition, layout.size(), carried, runs);
 }
 

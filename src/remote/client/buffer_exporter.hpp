@@ -8,7 +8,7 @@
 namespace sidelane::core {
 
 // One of an operation's two buffers. The engine can reach it for as long as this lives.
-struct Exposure {
+struct ExportedBuffer {
   enum class Way { carried, direct, relayed };
 
   void clear() {
@@ -24,16 +24,16 @@ struct Exposure {
 // What the operation's schedule does to a buffer, as RankEnd::Access.
 std::uint64_t access_needed(const Operation& operation, Space space);
 
-class Exposer {
+class BufferExporter {
  public:
   // For a DPU. Without a link the engine is a node daemon, which needs only addresses.
   void open_link(Discovery& found, const LinkOffer& engine) { link_.emplace(found, engine); }
   RankEnd* link() { return link_ ? &*link_ : nullptr; }
 
   // With a link, the operation must have its schedule, or none if it cannot be planned.
-  void expose(const Operation& operation, Space space, Exposure& exposure);
+  void expose(const Operation& operation, Space space, ExportedBuffer& exposure);
   // False if it cannot be registered.
-  bool expose(std::span<const std::byte> memory, std::uint64_t access, Exposure& exposure);
+  bool expose(std::span<const std::byte> memory, std::uint64_t access, ExportedBuffer& exposure);
 
   // Sidelane's own buffers. `id` is a node daemon's name for one that it shares.
   void keep(std::span<const std::byte> memory, std::uint64_t id);
@@ -47,6 +47,6 @@ class Exposer {
 };
 
 Built<control::Buffer> build_buffer(MessageBuilder& builder, const Partition& blocks, const Layout& layout,
-                                    const Exposure& exposure);
+                                    const ExportedBuffer& exposure);
 
 }  // namespace sidelane::core

@@ -34,15 +34,15 @@ std::uint64_t& next_probe() {
 
 class Joiner {
  public:
-  Joiner(const Configuration& settings, Channel& channel, Exposer& exposer)
-      : settings_(settings), channel_(channel), exposer_(exposer) {}
+  Joiner(const Configuration& settings, Channel& channel, BufferExporter& exporter)
+      : settings_(settings), channel_(channel), exporter_(exporter) {}
 
   void introduce(const Bootstrap& bootstrap, std::size_t member, std::uint64_t job) {
     member_ = member;
     std::vector<std::string> lines = settings_.shared;
     if (settings_.eager_limit)
       lines.push_back(fmt::format("SIDELANE_EAGER_LIMIT={}", *settings_.eager_limit));
-    if (settings_.engine == EngineChoice::node) lines.push_back("SIDELANE_INTERFACE=" + settings_.interface);
+    if (settings_.engine == Placement::node) lines.push_back("SIDELANE_INTERFACE=" + settings_.interface);
     MessageBuilder& builder = channel_.builder();
     const auto program = builder.CreateString(program_invocation_short_name);
     const auto host = builder.CreateString(host_name());
@@ -55,9 +55,9 @@ class Joiner {
   std::optional<std::vector<std::byte>> next() {
     for (;;) {
       const control::Message& message = channel_.await(Clock::now() + time_for_a_step, [&](Sleeper& sleeper) {
-        if (exposer_.link() == nullptr) return;
-        exposer_.link()->serve();
-        sleeper.add(*exposer_.link(), true);
+        if (exporter_.link() == nullptr) return;
+        exporter_.link()->serve();
+        sleeper.add(*exporter_.link(), true);
         sleeper.add({.limit = 1ms});  // not every provider signals a connection request
       });
       if (const auto* link = message.body_as_Link()) {
@@ -76,12 +76,12 @@ class Joiner {
  private:
   void open_window(const control::Link& link) {
     LinkOffer own{};
-    if (settings_.engine == EngineChoice::dpu) {
-      if (exposer_.link() != nullptr) reject("a control message came out of turn");
+    if (settings_.engine == Placement::dpu) {
+      if (exporter_.link() != nullptr) reject("a control message came out of turn");
       const ProviderStartUp start_up;
       Discovery found = discover(with_one_interface(settings_, member_));
       own = LinkOffer::of(found);
-      exposer_.open_link(found, {text_of(link.candidates()), link.stack()});
+      exporter_.open_link(found, {text_of(link.candidates()), link.stack()});
     } else if (link.denied()) {
       // Only now, since Yama keeps one such exception and the MPI library may have made a wider one.
       prctl(PR_SET_PTRACER, link.pid(), 0, 0, 0);
@@ -89,12 +89,12 @@ class Joiner {
       joined.process = channel_.take_file();
     }
     probe_exposure_.clear();
-    if (!exposer_.expose(std::as_bytes(std::span(&next_probe(), 1)), RankEnd::readable | RankEnd::writable,
-                         probe_exposure_))
+    if (!exporter_.expose(std::as_bytes(std::span(&next_probe(), 1)), RankEnd::readable | RankEnd::writable,
+                          probe_exposure_))
       fail(SIDELANE_UNAVAILABLE, "cannot register memory for the DPU; raise ulimit -l");
     MessageBuilder& builder = channel_.builder();
     const auto candidates = builder.CreateString(own.candidates);
-    const auto address = builder.CreateString(exposer_.link() != nullptr ? exposer_.link()->address() : "");
+    const auto address = builder.CreateString(exporter_.link() != nullptr ? exporter_.link()->address() : "");
     channel_.send(control::CreateWindow(builder, candidates, own.stack, address, probe_exposure_.runs.data(),
                                         probe_value()));
   }
@@ -103,26 +103,26 @@ class Joiner {
     joined.host_of = list_of(ready.host_of());
     joined.transports = printable(text_of(ready.transports()));
     joined.has_our_long_double = ready.long_double_digits() == std::numeric_limits<long double>::digits;
-    if (settings_.engine == EngineChoice::dpu)
+    if (settings_.engine == Placement::dpu)
       joined.clock_ahead = std::chrono::nanoseconds(ready.clock_ns()) - Clock::now().time_since_epoch();
   }
 
   const Configuration& settings_;
   Channel& channel_;
-  Exposer& exposer_;
+  BufferExporter& exporter_;
   std::size_t member_ = 0;
-  Exposure probe_exposure_;
+  ExportedBuffer probe_exposure_;
 };
 
 }  // namespace
 
-Joined join_engine(const Bootstrap& bootstrap, const Whereabouts& where, const Configuration& settings,
-                   Channel& channel, Exposer& exposer) {
-  Joiner joiner(settings, channel, exposer);
+Joined join_engine(const Bootstrap& bootstrap, const HostMap& where, const Configuration& settings,
+                   Channel& channel, BufferExporter& exporter) {
+  Joiner joiner(settings, channel, exporter);
   joiner.introduce(bootstrap, where.member, draw_job_token(bootstrap));
   for (;;) {
     std::optional<std::vector<std::byte>> mine;
-    bootstrap.together([&] {
+    bootstrap.run_or_fail_all([&] {
       mine = joiner.next();
       if (!mine && std::ssize(joiner.joined.host_of) != bootstrap.size())
         reject("the engine has another job in mind");

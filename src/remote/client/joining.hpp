@@ -17,7 +17,7 @@ struct Joined {
 };
 
 // Collective. The engines have no way to each other yet, so the ranks do their gathering for them.
-Joined join_engine(const Bootstrap& bootstrap, const Whereabouts& where, const Configuration& settings,
-                   Channel& channel, Exposer& exposer);
+Joined join_engine(const Bootstrap& bootstrap, const HostMap& where, const Configuration& settings,
+                   Channel& channel, BufferExporter& exporter);
 
 }  // namespace sidelane::core

@@ -56,7 +56,7 @@ void spawn(std::vector<std::string> arguments, const FileDescriptor& listener, c
   }
 }
 
-std::vector<std::string> command_line(const Whereabouts& where, const HostCores& cores, CoreChoice choice) {
+std::vector<std::string> command_line(const HostMap& where, const HostCores& cores, CoreChoice choice) {
   const bool has_spare = choice == CoreChoice::automatic && CPU_COUNT(&cores.spare) > 0;
   const cpu_set_t& chosen = has_spare ? cores.spare : cores.taken;
   const auto workers = std::clamp<std::size_t>(CPU_COUNT(&chosen), 1, where.members.size());
@@ -97,7 +97,7 @@ std::string daemon_program() {
   return "sidelaned";
 }
 
-Channel reach_node_daemon(const Bootstrap& bootstrap, const Whereabouts& where, const HostCores& cores,
+Channel reach_node_daemon(const Bootstrap& bootstrap, const HostMap& where, const HostCores& cores,
                           CoreChoice choice) {
   const Key key(bootstrap.gather(Key::nonce())[0]);
   const std::uint64_t name = bootstrap.gather(random_number())[where.members[0]];
@@ -109,7 +109,7 @@ Channel reach_node_daemon(const Bootstrap& bootstrap, const Whereabouts& where, 
       fail(SIDELANE_UNAVAILABLE, "{} has not started: {}", daemon_program(), error.what());
     }
   };
-  bootstrap.together([&] {
+  bootstrap.run_or_fail_all([&] {
     if (where.member != 0) return;
     {
       const FileDescriptor listener = listen_on(address_for(name));
@@ -118,7 +118,7 @@ Channel reach_node_daemon(const Bootstrap& bootstrap, const Whereabouts& where, 
     }
     be_admitted();
   });
-  bootstrap.together([&] {
+  bootstrap.run_or_fail_all([&] {
     if (where.member == 0) return;
     channel.emplace(connect_to(name));
     be_admitted();

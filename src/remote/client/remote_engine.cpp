@@ -12,11 +12,11 @@ namespace sidelane::core {
 namespace {
 
 using namespace std::chrono_literals;
-using Way = Exposure::Way;
+using Way = ExportedBuffer::Way;
 
 constexpr int messages_per_progress = 64;
 constexpr Clock::duration ask_after = 500ms;
-constexpr Clock::duration engine_speaks_first = 2s;  // its own diagnosis of a stall is the better one
+constexpr Clock::duration grace_period = 2s;  // its own diagnosis of a stall is the better one
 
 void check_within(const Layout& buffer, std::uint64_t offset, std::uint64_t bytes) {
   if (offset > buffer.size() || bytes > buffer.size() - offset) reject("it asks for memory outside a buffer");
@@ -24,15 +24,15 @@ void check_within(const Layout& buffer, std::uint64_t offset, std::uint64_t byte
 
 }  // namespace
 
-RemoteEngine::RemoteEngine(const Bootstrap& bootstrap, const Whereabouts& where,
-                           const Configuration& settings, Channel channel, Timeline* timeline)
-    : name_(settings.engine == EngineChoice::node ? "this host's sidelaned" : "the DPU's engine"),
+RemoteEngine::RemoteEngine(const Bootstrap& bootstrap, const HostMap& where, const Configuration& settings,
+                           Channel channel, Timeline* timeline)
+    : name_(settings.engine == Placement::node ? "this host's sidelaned" : "the DPU's engine"),
       selection_(settings.selection),
       warn_after_(settings.warn_after),
       timeout_(settings.timeout),
       timeline_(timeline),
       channel_(std::move(channel)),
-      joined_(join_engine(bootstrap, where, settings, *channel_, exposer_)) {}
+      joined_(join_engine(bootstrap, where, settings, *channel_, exporter_)) {}
 
 RemoteEngine::Slot& RemoteEngine::occupy(Operation& operation) {
   if (!operation.slot) {
@@ -53,21 +53,23 @@ void RemoteEngine::start(Operation& operation) {
   if (!operation.team && !operation.slot)
     return finish(operation, std::nullopt);  // an event that nothing follows
   Operation* after = operation.after;
-  const std::optional<Error> doom = after != nullptr && !after->pending() ? after->error : std::nullopt;
+  const std::optional<Error> initial_error =
+      after != nullptr && !after->pending() ? after->error : std::nullopt;
   if (after != nullptr && !after->pending()) operation.after = after = nullptr;
   if (after != nullptr && !after->slot) {
     occupy(*after);
     channel_->send(control::CreateHold(channel_->builder(), *after->slot));
   }
   try {
-    post(operation, after, doom);
+    post(operation, after, initial_error);
   } catch (const std::exception&) {
     give_up(current_error());  // the message may be half built
     if (operation.pending()) finish(operation, ended_);
   }
 }
 
-void RemoteEngine::post(Operation& operation, const Operation* after, const std::optional<Error>& doom) {
+void RemoteEngine::post(Operation& operation, const Operation* after,
+                        const std::optional<Error>& initial_error) {
   Slot& slot = occupy(operation);
   slot.is_posted = true;
   ++open_;
@@ -76,7 +78,7 @@ void RemoteEngine::post(Operation& operation, const Operation* after, const std:
 
   const std::uint32_t team = team_id(operation.team);
   const Shape& shape = operation.shape;
-  if (exposer_.link() != nullptr && !operation.schedule) {
+  if (exporter_.link() != nullptr && !operation.schedule) {
     try {
       operation.schedule = operation.team->plans.get(shape, operation.team->topology, selection_);
     } catch (
@@ -84,24 +86,24 @@ void RemoteEngine::post(Operation& operation, const Operation* after, const std:
     }
   }
   for (const Space space : {Space::send, Space::receive}) {
-    Exposure& exposure = space == Space::send ? slot.send : slot.receive;
-    if (!slot.is_exposed || exposure.way != Way::direct) exposer_.expose(operation, space, exposure);
+    ExportedBuffer& exposure = space == Space::send ? slot.send : slot.receive;
+    if (!slot.is_exposed || exposure.way != Way::direct) exporter_.expose(operation, space, exposure);
   }
   slot.is_exposed = true;
   operation.after = nullptr;
 
-  const auto fault = build_fault(builder, doom);
+  const auto fault = build_fault(builder, initial_error);
   const auto send = build_buffer(builder, shape.send, operation.send, slot.send);
   const auto receive = build_buffer(builder, shape.receive, operation.receive, slot.receive);
   channel_->send(
       control::CreatePost(builder, *operation.slot, after != nullptr ? std::int64_t{*after->slot} : -1, fault,
-                          team, operation.turn.series, operation.turn.number,
+                          team, operation.sequence.series, operation.sequence.number,
                           static_cast<std::uint8_t>(shape.collective), shape.in_place, shape.root,
                           static_cast<std::uint8_t>(operation.type), static_cast<std::uint8_t>(operation.op),
-                          !operation.block_steps.empty(), operation.patient, send, receive));
+                          !operation.block_steps.empty(), operation.may_wait_forever, send, receive));
 }
 
-std::uint32_t RemoteEngine::team_id(const std::shared_ptr<Membership>& team) {
+std::uint32_t RemoteEngine::team_id(const std::shared_ptr<TeamState>& team) {
   if (const auto known = teams_.find(team.get()); known != teams_.end()) return known->second.id;
   if (teams_.size() >= 2 * teams_after_sweep_ + 16) drop_freed_teams();
   const std::uint32_t id = next_team_++;
@@ -147,7 +149,7 @@ void RemoteEngine::finish(Operation& operation, const std::optional<Error>& erro
     if (!error) std::atomic_ref(steps).store(0, std::memory_order_release);
   }
   if (operation.timed) operation.finished_at = Clock::now();
-  has_news_ = true;
+  has_completions_ = true;
   operation.in_flight.store(false, std::memory_order_release);
 }
 
@@ -162,14 +164,14 @@ void RemoteEngine::retire(Operation& operation) {
 
 bool RemoteEngine::progress() {
   if (!channel_) return false;
-  if (RankEnd* link = exposer_.link()) link->serve();
+  if (RankEnd* link = exporter_.link()) link->serve();
   bool any = channel_->flush();
   try {
     for (int count = 0; count < messages_per_progress && channel_; ++count) {
       const control::Message* message = channel_->receive();
       if (message == nullptr) break;
       any = true;
-      pulse_ = {.last_watch = pulse_.last_watch};
+      heartbeat_ = {.last_watch = heartbeat_.last_watch};
       handle(*message);
     }
   } catch (const std::exception&) {
@@ -197,7 +199,7 @@ void RemoteEngine::handle(const control::Message& message) {
         std::atomic_ref(slot_of(arrival.slot()).operation->block_steps.at(arrival.block()))
             .store(0, std::memory_order_release);
       }
-      has_news_ = true;
+      has_completions_ = true;
       return;
     case Body::Note: {
       const control::Note& note = *message.body_as_Note();
@@ -240,13 +242,13 @@ void RemoteEngine::on_store(const control::Store& store) {
 
 Mapping RemoteEngine::allocate(std::size_t bytes) {
   bytes = allocation_size(bytes);
-  if (exposer_.link() == nullptr && channel_) {
+  if (exporter_.link() == nullptr && channel_) {
     channel_->send(control::CreateAllocate(channel_->builder(), bytes));
     run_until([&] { return allocated_.has_value(); }, Clock::time_point::max());
   }
   if (!allocated_) {
     Mapping memory(bytes);
-    exposer_.keep(memory.span(), 0);
+    exporter_.keep(memory.span(), 0);
     return memory;
   }
   auto result = *std::exchange(allocated_, std::nullopt);
@@ -257,50 +259,51 @@ Mapping RemoteEngine::allocate(std::size_t bytes) {
 void RemoteEngine::on_allocated(const control::Allocated& allocated) try {
   if (const auto error = error_of(allocated.fault())) throw Error(*error);
   Mapping memory(channel_->take_file(), allocated.offset(), allocated.bytes());
-  exposer_.keep(memory.span(), allocated.id());
+  exporter_.keep(memory.span(), allocated.id());
   allocated_ = std::move(memory);
 } catch (const Error& error) {
   allocated_ = error;
 }
 
 void RemoteEngine::forget(const Mapping& memory) {
-  const std::uint64_t id = exposer_.forget(memory.span());
+  const std::uint64_t id = exporter_.forget(memory.span());
   if (id != 0 && channel_) channel_->send(control::CreateForget(channel_->builder(), id));
 }
 
 void RemoteEngine::watch(Clock::time_point now) {
   progress();
   // Time in which this process was stopped itself does not count.
-  const Clock::duration passed = std::min<Clock::duration>(now - std::exchange(pulse_.last_watch, now), 1s);
+  const Clock::duration passed =
+      std::min<Clock::duration>(now - std::exchange(heartbeat_.last_watch, now), 1s);
   if (!channel_) return;
   drop_freed_teams();
   if (open_ == 0 && !is_waiting_) return;
-  pulse_.silence += passed;
-  if (pulse_.silence >= ask_after && !std::exchange(pulse_.is_asked, true))
+  heartbeat_.silence += passed;
+  if (heartbeat_.silence >= ask_after && !std::exchange(heartbeat_.is_asked, true))
     channel_->send(control::CreatePing(channel_->builder()));
 
   const auto has_passed = [&](Clock::duration limit) {
-    return limit > 0s && pulse_.silence >= limit + engine_speaks_first;
+    return limit > 0s && heartbeat_.silence >= limit + grace_period;
   };
   const auto complaint = [&] {
-    return fmt::format("{} has not answered for {:.0f} s", name_, seconds(pulse_.silence));
+    return fmt::format("{} has not answered for {:.0f} s", name_, seconds(heartbeat_.silence));
   };
   if (has_passed(timeout_))
     return give_up({SIDELANE_PEER_FAILED, complaint() + ", and SIDELANE_TIMEOUT has passed"});
-  if (has_passed(warn_after_) && !std::exchange(pulse_.is_reported, true))
+  if (has_passed(warn_after_) && !std::exchange(heartbeat_.is_reported, true))
     say(complaint() + "; it may be stopped");
 }
 
 void RemoteEngine::prepare_to_sleep(Sleeper& sleeper) {
   if (!channel_) return;
   sleeper.add(channel_->prepare_to_sleep(true));
-  if (RankEnd* link = exposer_.link()) sleeper.add(link->prepare_to_sleep(open_ > 0));
+  if (RankEnd* link = exporter_.link()) sleeper.add(link->prepare_to_sleep(open_ > 0));
 }
 
 void RemoteEngine::run_until(FunctionRef<bool()> done, Clock::time_point deadline) {
   is_waiting_ = true;
   for (Sleeper sleeper; channel_ && !done() && Clock::now() < deadline;) {
-    if (Clock::now() - pulse_.last_watch >= watch_interval) watch(Clock::now());
+    if (Clock::now() - heartbeat_.last_watch >= watch_interval) watch(Clock::now());
     if (progress() || done()) continue;
     prepare_to_sleep(sleeper);
     sleeper.sleep(channel_ ? watch_interval : 0s);
@@ -310,7 +313,7 @@ void RemoteEngine::run_until(FunctionRef<bool()> done, Clock::time_point deadlin
 
 void RemoteEngine::close(Clock::time_point deadline) {
   if (channel_) channel_->send(control::CreateClose(channel_->builder()));
-  run_until([] { return false; }, deadline + engine_speaks_first);
+  run_until([] { return false; }, deadline + grace_period);
   if (channel_) give_up(cancelled());
 }
 
@@ -345,7 +348,7 @@ void RemoteEngine::give_up(const Error& error) {
 void RemoteEngine::end(const Error& error) {
   ended_ = error;
   channel_.reset();
-  if (RankEnd* link = exposer_.link()) link->close();
+  if (RankEnd* link = exporter_.link()) link->close();
   for (const Slot& slot : slots_) {
     if (slot.operation != nullptr) finish(*slot.operation, error);
   }

@@ -14,7 +14,7 @@ namespace sidelane::core {
 class RemoteEngine final : public Engine, Listener {
  public:
   // Collective. The channel has been admitted. `timeline` may be null.
-  RemoteEngine(const Bootstrap& bootstrap, const Whereabouts& where, const Configuration& settings,
+  RemoteEngine(const Bootstrap& bootstrap, const HostMap& where, const Configuration& settings,
                Channel channel, Timeline* timeline);
 
   void start(Operation& operation) override;
@@ -22,7 +22,7 @@ class RemoteEngine final : public Engine, Listener {
   bool progress() override;
   void watch(Clock::time_point now) override;
   [[nodiscard]] bool busy() const override { return channel_ && (open_ > 0 || channel_->backlog() > 0); }
-  bool take_news() override { return std::exchange(has_news_, false); }
+  bool take_completions() override { return std::exchange(has_completions_, false); }
   void close(Clock::time_point deadline) override;
 
   void prepare_to_sleep(Sleeper& sleeper) override;
@@ -31,7 +31,7 @@ class RemoteEngine final : public Engine, Listener {
   Mapping allocate(std::size_t bytes) override;
   void forget(const Mapping& memory) override;
 
-  [[nodiscard]] Habits habits() const override {
+  [[nodiscard]] EngineTraits traits() const override {
     return {.is_elsewhere = true, .has_our_long_double = joined_.has_our_long_double};
   }
   [[nodiscard]] std::span<const int> host_of() const override { return joined_.host_of; }
@@ -42,15 +42,15 @@ class RemoteEngine final : public Engine, Listener {
     Operation* operation = nullptr;  // null unless the engine has it
     bool is_posted = false;          // as opposed to held
     bool is_exposed = false;         // from a persistent operation's earlier start
-    Exposure send;
-    Exposure receive;
+    ExportedBuffer send;
+    ExportedBuffer receive;
   };
   struct KnownTeam {
-    std::weak_ptr<Membership> team;  // which also keeps the address from being used again
+    std::weak_ptr<TeamState> team;  // which also keeps the address from being used again
     std::uint32_t id;
   };
   // Whether the engine is still there, as opposed to whether its operations move.
-  struct Pulse {
+  struct Heartbeat {
     bool is_asked = false;
     bool is_reported = false;
     Clock::time_point last_watch;
@@ -58,8 +58,8 @@ class RemoteEngine final : public Engine, Listener {
   };
 
   Slot& occupy(Operation& operation);
-  void post(Operation& operation, const Operation* after, const std::optional<Error>& doom);
-  std::uint32_t team_id(const std::shared_ptr<Membership>& team);
+  void post(Operation& operation, const Operation* after, const std::optional<Error>& initial_error);
+  std::uint32_t team_id(const std::shared_ptr<TeamState>& team);
   void drop_freed_teams();
   void finish(Operation& operation, const std::optional<Error>& error);
 
@@ -82,19 +82,19 @@ class RemoteEngine final : public Engine, Listener {
   Timeline* timeline_;              // until the engine's steps are in it
   std::optional<Channel> channel_;  // none once it has ended
   std::optional<Error> ended_;
-  Exposer exposer_;
+  BufferExporter exporter_;
   Joined joined_;
 
   std::deque<Slot> slots_;
   std::vector<std::uint32_t> free_slots_;
   std::size_t open_ = 0;
-  std::unordered_map<const Membership*, KnownTeam> teams_;
+  std::unordered_map<const TeamState*, KnownTeam> teams_;
   std::uint32_t next_team_ = 0;
   std::size_t teams_after_sweep_ = 0;
   std::optional<std::variant<Mapping, Error>> allocated_;
-  Pulse pulse_;
+  Heartbeat heartbeat_;
   bool is_waiting_ = false;  // for an answer that is no operation's
-  bool has_news_ = false;
+  bool has_completions_ = false;
 };
 
 }  // namespace sidelane::core

@@ -29,9 +29,9 @@ std::uint64_t open_descriptors() {
 }  // namespace
 
 // A rank's place in its job, which ends with its last rank.
-class Jobs::Seat {
+class Jobs::JobMember {
  public:
-  Seat(Jobs& jobs, const control::Join& join, const std::string& origin) : jobs_(jobs), id_(join.job()) {
+  JobMember(Jobs& jobs, const control::Join& join, const std::string& origin) : jobs_(jobs), id_(join.job()) {
     const std::lock_guard lock(jobs.mutex_);
     const auto [entry, is_new] = jobs.jobs_.try_emplace(id_);
     job_ = &entry->second;
@@ -44,9 +44,9 @@ class Jobs::Seat {
     jobs.service_.log(fmt::format("job {:016x} begins: {} with {} ranks, on {} at {}", id_, job_->program,
                                   job_->size, job_->host, origin));
   }
-  Seat(const Seat&) = delete;
+  JobMember(const JobMember&) = delete;
 
-  ~Seat() {
+  ~JobMember() {
     const std::lock_guard lock(jobs_.mutex_);
     jobs_.gone_.completed += counters_->completed;
     jobs_.gone_.bytes += counters_->bytes;
@@ -56,7 +56,7 @@ class Jobs::Seat {
     jobs_.jobs_.erase(id_);
   }
 
-  Counters& counters() { return *counters_; }
+  RankCounters& counters() { return *counters_; }
 
   // The workers take the ranks in turn.
   Worker& worker_for(const Session& session) {
@@ -71,16 +71,16 @@ class Jobs::Seat {
   Jobs& jobs_;
   std::uint64_t id_;
   Job* job_ = nullptr;
-  std::list<Counters>::iterator counters_;
+  std::list<RankCounters>::iterator counters_;
 };
 
 void Jobs::serve(Channel& channel, pid_t process, const std::string& origin) {
   const control::Message& first = channel.await(Clock::now() + time_to_join);
   if (first.body_type() == control::Body::StatusQuery) return send_status(channel);
   const auto& join = expect<control::Join>(first);
-  Seat seat(*this, join, origin);
-  Session session(channel, join, service_, process, seat.counters());
-  seat.worker_for(session).serve(session);
+  JobMember member(*this, join, origin);
+  Session session(channel, join, service_, process, member.counters());
+  member.worker_for(session).serve(session);
   session.close();
 }
 
@@ -91,8 +91,8 @@ void Jobs::send_status(Channel& channel) {
   std::uint64_t bytes = gone_.bytes;
   std::vector<Built<control::JobStatus>> jobs;
   for (const auto& [id, job] : jobs_) {
-    Counters sum;
-    for (const Counters& rank : job.ranks) {
+    RankCounters sum;
+    for (const RankCounters& rank : job.ranks) {
       sum.in_flight += rank.in_flight;
       sum.completed += rank.completed;
       sum.bytes += rank.bytes;

@@ -21,11 +21,11 @@ class Jobs {
     std::string transports;
     int size = 0;
     Clock::time_point began = Clock::now();
-    std::list<Counters> ranks;
+    std::list<RankCounters> ranks;
     std::size_t ranks_seen = 0;
     std::vector<std::unique_ptr<Worker>> workers;
   };
-  class Seat;
+  class JobMember;
 
   void send_status(Channel& channel);
 
@@ -34,7 +34,7 @@ class Jobs {
   std::mutex mutex_;  // of the rest
   std::map<std::uint64_t, Job> jobs_;
   std::uint64_t jobs_served_ = 0;
-  Counters gone_;  // of ranks that have left
+  RankCounters gone_;  // of ranks that have left
 };
 
 }  // namespace sidelane::daemon

@@ -104,7 +104,7 @@ void Request::check_schedule() {
   }
 }
 
-std::shared_ptr<Membership> read_team(const control::Team& team, Peer self, std::span<const int> host_of) {
+std::shared_ptr<TeamState> read_team(const control::Team& team, Peer self, std::span<const int> host_of) {
   std::vector<int> ranks = list_of(team.peers());
   const auto size = static_cast<int>(ranks.size());
   require(team.rank() >= 0 && team.rank() < size && Peer{ranks[team.rank()]} == self,
@@ -119,11 +119,11 @@ std::shared_ptr<Membership> read_team(const control::Team& team, Peer self, std:
   std::sort(ranks.begin(), ranks.end());
   require(std::adjacent_find(ranks.begin(), ranks.end()) == ranks.end(), "names a rank twice");
 
-  auto membership = std::make_shared<Membership>();
-  membership->topology = {team.rank(), std::make_shared<const Hosts>(labels), std::nullopt};
-  membership->peers = std::make_shared<const std::vector<Peer>>(std::move(peers));
-  if (team.sources() == nullptr) return membership;
-  const Neighbors& neighbors = membership->topology.neighbors.emplace(
+  auto state = std::make_shared<TeamState>();
+  state->topology = {team.rank(), std::make_shared<const Hosts>(labels), std::nullopt};
+  state->peers = std::make_shared<const std::vector<Peer>>(std::move(peers));
+  if (team.sources() == nullptr) return state;
+  const Neighbors& neighbors = state->topology.neighbors.emplace(
       Neighbors{list_of(team.sources()), list_of(team.destinations()), team.cartesian()});
   for (const auto* list : {&neighbors.sources, &neighbors.destinations}) {
     for (const int rank : *list)
@@ -132,7 +132,7 @@ std::shared_ptr<Membership> read_team(const control::Team& team, Peer self, std:
   require(!neighbors.cartesian ||
               (neighbors.sources == neighbors.destinations && neighbors.sources.size() % 2 == 0),
           "has a broken grid");
-  return membership;
+  return state;
 }
 
 void read_post(const control::Post& post, const SharedBuffers* shared, Request& request) {
@@ -158,7 +158,7 @@ void read_post(const control::Post& post, const SharedBuffers* shared, Request& 
   check_blocks(shape, shape.receive, kind.receive);
 
   request.take({post.series(), post.number()});
-  request.patient = post.patient();
+  request.may_wait_forever = post.may_wait_forever();
   request.sent = read_buffer(*post.send(), shared);
   request.received = read_buffer(*post.receive(), shared);
   require(shape.stream_bytes(Space::send) <= request.sent.bytes, "points outside its buffers");

@@ -8,9 +8,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t most_strangers = 512;
+constexpr std::size_t most_unauthenticated = 512;
 constexpr Clock::duration time_to_prove = 10s;
-constexpr Clock::duration time_for_last_words = 2s;
+constexpr Clock::duration time_to_flush = 2s;
 constexpr int complaints_a_minute = 100;
 
 bool is_readable(const FileDescriptor& file) {
@@ -30,7 +30,7 @@ Server::~Server() {
 void Server::run(const FileDescriptor& stop) {
   for (Sleeper sleeper; !is_readable(stop);) {
     accept_all();
-    for (auto next = strangers_.begin(); next != strangers_.end();) examine(next++);
+    for (auto next = unauthenticated_.begin(); next != unauthenticated_.end();) examine(next++);
     const auto gone = clients_.remove_if([](Client& client) {
       if (client.process && is_readable(client.process)) {
         hang_up(client.channel);
@@ -40,20 +40,20 @@ void Server::run(const FileDescriptor& stop) {
       return !client.thread.joinable();
     });
     if (gone > 0) malloc_trim(0);
-    if (service_.is_node && clients_.empty() && strangers_.empty()) return;
+    if (service_.is_node && clients_.empty() && unauthenticated_.empty()) return;
 
     sleeper.add({stop.get()});
     sleeper.add(client_done_, false);
     sleeper.add(Clock::now() >= accept_from_ ? Waitable::Watch{listener_.get()}
                                              : Waitable::Watch{.limit = 100ms});
-    for (Client& stranger : strangers_) sleeper.add(stranger.channel, true);
+    for (Client& client : unauthenticated_) sleeper.add(client.channel, true);
     for (const Client& client : clients_) sleeper.add({client.process.get()});
-    sleeper.sleep(strangers_.empty() ? 1h : 1000ms);
+    sleeper.sleep(unauthenticated_.empty() ? 1h : 1000ms);
   }
 }
 
 void Server::accept_all() {
-  for (std::size_t count = 0; count < most_strangers / 8;
+  for (std::size_t count = 0; count < most_unauthenticated / 8;
        ++count) {  // few enough that none is evicted unheard
     SocketAddress address;
     FileDescriptor socket = accept_from(listener_, &address);
@@ -61,55 +61,55 @@ void Server::accept_all() {
       accept_from_ = Clock::now() + 100ms;
     if (!socket) return;
     // The oldest goes, so that idle connections cannot lock a rank out.
-    if (strangers_.size() == most_strangers) {
-      turn_away(strangers_.front(),
-                {SIDELANE_UNAVAILABLE, "too many connections are waiting to be admitted"});
-      strangers_.pop_front();
+    if (unauthenticated_.size() == most_unauthenticated) {
+      reject_client(unauthenticated_.front(),
+                    {SIDELANE_UNAVAILABLE, "too many connections are waiting to be admitted"});
+      unauthenticated_.pop_front();
     }
-    Client& stranger = strangers_.emplace_back(std::move(socket), address.text());
+    Client& client = unauthenticated_.emplace_back(std::move(socket), address.text());
     try {
       if (service_.is_node) {
         ucred who{};
         socklen_t length = sizeof who;
-        if (getsockopt(stranger.channel.socket().get(), SOL_SOCKET, SO_PEERCRED, &who, &length) != 0 ||
+        if (getsockopt(client.channel.socket().get(), SOL_SOCKET, SO_PEERCRED, &who, &length) != 0 ||
             who.uid != geteuid())
           fail(SIDELANE_UNAVAILABLE, "this daemon serves only its own user");
-        stranger.pid = who.pid;
-        stranger.process = open_process(who.pid);
+        client.pid = who.pid;
+        client.process = open_process(who.pid);
       } else {
-        keep_alive(stranger.channel.socket(), 30s);
+        keep_alive(client.channel.socket(), 30s);
       }
-      stranger.examiner.emplace(stranger.channel);
+      client.authenticator.emplace(client.channel);
     } catch (const Error& error) {
-      turn_away(stranger, error);
-      strangers_.pop_back();
+      reject_client(client, error);
+      unauthenticated_.pop_back();
     }
   }
 }
 
-void Server::examine(std::list<Client>::iterator stranger) {
+void Server::examine(std::list<Client>::iterator client) {
   try {
-    const control::Message* answer = stranger->channel.receive();
+    const control::Message* answer = client->channel.receive();
     if (answer == nullptr) {
-      if (Clock::now() - stranger->connected > time_to_prove)
+      if (Clock::now() - client->connected > time_to_prove)
         fail(SIDELANE_UNAVAILABLE, "no proof of the key came in time");
       return;
     }
-    stranger->examiner->admit(stranger->channel, *answer, service_.key);
+    client->authenticator->admit(client->channel, *answer, service_.key);
     if (clients_.size() >= service_.limits.clients) {
       fail(SIDELANE_UNAVAILABLE, "the engine has {} clients, the limit that sidelaned --max-clients sets",
            clients_.size());
     }
-    stranger->channel.limit_messages(service_.limits.message_bytes);
-    stranger->thread = std::thread([this, &client = *stranger] { serve(client); });
-    clients_.splice(clients_.end(), strangers_, stranger);
+    client->channel.limit_messages(service_.limits.message_bytes);
+    client->thread = std::thread([this, &client = *client] { serve(client); });
+    clients_.splice(clients_.end(), unauthenticated_, client);
   } catch (const std::exception&) {
-    turn_away(*stranger, current_error());
-    strangers_.erase(stranger);
+    reject_client(*client, current_error());
+    unauthenticated_.erase(client);
   }
 }
 
-void Server::turn_away(Client& client, const Error& error) {
+void Server::reject_client(Client& client, const Error& error) {
   client.channel.send_fault(error);
   if (Clock::now() - complaints_since_ > 1min) {
     complaints_since_ = Clock::now();
@@ -132,8 +132,8 @@ void Server::serve(Client& client) {
     channel.send_fault(error);
   }
   Sleeper sleeper;
-  for (const auto deadline = Clock::now() + time_for_last_words;
-       channel.backlog() > 0 && Clock::now() < deadline; channel.flush()) {
+  for (const auto deadline = Clock::now() + time_to_flush; channel.backlog() > 0 && Clock::now() < deadline;
+       channel.flush()) {
     sleeper.add({channel.socket().get(), POLLOUT});
     sleeper.sleep(100ms);
   }

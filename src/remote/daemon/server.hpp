@@ -1,5 +1,5 @@
-// Accepts connections and admits them. A stranger costs a socket and a kilobyte, and for no more than a few
-// seconds.
+// Accepts connections and admits them. An unauthenticated one costs a socket and a kilobyte, and for no more
+// than a few seconds.
 #pragma once
 
 #include "remote/daemon/jobs.hpp"
@@ -25,7 +25,7 @@ class Server {
     Channel channel;
     std::string origin;
     Clock::time_point connected = Clock::now();
-    std::optional<Examiner> examiner;
+    std::optional<Authenticator> authenticator;
     pid_t pid = 0;           // both only for a node daemon
     FileDescriptor process;  // since a rank's forked child may keep its socket open
     std::thread thread;
@@ -33,14 +33,14 @@ class Server {
   };
 
   void accept_all();
-  void examine(std::list<Client>::iterator stranger);
+  void examine(std::list<Client>::iterator client);
   void serve(Client& client);
-  void turn_away(Client& client, const Error& error);
+  void reject_client(Client& client, const Error& error);
 
   const Service& service_;
   FileDescriptor listener_;
   Jobs jobs_;
-  std::list<Client> strangers_;
+  std::list<Client> unauthenticated_;
   std::list<Client> clients_;
   Alarm client_done_;
   Clock::time_point accept_from_;

@@ -40,7 +40,7 @@ Bootstrap through_the_rank(Channel& channel, int rank, int size) {
 }  // namespace
 
 Session::Session(Channel& channel, const control::Join& join, const Service& service, pid_t process,
-                 Counters& counters)
+                 RankCounters& counters)
     : channel_(channel), service_(service), counters_(counters) {
   const int most_ranks =
       static_cast<int>(std::min<std::uint64_t>(1 << 23, service.limits.message_bytes / sizeof(Key::Bytes)));
@@ -161,13 +161,13 @@ void Session::on_team(const control::Team& team) {
 }
 
 void Session::on_post(const control::Post& post) {
-  std::optional<Error> doom = error_of(post.doom());
+  std::optional<Error> initial_error = error_of(post.initial_error());
   Request* after = nullptr;
   if (post.after() >= 0) {
     if (post.after() >= std::ssize(slots_) || post.after() == post.slot())
       reject("a descriptor follows an unknown one");
     after = slots_[post.after()].request.get();
-    if (after == nullptr) doom = slots_[post.after()].outcome;
+    if (after == nullptr) initial_error = slots_[post.after()].outcome;
   }
   Request& request = occupy(post.slot());
   request.is_posted = true;
@@ -176,9 +176,9 @@ void Session::on_post(const control::Post& post) {
     if (team == teams_.end()) reject("a descriptor names an unknown team");
     request.team = team->second.team;
     read_post(post, service_.is_node ? &shared_ : nullptr, request);
-    if (!doom) doom = admit(request);
+    if (!initial_error) initial_error = admit(request);
   }
-  if (doom) return executor_->refuse(request, *doom);
+  if (initial_error) return executor_->refuse(request, *initial_error);
   request.after = after;
   executor_->start(request);
 }

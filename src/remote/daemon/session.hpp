@@ -9,7 +9,7 @@
 namespace sidelane::daemon {
 
 // For `sidelane status`, which reads them from another thread.
-struct Counters {
+struct RankCounters {
   std::atomic<std::uint64_t> in_flight = 0;
   std::atomic<std::uint64_t> completed = 0;
   std::atomic<std::uint64_t> bytes = 0;
@@ -21,7 +21,7 @@ class Session final : Listener {
  public:
   // Blocks until the job's engines have met. `join` is the channel's last message.
   Session(Channel& channel, const control::Join& join, const Service& service, pid_t process,
-          Counters& counters);
+          RankCounters& counters);
   Session(const Session&) = delete;
   ~Session();
 
@@ -35,14 +35,14 @@ class Session final : Listener {
   void close();
 
  private:
-  // A slot recalls how its last operation ended, for a follower that was posted while that news was on its
-  // way.
+  // A slot recalls how its last operation ended, for a follower that was posted while that completion was on
+  // its way.
   struct Slot {
     std::unique_ptr<Request> request;
     std::optional<Error> outcome;
   };
   struct KnownTeam {
-    std::shared_ptr<Membership> team;
+    std::shared_ptr<TeamState> team;
     std::uint64_t charge;
   };
 
@@ -63,7 +63,7 @@ class Session final : Listener {
 
   Channel& channel_;
   const Service& service_;
-  Counters& counters_;
+  RankCounters& counters_;
   std::unique_ptr<Timeline> timeline_;
   std::optional<RankAccess> access_;
   std::optional<Network> network_;

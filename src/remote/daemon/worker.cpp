@@ -21,7 +21,7 @@ void Worker::serve(Session& session) {
   std::unique_lock lock(mutex_);
   std::future<void> end = arriving_.emplace_back(Served{&session}).end.get_future();
   lock.unlock();
-  has_mail_ = true;
+  has_arrivals_ = true;
   alarm_.ring();
   end.get();
 }
@@ -47,7 +47,7 @@ void Worker::run() {
   never_preempt();
   Sleeper sleeper;
   for (Clock::time_point last_progress; !is_stopping_;) {
-    if (has_mail_.exchange(false)) {
+    if (has_arrivals_.exchange(false)) {
       const std::lock_guard lock(mutex_);
       std::move(arriving_.begin(), arriving_.end(), std::back_inserter(served_));
       arriving_.clear();

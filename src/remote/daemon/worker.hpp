@@ -30,7 +30,7 @@ class Worker {
   std::mutex mutex_;  // of the next
   std::vector<Served> arriving_;
   std::atomic<bool> is_stopping_ = false;
-  std::atomic<bool> has_mail_ = false;
+  std::atomic<bool> has_arrivals_ = false;
   Alarm alarm_;
   std::vector<Served> served_;
   std::thread thread_;

@@ -75,11 +75,11 @@ void seek_admission(Channel& channel, const Key& key, Clock::time_point deadline
   channel.limit_messages(longest_from_an_engine);
 }
 
-Examiner::Examiner(Channel& channel) {
+Authenticator::Authenticator(Channel& channel) {
   channel.send(control::CreateChallenge(channel.builder(), build_bytes(channel.builder(), nonce_)));
 }
 
-void Examiner::admit(Channel& channel, const control::Message& answer, const Key& key) const {
+void Authenticator::admit(Channel& channel, const control::Message& answer, const Key& key) const {
   const auto& proof = expect<control::Proof>(answer);
   const Nonces nonces{nonce_, nonce_of(proof.nonce())};
   const auto both = std::as_bytes(std::span(nonces));
@@ -96,7 +96,7 @@ std::uint64_t admit_one_another(const Bootstrap& engines, const Key& key) {
   const Key job(key.sign("job", std::as_bytes(std::span(nonces))));
   const auto named = [](const int& rank) { return std::as_bytes(std::span(&rank, 1)); };
   const std::vector<Key::Bytes> proofs = engines.gather(job.sign("peer", named(engines.rank())));
-  engines.together([&] {
+  engines.run_or_fail_all([&] {
     if (nonces[engines.rank()] != own) reject("the ranks have not passed on this engine's challenge");
     for (int rank = 0; rank < engines.size(); ++rank) {
       if (!job.verifies(proofs[rank], "peer", named(rank))) {
@@ -110,8 +110,8 @@ std::uint64_t admit_one_another(const Bootstrap& engines, const Key& key) {
   return token;
 }
 
-Channel reach_engine(std::span<const SocketAddress> addresses, const Key& key, Clock::duration patience) {
-  const Clock::time_point deadline = Clock::now() + patience;
+Channel reach_engine(std::span<const SocketAddress> addresses, const Key& key, Clock::duration time_limit) {
+  const Clock::time_point deadline = Clock::now() + time_limit;
   for (std::size_t turn = 0;; ++turn) {
     const SocketAddress& address = addresses[turn % addresses.size()];
     Connecting connecting(address);

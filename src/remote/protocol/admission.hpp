@@ -11,10 +11,10 @@ namespace sidelane::core {
 void seek_admission(Channel& channel, const Key& key, Clock::time_point deadline);
 
 // The engine's side, in two steps so that it never waits.
-class Examiner {
+class Authenticator {
  public:
   // Sends the challenge.
-  explicit Examiner(Channel& channel);
+  explicit Authenticator(Channel& channel);
   // Throws unless `answer` proves the key.
   void admit(Channel& channel, const control::Message& answer, const Key& key) const;
 
@@ -27,7 +27,7 @@ class Examiner {
 std::uint64_t admit_one_another(const Bootstrap& engines, const Key& key);
 
 // Connects to a DPU's engine at any of `addresses` and is admitted. It waits for one that is still starting.
-Channel reach_engine(std::span<const SocketAddress> addresses, const Key& key, Clock::duration patience);
+Channel reach_engine(std::span<const SocketAddress> addresses, const Key& key, Clock::duration time_limit);
 
 // The addresses that a SIDELANE_DPU value may mean. `interface` may name the one that "+N" counts from.
 std::vector<SocketAddress> dpu_addresses(std::string_view setting, std::string_view interface);

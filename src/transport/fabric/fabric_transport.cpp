@@ -28,7 +28,7 @@ FabricTransport::FabricTransport(const Bootstrap& bootstrap, const Settings& set
     : job_(job), self_(Peer{bootstrap.rank()}), links_(bootstrap.size()) {
   const ProviderStartUp start_up;
   Discovery found;
-  bootstrap.together([&] { found = discover(settings); });
+  bootstrap.run_or_fail_all([&] { found = discover(settings); });
   std::vector<std::vector<Candidate>> all;
   for (const std::string& text : bootstrap.gather_text(serialize(found.candidates)))
     all.push_back(parse_candidates(text));
@@ -41,7 +41,7 @@ FabricTransport::FabricTransport(const Bootstrap& bootstrap, const Settings& set
   if (std::count(scales.begin(), scales.end(), 0) > 0) share = {};
 
   std::array<std::string, lanes> names;
-  bootstrap.together([&] {
+  bootstrap.run_or_fail_all([&] {
     try {
       open(std::move(found.infos[choice]), share, peers);
       for (const Lane lane : {frames, writes}) names[lane] = domain_->address_of(endpoint(lane));
@@ -57,7 +57,7 @@ FabricTransport::FabricTransport(const Bootstrap& bootstrap, const Settings& set
       links_[rank].names[lane] = std::move(gathered[rank]);
   }
   for (Link& link : links_) link.credits = credits_per_peer;
-  lifelines_.emplace(bootstrap, chosen_.address, settings.link_timeout);
+  liveness_.emplace(bootstrap, chosen_.address, settings.link_timeout);
 }
 
 void FabricTransport::open(FabricPtr<fi_info> info, Share share, std::size_t peers) {
@@ -84,8 +84,8 @@ void FabricTransport::open(FabricPtr<fi_info> info, Share share, std::size_t pee
   retry_backlog();
 }
 
-void FabricTransport::sever() {
-  lifelines_->close();
+void FabricTransport::disconnect() {
+  liveness_->close();
   // With FI_MR_ENDPOINT, some providers refuse to close an endpoint that memory is still bound to.
   if ((domain_->info().domain_attr->mr_mode & FI_MR_ENDPOINT) != 0) {
     frame_registration_ = {};
@@ -128,14 +128,14 @@ void FabricTransport::queue_notice(Peer peer) {
 }
 
 void FabricTransport::probe(Peer peer) {
-  if (!lifelines_->work()) {
+  if (!liveness_->is_usable()) {
     // A broken connection shows only when it is used. Probes must not pile up behind a stopped peer.
     if (sends_in_flight_ == 0) queue_notice(peer);
     return;
   }
-  const Lifelines::Fate fate = lifelines_->probe(peer);
-  if (fate == Lifelines::Fate::dead) lose(peer, "its process has ended or closed its context");
-  if (fate == Lifelines::Fate::cut_off)
+  const LivenessProbe::Liveness liveness = liveness_->probe(peer);
+  if (liveness == LivenessProbe::Liveness::dead) lose(peer, "its process has ended or closed its context");
+  if (liveness == LivenessProbe::Liveness::cut_off)
     lose(peer, "the network has not reached it for SIDELANE_LINK_TIMEOUT", true);
 }
 

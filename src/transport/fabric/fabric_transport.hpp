@@ -35,9 +35,9 @@ class FabricTransport final : public Transport, Writer {
     return !backlogged_.empty() || !owed_notice_.empty() || !finished_.empty();
   }
   void probe(Peer peer) override;
-  void tend() override { lifelines_->tend(); }
+  void housekeep() override { liveness_->housekeep(); }
   void drain(TransportEvents& events, Clock::time_point deadline) override;
-  void sever() override;
+  void disconnect() override;
   Watch prepare_to_sleep(bool expecting) override;
 
  private:
@@ -124,7 +124,7 @@ class FabricTransport final : public Transport, Writer {
   Fifo<Peer> owed_notice_;
   std::vector<Work*> finished_;  // without a completion, and to be released by poll()
   Fifo<Loss> newly_lost_;
-  std::optional<Lifelines> lifelines_;
+  std::optional<LivenessProbe> liveness_;
   std::size_t sends_in_flight_ = 0;
   Clock::duration retry_pause_{};
 };

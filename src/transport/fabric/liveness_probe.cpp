@@ -9,14 +9,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t most_lines = 32;  // the descriptors are the program's
+constexpr std::size_t most_connections = 32;  // the descriptors are the program's
 constexpr Clock::duration between_attempts = 1s;
 constexpr Clock::duration longest_attempt = 3s;  // the kernel's own retries grow too far apart
 constexpr Clock::duration forgotten_after = 3s;
 
 }  // namespace
 
-Lifelines::Lifelines(const Bootstrap& bootstrap, const std::string& address, Clock::duration limit)
+LivenessProbe::LivenessProbe(const Bootstrap& bootstrap, const std::string& address, Clock::duration limit)
     : limit_(limit > 0s ? limit : Clock::duration::max()) {
   SocketAddress own;
   try {
@@ -31,60 +31,60 @@ Lifelines::Lifelines(const Bootstrap& bootstrap, const std::string& address, Clo
   if (std::count(all.begin(), all.end(), 0) > 0) close();
 }
 
-bool Lifelines::reaches(const SocketAddress& address) const try {
-  return work() && address.length > 0 && Connecting(address).result(longest_attempt) == 0;
+bool LivenessProbe::reaches(const SocketAddress& address) const try {
+  return is_usable() && address.length > 0 && Connecting(address).result(longest_attempt) == 0;
 } catch (const Error&) {
   return false;
 }
 
-void Lifelines::attempt(Peer peer, Line& line) const {
-  line.attempted = line.probed;
+void LivenessProbe::attempt(Peer peer, PeerConnection& state) const {
+  state.attempted = state.probed;
   try {
-    keep_alive(line.connection.emplace(addresses_[index(peer)]).socket(), limit_);
+    keep_alive(state.connection.emplace(addresses_[index(peer)]).socket(), limit_);
     const linger no_time_wait{1, 0};
-    setsockopt(line.connection->socket().get(), SOL_SOCKET, SO_LINGER, &no_time_wait, sizeof no_time_wait);
+    setsockopt(state.connection->socket().get(), SOL_SOCKET, SO_LINGER, &no_time_wait, sizeof no_time_wait);
   } catch (const Error&) {
-    line.answered = line.probed;  // that we have no descriptor to spare says nothing of the peer
+    state.answered = state.probed;  // that we have no descriptor to spare says nothing of the peer
   }
 }
 
-Lifelines::Fate Lifelines::probe(Peer peer) {
-  if (lines_.size() >= most_lines && !lines_.contains(peer)) return Fate::unknown;
+LivenessProbe::Liveness LivenessProbe::probe(Peer peer) {
+  if (connections_.size() >= most_connections && !connections_.contains(peer)) return Liveness::unknown;
   const Clock::time_point now = Clock::now();
-  Line& line = lines_.try_emplace(peer, Line{now}).first->second;
-  line.probed = now;
-  if (!line.connection && now - line.attempted >= between_attempts) attempt(peer, line);
-  if (line.connection) {
-    const int result = line.connection->result();
-    if (result == ECONNREFUSED) return Fate::dead;
-    if (result == 0 || result == ECONNRESET) line.answered = now;
+  PeerConnection& state = connections_.try_emplace(peer, PeerConnection{now}).first->second;
+  state.probed = now;
+  if (!state.connection && now - state.attempted >= between_attempts) attempt(peer, state);
+  if (state.connection) {
+    const int result = state.connection->result();
+    if (result == ECONNREFUSED) return Liveness::dead;
+    if (result == 0 || result == ECONNRESET) state.answered = now;
     // A running peer hangs up. A stopped one leaves the connection to its kernel, which answers keep-alives.
-    pollfd watched{line.connection->socket().get(), POLLIN, 0};
+    pollfd watched{state.connection->socket().get(), POLLIN, 0};
     const bool has_ended = result == 0 && poll(&watched, 1, 0) > 0;
-    const int error = has_ended ? pending_error(line.connection->socket()) : 0;
-    if (error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH) return Fate::cut_off;
-    if (result == 0 ? has_ended : result != EINPROGRESS || now - line.attempted > longest_attempt)
-      line.connection.reset();
+    const int error = has_ended ? pending_error(state.connection->socket()) : 0;
+    if (error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH) return Liveness::cut_off;
+    if (result == 0 ? has_ended : result != EINPROGRESS || now - state.attempted > longest_attempt)
+      state.connection.reset();
   }
-  return now - line.answered > limit_ && now - line.answered > 2 * between_attempts ? Fate::cut_off
-                                                                                    : Fate::unknown;
+  return now - state.answered > limit_ && now - state.answered > 2 * between_attempts ? Liveness::cut_off
+                                                                                      : Liveness::unknown;
 }
 
-void Lifelines::tend() {
+void LivenessProbe::housekeep() {
   while (listener_ && accept_from(listener_)) {
   }
   // Where more peers are waited for than there are lines, those that have answered make way.
-  const bool is_full = lines_.size() >= most_lines;
-  std::erase_if(lines_, [&, now = Clock::now()](const auto& entry) {
-    const Line& line = entry.second;
-    return now - line.probed > forgotten_after ||
-           (is_full && !line.connection && line.answered > line.attempted);
+  const bool is_full = connections_.size() >= most_connections;
+  std::erase_if(connections_, [&, now = Clock::now()](const auto& entry) {
+    const PeerConnection& state = entry.second;
+    return now - state.probed > forgotten_after ||
+           (is_full && !state.connection && state.answered > state.attempted);
   });
 }
 
-void Lifelines::close() {
+void LivenessProbe::close() {
   listener_ = {};
-  lines_.clear();
+  connections_.clear();
 }
 
 }  // namespace sidelane::core

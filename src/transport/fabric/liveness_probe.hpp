@@ -12,22 +12,22 @@
 
 namespace sidelane::core {
 
-class Lifelines {
+class LivenessProbe {
  public:
-  enum class Fate { unknown, dead, cut_off };
+  enum class Liveness { unknown, dead, cut_off };
 
   // Collective. `address` is this rank's IP address, or empty. Unless every rank reaches the next one, as it
   // may not through a firewall, they all do without.
-  Lifelines(const Bootstrap& bootstrap, const std::string& address, Clock::duration limit);
+  LivenessProbe(const Bootstrap& bootstrap, const std::string& address, Clock::duration limit);
 
-  [[nodiscard]] bool work() const { return static_cast<bool>(listener_); }
+  [[nodiscard]] bool is_usable() const { return static_cast<bool>(listener_); }
   // To be called again and again, for as long as the peer is waited for.
-  Fate probe(Peer peer);
-  void tend();
+  Liveness probe(Peer peer);
+  void housekeep();
   void close();
 
  private:
-  struct Line {
+  struct PeerConnection {
     Clock::time_point answered;
     Clock::time_point probed;
     Clock::time_point attempted;
@@ -35,12 +35,12 @@ class Lifelines {
   };
 
   [[nodiscard]] bool reaches(const SocketAddress& address) const;
-  void attempt(Peer peer, Line& line) const;
+  void attempt(Peer peer, PeerConnection& state) const;
 
   Clock::duration limit_;
   FileDescriptor listener_;
   std::vector<SocketAddress> addresses_;
-  std::map<Peer, Line> lines_;
+  std::map<Peer, PeerConnection> connections_;
 };
 
 }  // namespace sidelane::core

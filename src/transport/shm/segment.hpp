@@ -20,7 +20,7 @@ class Segment {
   [[nodiscard]] std::atomic_ref<Sleep> sleep(std::size_t rank) const {
     return std::atomic_ref(*reinterpret_cast<Sleep*>(mapping_.data() + (1 + rank) * slot_bytes));
   }
-  [[nodiscard]] std::atomic_ref<bool> severed(std::size_t rank) const {
+  [[nodiscard]] std::atomic_ref<bool> disconnected(std::size_t rank) const {
     return std::atomic_ref(
         *reinterpret_cast<bool*>(mapping_.data() + (1 + rank) * slot_bytes + slot_bytes / 2));
   }

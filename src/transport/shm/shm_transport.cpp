@@ -37,24 +37,24 @@ ShmTransport::ShmTransport(const Bootstrap& bootstrap, std::span<const int> memb
       member_(std::find(members.begin(), members.end(), bootstrap.rank()) - members.begin()),
       link_of_(bootstrap.size()) {
   FileDescriptor file;
-  bootstrap.together([&] {
+  bootstrap.run_or_fail_all([&] {
     doorbell_.emplace();
     if (member_ == 0) file = Segment::create(members.size());
   });
-  const std::vector<Card> cards =
-      bootstrap.gather(Card{doorbell_->name(), getpid(), reinterpret_cast<std::uintptr_t>(&identity_)});
-  bootstrap.together([&] {
+  const std::vector<PeerInfo> infos =
+      bootstrap.gather(PeerInfo{doorbell_->name(), getpid(), reinterpret_cast<std::uintptr_t>(&identity_)});
+  bootstrap.run_or_fail_all([&] {
     if (member_ != 0) return;
-    for (const int rank : members.subspan(1)) Doorbell::send_file(cards[rank].doorbell, file, job);
+    for (const int rank : members.subspan(1)) Doorbell::send_file(infos[rank].doorbell, file, job);
   });
-  bootstrap.together([&] {
+  bootstrap.run_or_fail_all([&] {
     segment_.emplace(member_ == 0 ? std::move(file) : doorbell_->receive_file(job), members.size());
   });
 
   for (std::size_t other = 0; other < members.size(); ++other) {
     if (other == member_) continue;
     link_of_[members[other]] = static_cast<std::uint32_t>(links_.size());
-    links_.push_back({Peer{members[other]}, other, cards[members[other]],
+    links_.push_back({Peer{members[other]}, other, infos[members[other]],
                       RingWriter(segment_->ring(member_, other)), RingReader(segment_->ring(other, member_)),
                       single_copy ? Readable::unknown : Readable::no});
   }
@@ -77,7 +77,7 @@ void ShmTransport::wake(const Link& other, Sleep if_at_least) {
   store_load_fence();
   const std::atomic_ref<Sleep> sleep = segment_->sleep(other.member);
   if (sleep.load(std::memory_order_relaxed) >= if_at_least && sleep.exchange(Sleep::awake) != Sleep::awake) {
-    std::ignore = doorbell_->ring(other.card.doorbell);  // probe() finds a peer that has gone
+    std::ignore = doorbell_->ring(other.info.doorbell);  // probe() finds a peer that has gone
   }
 }
 
@@ -112,18 +112,18 @@ bool ShmTransport::poll(TransportEvents& events) {
 }
 
 void ShmTransport::probe(Peer peer) {
-  link(peer).gone = !still_offers(peer) || !doorbell_->ring(link(peer).card.doorbell);
+  link(peer).gone = !is_connected(peer) || !doorbell_->ring(link(peer).info.doorbell);
 }
 
 // As in a sequence lock: we set the flag before our buffers change, and a reader looks at it after its copy.
-void ShmTransport::sever() {
-  segment_->severed(member_).store(true, std::memory_order_relaxed);
+void ShmTransport::disconnect() {
+  segment_->disconnected(member_).store(true, std::memory_order_relaxed);
   store_load_fence();
 }
 
-bool ShmTransport::still_offers(Peer peer) {
+bool ShmTransport::is_connected(Peer peer) {
   store_load_fence();
-  return !segment_->severed(link(peer).member).load(std::memory_order_relaxed);
+  return !segment_->disconnected(link(peer).member).load(std::memory_order_relaxed);
 }
 
 Waitable::Watch ShmTransport::prepare_to_sleep(bool /*expecting*/) {
@@ -174,7 +174,7 @@ bool ShmTransport::should_read(Peer peer, std::uint64_t bytes) {
   if (from.readable == Readable::unknown) {
     // Yama or a container may forbid it, and in another PID namespace the number means another process.
     std::uint64_t identity = 0;
-    const bool ok = read(peer, {from.card.identity_address}, std::as_writable_bytes(std::span(&identity, 1)));
+    const bool ok = read(peer, {from.info.identity_address}, std::as_writable_bytes(std::span(&identity, 1)));
     from.readable = ok && identity == hash_pair(job_, index(peer)) ? Readable::yes : Readable::no;
   }
   return from.readable == Readable::yes;
@@ -183,7 +183,7 @@ bool ShmTransport::should_read(Peer peer, std::uint64_t bytes) {
 bool ShmTransport::read(Peer peer, const RemoteMemory& remote, std::span<std::byte> into) {
   const iovec here{into.data(), into.size()};
   const iovec there{std::bit_cast<void*>(remote.address), into.size()};
-  return process_vm_readv(static_cast<pid_t>(link(peer).card.process), &here, 1, &there, 1, 0) ==
+  return process_vm_readv(static_cast<pid_t>(link(peer).info.process), &here, 1, &there, 1, 0) ==
          std::ssize(into);
 }
 

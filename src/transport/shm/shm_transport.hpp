@@ -28,12 +28,12 @@ class ShmTransport final : public Transport, Reader {
   void commit(Peer peer, std::size_t bytes) override;
   bool poll(TransportEvents& events) override;
   void probe(Peer peer) override;
-  void sever() override;
+  void disconnect() override;
   Watch prepare_to_sleep(bool expecting) override;
   void wake_up(bool signalled) override;
 
  private:
-  struct Card {
+  struct PeerInfo {
     Doorbell::Name doorbell;
     std::int64_t process;
     std::uint64_t identity_address;  // of identity_
@@ -42,7 +42,7 @@ class ShmTransport final : public Transport, Reader {
   struct Link {
     Peer peer;
     std::size_t member;
-    Card card;
+    PeerInfo info;
     RingWriter out;
     RingReader in;
     Readable readable;
@@ -54,7 +54,7 @@ class ShmTransport final : public Transport, Reader {
   bool should_read(Peer peer, std::uint64_t bytes) override;
   bool read(Peer peer, const RemoteMemory& remote, std::span<std::byte> into) override;
 
-  bool still_offers(Peer peer) override;
+  bool is_connected(Peer peer) override;
 
   Link& link(Peer peer) { return links_[link_of_[index(peer)]]; }
   bool take_frames(Link& from, TransportEvents& events);
