@@ -108,7 +108,8 @@ void Session::handle(const control::Message& message) {
     case Body::Hold: occupy(message.body_as_Hold()->slot()); return;
     case Body::Allocate: return on_allocate(message.body_as_Allocate()->bytes());
     case Body::Forget: shared_.erase(message.body_as_Forget()->id()); return;
-    case Body::Ping: return channel_.send(control::CreatePong(channel_.builder()));
+    case Body::Ping:
+      return channel_.send(control::CreatePong(channel_.builder(), Clock::now().time_since_epoch() / 1ns));
     case Body::TraceQuery: return send_trace();
     case Body::Close: is_closing_ = true; return;
     case Body::DropTeam:
