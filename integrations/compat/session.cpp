@@ -118,7 +118,7 @@ int Session::enter(const Alltoall& call, MPI_Request* request) {
     return LIBRARY(MPI_Ialltoall)(call.send, call.send_count, call.send_type, call.receive,
                                   call.receive_count, call.receive_type, comm_, check);
   };
-  return runtime_->collective(
+  return runtime_->router().collective(
       {call.function, core::Collective::alltoall, mode, comm_},
       {{call.send, call.send_count, call.send_type}, {call.receive, call.receive_count, call.receive_type}},
       request, library);
@@ -131,47 +131,47 @@ std::shared_ptr<Exchange> Session::post(const Alltoall& call) {
   MPI_Request handle = MPI_REQUEST_NULL;
   exchange->result = enter(call, &handle);
   if (exchange->result != MPI_SUCCESS) return exchange;
-  exchange->task = runtime_->tasks().find(handle);
-  if (exchange->task == nullptr) core::panic("a session's all-to-all went to the MPI library");
+  exchange->request = runtime_->offloader()->requests.find(handle);
+  if (exchange->request == nullptr) core::panic("a session's all-to-all went to the MPI library");
   return in_flight_.emplace_back(std::move(exchange));
 }
 
-std::vector<mpi::OffloadedRequest*> Session::tasks_in_flight() const {
-  std::vector<mpi::OffloadedRequest*> tasks;
-  tasks.reserve(in_flight_.size());
-  for (const auto& exchange : in_flight_) tasks.push_back(exchange->task);
-  return tasks;
+std::vector<mpi::OffloadedRequest*> Session::requests_in_flight() const {
+  std::vector<mpi::OffloadedRequest*> requests;
+  requests.reserve(in_flight_.size());
+  for (const auto& exchange : in_flight_) requests.push_back(exchange->request);
+  return requests;
 }
 
 void Session::collect() {
   for (const auto& exchange : in_flight_) {
-    if (!exchange->task->is_done()) continue;
-    exchange->result = exchange->task->deliver();
-    runtime_->tasks().release(*std::exchange(exchange->task, nullptr));
+    if (!exchange->request->is_done()) continue;
+    exchange->result = exchange->request->deliver();
+    runtime_->offloader()->requests.release(*std::exchange(exchange->request, nullptr));
   }
   std::erase_if(in_flight_, [](const auto& exchange) { return exchange->is_over(); });
 }
 
 void Session::poll() {
   if (in_flight_.empty()) return;
-  runtime_->poll(tasks_in_flight());
+  runtime_->offloader()->waiter.poll(requests_in_flight());
   collect();
 }
 
 void Session::wait_until(core::FunctionRef<bool()> done) {
   while (!in_flight_.empty() && !done()) {
-    const std::vector<mpi::OffloadedRequest*> tasks = tasks_in_flight();
+    const std::vector<mpi::OffloadedRequest*> requests = requests_in_flight();
     const auto any_is_done = [&] {
-      return std::any_of(tasks.begin(), tasks.end(),
-                         [](mpi::OffloadedRequest* task) { return task->is_done(); });
+      return std::any_of(requests.begin(), requests.end(),
+                         [](mpi::OffloadedRequest* request) { return request->is_done(); });
     };
-    runtime_->wait(tasks, any_is_done, false);
+    runtime_->offloader()->waiter.wait(requests, any_is_done, false);
     collect();
   }
 }
 
 int Session::wait(const Exchange& exchange) {
-  if (!exchange.is_over()) exchange.task->await();
+  if (!exchange.is_over()) exchange.request->await();
   wait_until([&] { return exchange.is_over(); });
   return exchange.result;
 }

@@ -21,10 +21,10 @@ struct Alltoall {
 
 // A posted call. It may outlive its session, which completes it before it closes.
 struct Exchange {
-  mpi::OffloadedRequest* task = nullptr;  // null once it is over
+  mpi::OffloadedRequest* request = nullptr;  // null once it is over
   int result = MPI_SUCCESS;
 
-  [[nodiscard]] bool is_over() const { return task == nullptr; }
+  [[nodiscard]] bool is_over() const { return request == nullptr; }
 };
 
 // For one thread at a time. Results are MPI error classes, of which the user has been told.
@@ -38,7 +38,7 @@ class Session {
   // Collective, and done by MPI_Finalize at the latest. Again, it does nothing.
   void close();
   [[nodiscard]] bool is_open() const { return runtime_ != nullptr; }
-  [[nodiscard]] int size() const { return runtime_->context()->world().size(); }
+  [[nodiscard]] int size() const { return runtime_->offloader()->context.world().size(); }
 
   int run(const Alltoall& call);
   // A call that is refused is over at once.
@@ -51,7 +51,7 @@ class Session {
  private:
   Session(MPI_Comm comm, std::unique_ptr<mpi::Runtime> runtime) : comm_(comm), runtime_(std::move(runtime)) {}
   int enter(const Alltoall& call, MPI_Request* request);
-  [[nodiscard]] std::vector<mpi::OffloadedRequest*> tasks_in_flight() const;
+  [[nodiscard]] std::vector<mpi::OffloadedRequest*> requests_in_flight() const;
   void collect();
 
   MPI_Comm comm_;  // the runtime's

@@ -2,7 +2,7 @@
 #include "bench/common/results.hpp"
 #include "bench/measure.hpp"
 #include "bench/tasks.hpp"
-#include "mpi/runtime.hpp"
+#include "mpi/life_cycle.hpp"
 
 namespace sidelane::bench {
 namespace {
@@ -15,7 +15,8 @@ std::string library_name() {
 }
 
 std::string title(const Options& options) {
-  core::Context* context = mpi::Runtime::get()->context();
+  mpi::Offloader* offloader = mpi::LifeCycle::offloader();
+  core::Context* context = offloader != nullptr ? &offloader->context : nullptr;
   if (context == nullptr) core::reject("SIDELANE_OFFLOAD=off leaves nothing to compare");
   const core::Hosts& hosts = *context->world().topology().hosts;
   constexpr std::array works{"arithmetic", "memory-bound work", "sleep"};

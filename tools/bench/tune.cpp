@@ -5,7 +5,7 @@
 #include "bench/measure.hpp"
 #include "bench/tasks.hpp"
 #include "config/tuning_table.hpp"
-#include "mpi/runtime.hpp"
+#include "mpi/life_cycle.hpp"
 
 namespace sidelane::bench {
 namespace {
@@ -33,7 +33,7 @@ std::vector<Best> measure_algorithms(core::Collective collective, std::span<cons
   std::vector<Best> best(sizes.size());
   for (const core::Algorithm* algorithm : algorithms_for(collective)) {
     setenv("SIDELANE_ALGORITHMS", fmt::format("{}={}", traits(collective).name, algorithm->name).c_str(), 1);
-    mpi::Runtime::restart();
+    mpi::LifeCycle::restart();
     for (std::size_t i = 0; i < sizes.size(); ++i) {
       Exercise exercise(collective, sizes[i]);
       const Comparison nonblocking = compare(exercise, {iterations, 0.03});
@@ -77,7 +77,7 @@ void tune(const Options& options, const core::Bootstrap& job) {
   });
   const auto ranks = static_cast<std::uint64_t>(job.size());
   const auto hosts =
-      static_cast<std::uint64_t>(mpi::Runtime::get()->context()->world().topology().hosts->count());
+      static_cast<std::uint64_t>(mpi::LifeCycle::offloader()->context.world().topology().hosts->count());
 
   std::vector<TuningRule> rules;
   for (std::size_t i = 0; i < options.collectives.size(); ++i) {

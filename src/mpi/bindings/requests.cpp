@@ -1,4 +1,5 @@
 // MPI's functions on requests.
+#include "mpi/life_cycle.hpp"
 #include "mpi/requests/request_set.hpp"
 
 using namespace sidelane::mpi;
@@ -9,32 +10,32 @@ using Effect = RequestSet::Effect;
 
 // A null result argument is the library's to report.
 template <class... Results>
-Runtime* runtime_if_given(Results*... results) {
-  return ((results != nullptr) && ...) ? Runtime::with_requests() : nullptr;
+Offloader* offloader_if_given(Results*... results) {
+  return ((results != nullptr) && ...) ? LifeCycle::with_requests() : nullptr;
 }
 
-OffloadedRequest* find_task(const MPI_Request* request) {
-  Runtime* runtime = runtime_if_given(request);
-  return runtime == nullptr ? nullptr : runtime->tasks().find(*request);
+OffloadedRequest* find_offloaded(const MPI_Request* request) {
+  Offloader* offloader = offloader_if_given(request);
+  return offloader == nullptr ? nullptr : offloader->requests.find(*request);
 }
 
-int refuse(const OffloadedRequest& task, const char* function, std::string_view why,
+int refuse(const OffloadedRequest& offloaded, const char* function, std::string_view why,
            int error_class = MPI_ERR_REQUEST) {
   sidelane::core::say(fmt::format("{}: {}", function, why));
-  task.raise(error_class);
+  offloaded.raise(error_class);
   return error_class;
 }
 
-int start(OffloadedRequest& task, const char* function) {
-  if (!task.is_persistent()) return refuse(task, function, "request is not persistent");
-  if (task.is_active()) return refuse(task, function, "request is still active");
+int start(OffloadedRequest& offloaded, const char* function) {
+  if (!offloaded.is_persistent()) return refuse(offloaded, function, "request is not persistent");
+  if (offloaded.is_active()) return refuse(offloaded, function, "request is still active");
   try {
-    task.start(Runtime::get()->now());
+    offloaded.start(LifeCycle::runtime()->reporter().now());
   } catch (const std::exception&) {
     const MpiError error = current_mpi_error();
-    return refuse(task, function, error.what(), error.error_class());
+    return refuse(offloaded, function, error.what(), error.error_class());
   }
-  return task.verifier() != nullptr ? LIBRARY(MPI_Start)(task.verifier()->request()) : MPI_SUCCESS;
+  return offloaded.verifier() != nullptr ? LIBRARY(MPI_Start)(offloaded.verifier()->request()) : MPI_SUCCESS;
 }
 
 }  // namespace
@@ -42,50 +43,50 @@ int start(OffloadedRequest& task, const char* function) {
 extern "C" {
 
 int MPI_Wait(MPI_Request* request, MPI_Status* status) {
-  RequestSet set(runtime_if_given(), 1, request);
+  RequestSet set(offloader_if_given(), 1, request);
   return set.has_ours() ? set.one(nullptr, status) : LIBRARY(MPI_Wait)(request, status);
 }
 
 int MPI_Test(MPI_Request* request, int* flag, MPI_Status* status) {
-  RequestSet set(runtime_if_given(flag), 1, request);
+  RequestSet set(offloader_if_given(flag), 1, request);
   return set.has_ours() ? set.one(flag, status) : LIBRARY(MPI_Test)(request, flag, status);
 }
 
 int MPI_Request_get_status(MPI_Request request, int* flag, MPI_Status* status) {
-  RequestSet set(runtime_if_given(flag), 1, &request, Effect::look);
+  RequestSet set(offloader_if_given(flag), 1, &request, Effect::look);
   return set.has_ours() ? set.one(flag, status) : LIBRARY(MPI_Request_get_status)(request, flag, status);
 }
 
 int MPI_Waitall(int count, MPI_Request* requests, MPI_Status* statuses) {
-  RequestSet set(runtime_if_given(), count, requests);
+  RequestSet set(offloader_if_given(), count, requests);
   return set.has_ours() ? set.all(nullptr, statuses) : LIBRARY(MPI_Waitall)(count, requests, statuses);
 }
 
 int MPI_Testall(int count, MPI_Request* requests, int* flag, MPI_Status* statuses) {
-  RequestSet set(runtime_if_given(flag), count, requests);
+  RequestSet set(offloader_if_given(flag), count, requests);
   return set.has_ours() ? set.all(flag, statuses) : LIBRARY(MPI_Testall)(count, requests, flag, statuses);
 }
 
 int MPI_Waitany(int count, MPI_Request* requests, int* index, MPI_Status* status) {
-  RequestSet set(runtime_if_given(index), count, requests);
+  RequestSet set(offloader_if_given(index), count, requests);
   return set.has_ours() ? set.any(index, nullptr, status)
                         : LIBRARY(MPI_Waitany)(count, requests, index, status);
 }
 
 int MPI_Testany(int count, MPI_Request* requests, int* index, int* flag, MPI_Status* status) {
-  RequestSet set(runtime_if_given(index, flag), count, requests);
+  RequestSet set(offloader_if_given(index, flag), count, requests);
   return set.has_ours() ? set.any(index, flag, status)
                         : LIBRARY(MPI_Testany)(count, requests, index, flag, status);
 }
 
 int MPI_Waitsome(int count, MPI_Request* requests, int* done, int* indices, MPI_Status* statuses) {
-  RequestSet set(runtime_if_given(done, indices), count, requests);
+  RequestSet set(offloader_if_given(done, indices), count, requests);
   return set.has_ours() ? set.some(true, done, indices, statuses)
                         : LIBRARY(MPI_Waitsome)(count, requests, done, indices, statuses);
 }
 
 int MPI_Testsome(int count, MPI_Request* requests, int* done, int* indices, MPI_Status* statuses) {
-  RequestSet set(runtime_if_given(done, indices), count, requests);
+  RequestSet set(offloader_if_given(done, indices), count, requests);
   return set.has_ours() ? set.some(false, done, indices, statuses)
                         : LIBRARY(MPI_Testsome)(count, requests, done, indices, statuses);
 }
@@ -93,21 +94,21 @@ int MPI_Testsome(int count, MPI_Request* requests, int* done, int* indices, MPI_
 #if MPI_VERSION > 4 || (MPI_VERSION == 4 && MPI_SUBVERSION >= 1)
 
 int MPI_Request_get_status_all(int count, const MPI_Request* requests, int* flag, MPI_Status* statuses) {
-  RequestSet set(runtime_if_given(flag), count, requests, Effect::look);
+  RequestSet set(offloader_if_given(flag), count, requests, Effect::look);
   return set.has_ours() ? set.all(flag, statuses)
                         : LIBRARY(MPI_Request_get_status_all)(count, requests, flag, statuses);
 }
 
 int MPI_Request_get_status_any(int count, const MPI_Request* requests, int* index, int* flag,
                                MPI_Status* status) {
-  RequestSet set(runtime_if_given(index, flag), count, requests, Effect::look);
+  RequestSet set(offloader_if_given(index, flag), count, requests, Effect::look);
   return set.has_ours() ? set.any(index, flag, status)
                         : LIBRARY(MPI_Request_get_status_any)(count, requests, index, flag, status);
 }
 
 int MPI_Request_get_status_some(int count, const MPI_Request* requests, int* done, int* indices,
                                 MPI_Status* statuses) {
-  RequestSet set(runtime_if_given(done, indices), count, requests, Effect::look);
+  RequestSet set(offloader_if_given(done, indices), count, requests, Effect::look);
   return set.has_ours() ? set.some(false, done, indices, statuses)
                         : LIBRARY(MPI_Request_get_status_some)(count, requests, done, indices, statuses);
 }
@@ -115,35 +116,36 @@ int MPI_Request_get_status_some(int count, const MPI_Request* requests, int* don
 #endif
 
 int MPI_Start(MPI_Request* request) {
-  OffloadedRequest* task = find_task(request);
-  return task != nullptr ? start(*task, "MPI_Start") : LIBRARY(MPI_Start)(request);
+  OffloadedRequest* offloaded = find_offloaded(request);
+  return offloaded != nullptr ? start(*offloaded, "MPI_Start") : LIBRARY(MPI_Start)(request);
 }
 
 int MPI_Startall(int count, MPI_Request* requests) {
-  if (!RequestSet(runtime_if_given(), count, requests).has_ours())
+  if (!RequestSet(offloader_if_given(), count, requests).has_ours())
     return LIBRARY(MPI_Startall)(count, requests);
   int result = MPI_SUCCESS;
   for (int i = 0; i < count && result == MPI_SUCCESS; ++i) {
-    OffloadedRequest* task = find_task(&requests[i]);
-    result = task != nullptr ? start(*task, "MPI_Startall") : LIBRARY(MPI_Start)(&requests[i]);
+    OffloadedRequest* offloaded = find_offloaded(&requests[i]);
+    result = offloaded != nullptr ? start(*offloaded, "MPI_Startall") : LIBRARY(MPI_Start)(&requests[i]);
   }
   return result;
 }
 
 // MPI forbids freeing an active collective, but a program that does so expects it to finish.
 int MPI_Request_free(MPI_Request* request) {
-  OffloadedRequest* task = find_task(request);
-  if (task == nullptr) return LIBRARY(MPI_Request_free)(request);
-  RequestTable& tasks = Runtime::get()->tasks();
-  task->is_active() ? tasks.orphan(*task) : tasks.release(*task);
+  OffloadedRequest* offloaded = find_offloaded(request);
+  if (offloaded == nullptr) return LIBRARY(MPI_Request_free)(request);
+  RequestTable& table = LifeCycle::offloader()->requests;
+  offloaded->is_active() ? table.release_when_done(*offloaded) : table.release(*offloaded);
   *request = MPI_REQUEST_NULL;
   return MPI_SUCCESS;
 }
 
 int MPI_Cancel(MPI_Request* request) {
-  const OffloadedRequest* task = find_task(request);
-  return task != nullptr ? refuse(*task, "MPI_Cancel", "request is a collective, which cannot be cancelled")
-                         : LIBRARY(MPI_Cancel)(request);
+  const OffloadedRequest* offloaded = find_offloaded(request);
+  return offloaded != nullptr
+             ? refuse(*offloaded, "MPI_Cancel", "request is a collective, which cannot be cancelled")
+             : LIBRARY(MPI_Cancel)(request);
 }
 
 }  // extern "C"

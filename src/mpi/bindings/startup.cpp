@@ -1,13 +1,13 @@
 // MPI's functions that start the library or make communicators. MPI_Finalize, MPI_Comm_free and every form of
 // MPI_Comm_dup reach us through attributes.
-#include "mpi/runtime.hpp"
+#include "mpi/life_cycle.hpp"
 
 using namespace sidelane::mpi;
 
 namespace {
 
 int started(int result) {
-  if (result == MPI_SUCCESS) Runtime::start();
+  if (result == MPI_SUCCESS) LifeCycle::start();
   return result;
 }
 
@@ -15,10 +15,10 @@ int construct(const char* function, MPI_Comm parent, const MPI_Comm* created,
               sidelane::core::FunctionRef<int()> library) {
   const NotDuplicating guard;
   const int result = library();
-  Runtime* runtime = Runtime::get();
-  if (result != MPI_SUCCESS || runtime == nullptr) return result;
+  Offloader* offloader = LifeCycle::offloader();
+  if (result != MPI_SUCCESS || offloader == nullptr) return result;
   try {
-    runtime->adopt(parent, *created);
+    offloader->communicators.add_created(parent, *created);
     return result;
   } catch (const std::exception&) {
     return handle_error(function, parent);
@@ -42,7 +42,8 @@ int MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
 // For the messages about a stall.
 int MPI_Comm_set_name(MPI_Comm comm, const char* name) {
   const int result = LIBRARY(MPI_Comm_set_name)(comm, name);
-  if (result == MPI_SUCCESS && Runtime::get() != nullptr) Runtime::get()->rename(comm, name);
+  if (result == MPI_SUCCESS && LifeCycle::offloader() != nullptr)
+    LifeCycle::offloader()->communicators.rename(comm, name);
   return result;
 }
 

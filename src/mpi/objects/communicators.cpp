@@ -102,10 +102,24 @@ bool is_intercommunicator(MPI_Comm comm) {
 Communicators::Communicators(core::Context& context) : context_(context) {
   check(LIBRARY(MPI_Comm_create_keyval)(on_duplicate, on_free, &key_, nullptr), "create an attribute key");
   LIBRARY(MPI_Comm_group)(MPI_COMM_WORLD, &world_group_);
-  core::Team& world = context.world();
+}
+
+void Communicators::add_predefined() {
+  core::Team& world = context_.world();
   attach(MPI_COMM_SELF,
-         core::Team(world.sequence().branch(), {world.peer(world.rank())}, 0, context.engine().host_of()));
-  world_ = attach(MPI_COMM_WORLD, core::Team(world.sequence().branch(), world, std::nullopt));
+         core::Team(world.sequence().branch(), {world.peer(world.rank())}, 0, context_.engine().host_of()));
+  world_ = add_whole(MPI_COMM_WORLD);
+  rename(MPI_COMM_WORLD, "MPI_COMM_WORLD");
+}
+
+const Entry* Communicators::add_whole(MPI_Comm comm) const {
+  core::Team& world = context_.world();
+  return attach(comm, core::Team(world.sequence().branch(), world, std::nullopt));
+}
+
+void Communicators::rename(MPI_Comm comm, const char* name) const {
+  const Entry* entry = find(comm);
+  if (entry != nullptr && (*entry)->team) (*entry)->team->rename(name);
 }
 
 Communicators::~Communicators() {
@@ -140,7 +154,7 @@ std::vector<int> Communicators::world_ranks(MPI_Comm comm) const {
   return translated;
 }
 
-void Communicators::adopt(MPI_Comm parent, MPI_Comm created) {
+void Communicators::add_created(MPI_Comm parent, MPI_Comm created) {
   if (created == MPI_COMM_NULL || is_intercommunicator(created)) return;
   if (find(parent) == nullptr && !is_intercommunicator(parent))
     return;  // a session's ranks may have no engine

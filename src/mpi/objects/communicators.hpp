@@ -34,10 +34,16 @@ class Communicators {
   Communicators(const Communicators&) = delete;
   ~Communicators();
 
+  // MPI_COMM_WORLD and MPI_COMM_SELF, if the context spans the job.
+  void add_predefined();
+  // A communicator that has the context's ranks, in their order.
+  const Entry* add_whole(MPI_Comm comm) const;
+  void rename(MPI_Comm comm, const char* name) const;
+
   // Null for an intercommunicator, and for one whose creation was not seen.
   const Entry* find(MPI_Comm comm) const;
   // Collective over `created`, which may be null.
-  void adopt(MPI_Comm parent, MPI_Comm created);
+  void add_created(MPI_Comm parent, MPI_Comm created);
 
  private:
   const Entry* attach(MPI_Comm comm, std::optional<core::Team> team) const;

@@ -67,13 +67,13 @@ void OffloadedRequest::start(Clock::time_point began) {
                 waits ? core::ProgressDriver::Caller::waits : core::ProgressDriver::Caller::computes);
   if (counters_ == nullptr) return;
   began_ = began;
-  unattended_since_ = Clock::now();
+  hidden_since_ = Clock::now();
   waited_ = {};
-  trace(core::Timeline::Kind::post, began, unattended_since_);
+  trace(core::Timeline::Kind::post, began, hidden_since_);
   counters_->add(site_.collective, Measure::calls, 1);
   counters_->add(site_.collective, Measure::bytes,
                  std::max(operation_.send.size(), operation_.receive.size()));
-  counters_->add(site_.collective, Measure::exposed_ns, unattended_since_ - began);
+  counters_->add(site_.collective, Measure::exposed_ns, hidden_since_ - began);
 }
 
 void OffloadedRequest::trace(core::Timeline::Kind kind, Clock::time_point from, Clock::time_point to) const {
@@ -83,16 +83,16 @@ void OffloadedRequest::trace(core::Timeline::Kind kind, Clock::time_point from, 
   }
 }
 
-void OffloadedRequest::attended(Clock::time_point from, Clock::time_point to, int tasks) {
-  counters_->add(site_.collective, Measure::exposed_ns, (to - from) / tasks);
-  waited_ += (to - from) / tasks;
+void OffloadedRequest::count_wait(Clock::time_point from, Clock::time_point to, int requests) {
+  counters_->add(site_.collective, Measure::exposed_ns, (to - from) / requests);
+  waited_ += (to - from) / requests;
   const Clock::time_point until = operation_.pending() ? to : std::min(to, operation_.finished_at);
-  if (until > from) unattended_since_ += until - from;
+  if (until > from) hidden_since_ += until - from;
 }
 
 // A wait is "at once" if the program was elsewhere for under a tenth of the time in flight.
 void OffloadedRequest::count_overlap() const {
-  const Clock::duration hidden = operation_.finished_at - unattended_since_;
+  const Clock::duration hidden = operation_.finished_at - hidden_since_;
   counters_->add(site_.collective, Measure::hidden_ns, hidden);
   if (10 * hidden < operation_.finished_at - began_)
     counters_->add(site_.collective, Measure::waited_at_once_ns, waited_);

@@ -9,7 +9,7 @@ namespace sidelane::mpi {
 
 class OffloadedRequest {
  public:
-  // `tally` is null unless there is to be a report.
+  // `counters` is null unless there is to be a report.
   OffloadedRequest(core::Context& context, Counters* counters, MPI_Request handle)
       : context_(context), counters_(counters), handle_(handle) {}
 
@@ -18,7 +18,8 @@ class OffloadedRequest {
   // `began` is when the program's call did.
   void start(core::Clock::time_point began);
   [[nodiscard]] bool is_done() { return !operation_.pending() && (!verifier_ || verifier_->is_done()); }
-  // Of a task that is done: brings the results to the program. It may be called again, and returns the same.
+  // Of a request that is done: brings the results to the program. It may be called again, and returns the
+  // same.
   int deliver();
   void raise(int error_class) const { communicator_->raise(site_.comm, error_class); }
   void await() { operation_.awaited.store(true, std::memory_order_relaxed); }
@@ -26,8 +27,8 @@ class OffloadedRequest {
   // Lets go of all that the call refers to.
   void clear();
 
-  // The program was in a completion call from `from` to `to`, for `tasks` tasks in all.
-  void attended(core::Clock::time_point from, core::Clock::time_point to, int tasks);
+  // The program was in a completion call from `from` to `to`, for `requests` requests in all.
+  void count_wait(core::Clock::time_point from, core::Clock::time_point to, int requests);
 
   void trace(core::Timeline::Kind kind, core::Clock::time_point from, core::Clock::time_point to) const;
 
@@ -55,8 +56,8 @@ class OffloadedRequest {
   bool active_ = false;
   std::optional<int> result_;
   core::Clock::time_point began_;
-  core::Clock::duration waited_{};            // its share of the completion calls since then
-  core::Clock::time_point unattended_since_;  // moves on by the time that the program spends attending
+  core::Clock::duration waited_{};        // its share of the completion calls since then
+  core::Clock::time_point hidden_since_;  // moves on by the time that the program spends in completion calls
 };
 
 }  // namespace sidelane::mpi

@@ -51,39 +51,39 @@ class Outcome {
 }  // namespace
 
 // NOLINTNEXTLINE(*-member-init): room_ is raw memory
-RequestSet::RequestSet(Runtime* runtime, int count, const MPI_Request* requests, Effect effect)
-    : runtime_(runtime), requests_(const_cast<MPI_Request*>(requests)), effect_(effect) {
-  if (runtime == nullptr || requests == nullptr || count <= 0) return;
+RequestSet::RequestSet(Offloader* offloader, int count, const MPI_Request* requests, Effect effect)
+    : offloader_(offloader), requests_(const_cast<MPI_Request*>(requests)), effect_(effect) {
+  if (offloader == nullptr || requests == nullptr || count <= 0) return;
   // Most calls are about the library's requests alone, and must cost next to nothing.
   has_ours_ = std::any_of(requests, requests + count, [&](MPI_Request request) {
-    return request != MPI_REQUEST_NULL && runtime->tasks().find(request) != nullptr;
+    return request != MPI_REQUEST_NULL && offloader->requests.find(request) != nullptr;
   });
   if (!has_ours_) return;
   theirs_.assign(requests, requests + count);
   for (int i = 0; i < count; ++i) {
     if (requests[i] == MPI_REQUEST_NULL) continue;
-    OffloadedRequest* task = runtime->tasks().find(requests[i]);
-    if (task == nullptr) {
+    OffloadedRequest* offloaded = offloader->requests.find(requests[i]);
+    if (offloaded == nullptr) {
       their_positions_.push_back(i);
       continue;
     }
     theirs_[i] = MPI_REQUEST_NULL;
-    if (!task->is_active()) continue;
-    active_.push_back(task);
+    if (!offloaded->is_active()) continue;
+    active_.push_back(offloaded);
     positions_.push_back(i);
   }
 }
 
 void RequestSet::advance(bool wait, core::FunctionRef<bool()> done) {
   if (wait) {
-    runtime_->wait(active_, done, !their_positions_.empty());
+    offloader_->waiter.wait(active_, done, !their_positions_.empty());
   } else if (!done()) {
-    runtime_->poll(active_);
+    offloader_->waiter.poll(active_);
   }
 }
 
 void RequestSet::await_all() {
-  for (OffloadedRequest* task : active_) task->await();
+  for (OffloadedRequest* offloaded : active_) offloaded->await();
 }
 
 void RequestSet::copy_back() {
@@ -92,8 +92,8 @@ void RequestSet::copy_back() {
 }
 
 // `reported` is what the error handler is given, once a call.
-int RequestSet::finish(std::size_t task, MPI_Status* status, std::optional<int> reported) {
-  OffloadedRequest& finished = *active_[task];
+int RequestSet::finish(std::size_t index, MPI_Status* status, std::optional<int> reported) {
+  OffloadedRequest& finished = *active_[index];
   const int error = finished.deliver();
   set_empty(status);
   if (error != MPI_SUCCESS && !std::exchange(raised_, true)) finished.raise(reported.value_or(error));
@@ -101,8 +101,8 @@ int RequestSet::finish(std::size_t task, MPI_Status* status, std::optional<int> 
   if (finished.is_persistent()) {
     finished.deactivate();
   } else {
-    requests_[positions_[task]] = MPI_REQUEST_NULL;
-    runtime_->tasks().release(finished);
+    requests_[positions_[index]] = MPI_REQUEST_NULL;
+    offloader_->requests.release(finished);
   }
   return error;
 }
@@ -145,9 +145,9 @@ int RequestSet::any(int* index, int* flag, MPI_Status* status) {
   bool settled = false;
   const auto done = [&] {
     if (settled) return true;
-    ours =
-        std::find_if(active_.begin(), active_.end(), [](OffloadedRequest* task) { return task->is_done(); }) -
-        active_.begin();
+    ours = std::find_if(active_.begin(), active_.end(),
+                        [](OffloadedRequest* offloaded) { return offloaded->is_done(); }) -
+           active_.begin();
     if (ours < active_.size()) return settled = true;
     int found = 0;
     result = LIBRARY_TEST(any, size(), theirs_.data(), index, &found, status);
@@ -171,9 +171,9 @@ int RequestSet::some(bool wait, int* count, int* indices, MPI_Status* statuses) 
     result = LIBRARY_TEST(some, size(), theirs_.data(), count, indices, statuses);
     const bool library_has_completions =
         result != MPI_SUCCESS || (*count == MPI_UNDEFINED ? active_.empty() : *count > 0);
-    return settled =
-               library_has_completions || std::any_of(active_.begin(), active_.end(),
-                                                      [](OffloadedRequest* task) { return task->is_done(); });
+    return settled = library_has_completions ||
+                     std::any_of(active_.begin(), active_.end(),
+                                 [](OffloadedRequest* offloaded) { return offloaded->is_done(); });
   };
   advance(wait, done);
   copy_back();

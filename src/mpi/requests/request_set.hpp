@@ -3,7 +3,7 @@
 
 #include <memory_resource>
 
-#include "mpi/runtime.hpp"
+#include "mpi/router.hpp"
 
 namespace sidelane::mpi {
 
@@ -12,7 +12,7 @@ class RequestSet {
   // MPI_Request_get_status and its kin only look.
   enum class Effect { complete, look };
 
-  RequestSet(Runtime* runtime, int count, const MPI_Request* requests, Effect effect = Effect::complete);
+  RequestSet(Offloader* offloader, int count, const MPI_Request* requests, Effect effect = Effect::complete);
   RequestSet(const RequestSet&) = delete;
 
   // If not, the caller passes its call to the library as it is.
@@ -26,12 +26,12 @@ class RequestSet {
 
  private:
   void advance(bool wait, core::FunctionRef<bool()> done);
-  int finish(std::size_t task, MPI_Status* status, std::optional<int> reported = std::nullopt);
+  int finish(std::size_t index, MPI_Status* status, std::optional<int> reported = std::nullopt);
   void await_all();
   void copy_back();
   [[nodiscard]] int size() const { return static_cast<int>(theirs_.size()); }
 
-  Runtime* runtime_;
+  Offloader* offloader_;
   MPI_Request* requests_;
   Effect effect_;
   bool has_ours_ = false;
@@ -41,7 +41,7 @@ class RequestSet {
   std::pmr::vector<MPI_Request> theirs_{&memory_};  // with null in place of ours
   std::pmr::vector<int> their_positions_{&memory_};
   std::pmr::vector<OffloadedRequest*> active_{&memory_};
-  std::pmr::vector<int> positions_{&memory_};  // of the active tasks
+  std::pmr::vector<int> positions_{&memory_};  // of the active ones
 };
 
 }  // namespace sidelane::mpi

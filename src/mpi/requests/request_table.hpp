@@ -1,4 +1,4 @@
-// Tasks by their MPI_Request. A task keeps its handle when it is reused, so a repeated call allocates
+// Offloaded calls by their MPI_Request. Each keeps its handle when it is reused, so a repeated call allocates
 // nothing.
 #pragma once
 
@@ -17,11 +17,11 @@ class RequestTable {
   ~RequestTable();
 
   OffloadedRequest& acquire();
-  void release(OffloadedRequest& task);
-  // For a request that the program frees while it is active. It is released once it is done.
-  void orphan(OffloadedRequest& task);
-  // True if none is left.
-  bool reap_orphans();
+  void release(OffloadedRequest& offloaded);
+  // For a request that the program frees while it is active.
+  void release_when_done(OffloadedRequest& offloaded);
+  // Releases those of them that are done. True if none is left.
+  bool release_freed();
 
   [[nodiscard]] bool in_use() const { return in_use_.load(std::memory_order_acquire) > 0; }
   // Null for the library's requests.
@@ -31,11 +31,11 @@ class RequestTable {
   core::Context& context_;
   Counters* counters_;
   OptionalMutex mutex_;  // never held across a call to the library
-  std::unordered_map<MPI_Request, std::unique_ptr<OffloadedRequest>> tasks_;
+  std::unordered_map<MPI_Request, std::unique_ptr<OffloadedRequest>> requests_;
   std::vector<OffloadedRequest*> spare_;
-  std::vector<OffloadedRequest*> orphans_;
+  std::vector<OffloadedRequest*> freed_;
   std::atomic<std::size_t> in_use_ = 0;
-  std::atomic<bool> has_orphans_ = false;
+  std::atomic<bool> has_freed_ = false;
 };
 
 }  // namespace sidelane::mpi

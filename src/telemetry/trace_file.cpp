@@ -1,4 +1,4 @@
-#include "mpi/trace.hpp"
+#include "telemetry/trace_file.hpp"
 
 #include <algorithm>
 #include <fstream>
@@ -74,7 +74,10 @@ void write_rank(std::ostream& out, std::size_t rank, std::span<Event> events, Cl
   }
 }
 
-void write_file(const std::string& file, std::span<Event> events, std::span<const std::uint64_t> counts) {
+}  // namespace
+
+void write_trace_file(const std::string& file, std::span<Event> events,
+                      std::span<const std::uint64_t> counts) {
   Clock::time_point origin = Clock::time_point::max();
   for (const Event& event : events) origin = std::min(origin, event.begin);
   std::ofstream out(file);
@@ -91,35 +94,6 @@ void write_file(const std::string& file, std::span<Event> events, std::span<cons
   if (dropped > 0)
     core::say(fmt::format("SIDELANE_TRACE: {} holds the start of the run; {} later events are left out", file,
                           dropped));
-}
-
-}  // namespace
-
-void write_trace(core::Context& context, const std::string& file, core::FunctionRef<bool(const Call&)> run) {
-  context.engine().collect_trace();
-  auto [events, dropped] = context.timeline()->take();
-  // Only the time of day means the same on all hosts.
-  const Clock::duration shift =
-      std::chrono::system_clock::now().time_since_epoch() - Clock::now().time_since_epoch();
-  for (Event& event : events) {
-    event.begin += shift;
-    event.end += shift;
-  }
-
-  const bool is_root = context.world().rank() == 0;
-  const std::array<std::uint64_t, 2> own_counts{events.size(), dropped};
-  std::vector<std::uint64_t> counts(is_root ? 2 * context.world().size() : 0);
-  if (!run(gather(own_counts, counts, 0))) return;
-  std::vector<Block> blocks;
-  std::int64_t bytes = 0;
-  for (std::size_t rank = 0; 2 * rank < counts.size(); ++rank) {
-    blocks.emplace_back(bytes, static_cast<std::int64_t>(counts[2 * rank] * sizeof(Event)));
-    bytes += blocks.back().count;
-  }
-  std::vector<Event> all(bytes / sizeof(Event));
-  if (run(gatherv(std::as_bytes(std::span(events)), std::as_writable_bytes(std::span(all)), blocks, 0)) &&
-      is_root)
-    write_file(file, all, counts);
 }
 
 }  // namespace sidelane::mpi

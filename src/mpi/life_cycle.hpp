@@ -1,0 +1,31 @@
+// The drop-in layer's one runtime, between MPI_Init and MPI_Finalize.
+#pragma once
+
+#include "mpi/runtime.hpp"
+
+namespace sidelane::mpi {
+
+class LifeCycle {
+ public:
+  // Collective, once the library is initialised.
+  static void start();
+  // Collective. With no call in flight, starts afresh from the environment. Communicators must be made anew.
+  static void restart();
+
+  // Null before and after; everything then goes to the library.
+  static Runtime* runtime() { return instance.load(std::memory_order_acquire); }
+  // Null unless the engine runs.
+  static Offloader* offloader() { return runtime() != nullptr ? runtime()->offloader() : nullptr; }
+  // Null unless the program holds requests of ours.
+  static Offloader* with_requests() {
+    Offloader* found = offloader();
+    return found != nullptr && found->requests.in_use() ? found : nullptr;
+  }
+
+ private:
+  static void stop();
+
+  static inline std::atomic<Runtime*> instance = nullptr;
+};
+
+}  // namespace sidelane::mpi

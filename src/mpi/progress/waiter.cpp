@@ -1,0 +1,50 @@
+#include "mpi/progress/waiter.hpp"
+
+#include "api/native_call.hpp"
+
+namespace sidelane::mpi {
+
+using core::Clock;
+
+// A probe for a message that never comes is the cheapest call that makes both libraries progress.
+void Waiter::poll_library() const {
+  int found = 0;
+  LIBRARY(MPI_Iprobe)(MPI_ANY_SOURCE, 0, own_comm_, &found, MPI_STATUS_IGNORE);
+}
+
+void Waiter::count_wait(Requests requests, Clock::time_point since) const {
+  if (reporter_.counters() == nullptr) return;
+  const Clock::time_point until = Clock::now();
+  for (OffloadedRequest* request : requests)
+    request->count_wait(since, until, static_cast<int>(requests.size()));
+}
+
+void Waiter::poll(Requests requests) {
+  const Clock::time_point since = reporter_.now();
+  context_.engine().poll();
+  poll_library();
+  count_wait(requests, since);
+}
+
+void Waiter::wait(Requests requests, core::FunctionRef<bool()> done, bool library_has_requests) {
+  using namespace std::chrono_literals;
+  const Clock::time_point since = reporter_.now();
+  const auto poll = [this] { poll_library(); };
+  context_.engine().wait(done, {.longest_sleep = library_has_requests ? 0us : 100us, .when_idle = poll});
+  if (!requests.empty()) requests[0]->trace(core::Timeline::Kind::wait, since, reporter_.now());
+  count_wait(requests, since);
+}
+
+bool Waiter::run_final(const Call& call) {
+  core::Operation own;
+  core::describe_native(call, context_.world(), own);
+  own.take(context_.world().sequence().next());
+  own.may_wait_forever = true;  // a rank may have work left
+  context_.post(own, core::ProgressDriver::Caller::waits);
+  const auto done = [&] { return !own.pending(); };
+  wait({}, done, false);
+  if (own.error) core::say(fmt::format("MPI_Finalize: {}", own.error->what()));
+  return !own.error;
+}
+
+}  // namespace sidelane::mpi

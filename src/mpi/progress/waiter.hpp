@@ -1,0 +1,34 @@
+// Advances the engine and the MPI library together, while the program waits or tests.
+#pragma once
+
+#include "mpi/reporter.hpp"
+#include "mpi/requests/offloaded_request.hpp"
+
+namespace sidelane::mpi {
+
+class Waiter {
+ public:
+  using Requests = std::span<OffloadedRequest* const>;
+
+  // No message is ever sent on `own_comm`.
+  Waiter(core::Context& context, MPI_Comm own_comm, Reporter& reporter)
+      : context_(context), own_comm_(own_comm), reporter_(reporter) {}
+
+  // The time of both counts as exposed time of `requests`.
+  void poll(Requests requests);
+  // Does not sleep if the library has requests in the same call, since only polling completes those.
+  void wait(Requests requests, core::FunctionRef<bool()> done, bool library_has_requests);
+
+  // Runs a collective of Sidelane's own over all ranks, at the end of the job. False if it failed.
+  bool run_final(const Call& call);
+  void poll_library() const;
+
+ private:
+  void count_wait(Requests requests, core::Clock::time_point since) const;
+
+  core::Context& context_;
+  MPI_Comm own_comm_;
+  Reporter& reporter_;
+};
+
+}  // namespace sidelane::mpi

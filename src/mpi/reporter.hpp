@@ -1,0 +1,46 @@
+// Counts calls for SIDELANE_REPORT and SIDELANE_TRACE, and has both written at the end of the job.
+#pragma once
+
+#include <sidelane/calls.hpp>
+
+#include "api/context.hpp"
+#include "mpi/abi/library.hpp"
+#include "telemetry/counters.hpp"
+
+namespace sidelane::mpi {
+
+class Reporter {
+ public:
+  // Runs a collective on the engine, over all ranks. False if it failed.
+  using RunCall = core::FunctionRef<bool(const Call&)>;
+
+  // Collective. Rank 0's settings say what is wanted, and `settings.is_traced` is set accordingly.
+  Reporter(const core::Bootstrap& bootstrap, core::Configuration& settings);
+
+  // Starting the engine is not the program's time.
+  void restart_clock() { started_at_ = core::Clock::now(); }
+  // Null unless there is to be a report or a trace.
+  Counters* counters() { return counters_ ? &*counters_ : nullptr; }
+  // A clock reading if there are counters, else a dummy.
+  [[nodiscard]] core::Clock::time_point now() const {
+    return counters_ ? core::Clock::now() : core::Clock::time_point();
+  }
+
+  // Both are collective. The first is also a barrier: until every rank is there, our engine may have
+  // something that another needs.
+  void finish(core::Context& context, RunCall run);
+  void finish_without_engine(MPI_Comm comm);
+
+ private:
+  [[nodiscard]] Counters own_totals() const;
+  void gather_trace(core::Context& context, RunCall run) const;
+
+  int ranks_;
+  bool is_verified_;
+  std::string report_;  // empty unless this rank writes it
+  std::string trace_;
+  std::optional<Counters> counters_;
+  core::Clock::time_point started_at_ = core::Clock::now();
+};
+
+}  // namespace sidelane::mpi
