@@ -65,8 +65,8 @@ std::string interfaces(Settings& settings, const SettingDeclaration& self, std::
 }
 
 constexpr std::array declarations = std::to_array<SettingDeclaration>({
-    {"SIDELANE_OFFLOAD", "auto, all, off", "auto", Scope::all_ranks_alike,
-     "Which MPI calls go to the engine: nonblocking and persistent collectives, blocking ones too, or none.",
+    {"SIDELANE_OFFLOAD", "auto, all, off, nonblocking", "auto", Scope::all_ranks_alike,
+     "Which MPI calls go to the engine: those that gain from it, all collectives, none, or no blocking ones.",
      choice<&Settings::offload>},
     {"SIDELANE_ENGINE", "thread, node, dpu", "thread", Scope::all_ranks_alike,
      "Where the engine runs: in a thread of each rank, in a daemon on each host, or on a DPU.",

@@ -12,7 +12,7 @@
 
 namespace sidelane::core {
 
-enum class Offload { automatic, all, off };
+enum class Offload { automatic, all, off, nonblocking };
 enum class Placement { thread, node, dpu };
 enum class TransportChoice { automatic, fabric };
 enum class CoreChoice { automatic, inherit };

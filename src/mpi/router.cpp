@@ -63,9 +63,9 @@ std::optional<Reason> Router::reason_against(const CallSite& site, const Argumen
       settings_.selection.offloaded(site.collective, *team.hosts, bytes);
   if (site.mode == Mode::blocking && forms != core::Offloaded::all) return Reason::blocking;
   if (forms == core::Offloaded::none) return Reason::tuned;
-  // One who asks for checks wants them on small calls too.
-  const bool is_checked = settings_.verify || settings_.timeout > Clock::duration();
-  if (!forms && !is_checked && core::Selection::is_one_small_message(site.collective, *team.hosts, bytes))
+  // One who asks to verify results wants that for small calls too.
+  if (!forms && !settings_.verify &&
+      core::Selection::is_one_small_message(site.collective, *team.hosts, bytes))
     return Reason::small;
   return std::nullopt;
 }
@@ -86,7 +86,7 @@ int Router::route(const CallSite& site, const Arguments& arguments, MPI_Request*
 
   OffloadedRequest* offloaded = nullptr;
   try {
-    if (settings_.offload == core::Offload::automatic) {
+    if (settings_.offload != core::Offload::all) {
       if (const auto reason = reason_against(site, arguments, communicator->team->topology()))
         return decline(*reason);
     }
