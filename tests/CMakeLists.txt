@@ -88,6 +88,7 @@ sidelane_test(engines 120 ${with_dpu} ${CMAKE_CURRENT_SOURCE_DIR}/engines ${PROJ
 
 add_subdirectory(fuzz)
 add_subdirectory(mpi)
+add_subdirectory(released)
 if(SIDELANE_MPI_FAMILIES STREQUAL "openmpi;mpich")
   sidelane_test(command 120 ${CMAKE_CURRENT_SOURCE_DIR}/command ${PROJECT_BINARY_DIR})
 endif()
