@@ -4,6 +4,7 @@
 
 #include <cerrno>
 #include <limits>
+#include <numeric>
 
 #include "transport/network.hpp"
 
@@ -103,8 +104,6 @@ class Joiner {
     joined.host_of = list_of(ready.host_of());
     joined.transports = printable(text_of(ready.transports()));
     joined.has_our_long_double = ready.long_double_digits() == std::numeric_limits<long double>::digits;
-    if (settings_.engine == Placement::dpu)
-      joined.clock_ahead = std::chrono::nanoseconds(ready.clock_ns()) - Clock::now().time_since_epoch();
   }
 
   const Configuration& settings_;
@@ -113,6 +112,28 @@ class Joiner {
   std::size_t member_ = 0;
   ExportedBuffer probe_exposure_;
 };
+
+// The engine reads its clock between our ping and its answer, so each round trip bounds the difference from
+// both sides. The tightest bounds leave out the delays of a busy machine.
+Clock::duration estimate_clock_ahead(Channel& channel) {
+  constexpr int most_trips = 256;
+  constexpr Clock::duration close_enough = 20us;
+  const Clock::time_point deadline = Clock::now() + 1s;
+  Clock::duration least = Clock::duration::min();
+  Clock::duration most = Clock::duration::max();
+  for (int trip = 0; trip < most_trips; ++trip) {
+    const Clock::time_point sent = Clock::now();
+    channel.send(control::CreatePing(channel.builder()));
+    const auto& pong = expect<control::Pong>(channel.await(sent + time_for_a_step));
+    const Clock::time_point received = Clock::now();
+    if (pong.clock_ns() < 0) reject("the engine's clock is negative");
+    const Clock::time_point theirs{std::chrono::nanoseconds(pong.clock_ns())};
+    least = std::max(least, theirs - received);
+    most = std::min(most, theirs - sent);
+    if (most <= least + close_enough || received > deadline) break;
+  }
+  return Clock::duration(std::midpoint(least.count(), most.count()));
+}
 
 }  // namespace
 
@@ -124,8 +145,10 @@ Joined join_engine(const Bootstrap& bootstrap, const HostMap& where, const Confi
     std::optional<std::vector<std::byte>> mine;
     bootstrap.run_or_fail_all([&] {
       mine = joiner.next();
-      if (!mine && std::ssize(joiner.joined.host_of) != bootstrap.size())
-        reject("the engine has another job in mind");
+      if (mine) return;
+      if (std::ssize(joiner.joined.host_of) != bootstrap.size()) reject("the engine has another job in mind");
+      if (settings.engine == Placement::dpu && settings.is_traced)
+        joiner.joined.clock_ahead = estimate_clock_ahead(channel);
     });
     const std::vector<std::int64_t> sizes = bootstrap.gather(mine ? std::ssize(*mine) : -1);
     if (std::count(sizes.begin(), sizes.end(), sizes[0]) != bootstrap.size())

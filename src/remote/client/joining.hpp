@@ -12,7 +12,7 @@ struct Joined {
   std::vector<int> host_of;
   std::string transports;
   bool has_our_long_double = true;  // every rank's engine
-  Clock::duration clock_ahead{};    // of ours
+  Clock::duration clock_ahead{};    // of ours; measured only for a trace
   FileDescriptor process;           // a node daemon's
 };
 
