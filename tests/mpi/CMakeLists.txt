@@ -3,6 +3,9 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 set(programs ${CMAKE_CURRENT_SOURCE_DIR}/../programs)
 set(all SIDELANE_OFFLOAD=all)
 set(fabric SIDELANE_TRANSPORT=fabric SIDELANE_INTERFACE=lo)
+set(by_default [=[.offloaded > 100 and ([.collectives[].reasons | keys[]] | all(. == "blocking" or . == "small"))]=])
+# On its own defaults, MPICH 4.0 crashes in some legal calls of MPI_Reduce and fails some of MPI_Allgatherv.
+set(sound_mpich MPIR_CVAR_DEVICE_COLLECTIVES=none MPIR_CVAR_REDUCE_INTRA_ALGORITHM=binomial MPIR_CVAR_ALLGATHERV_INTRA_ALGORITHM=brucks)
 set(stopped_by_openmpi "went to a PMPI_ function")
 set(stopped_by_mpich "Invalid MPI_Request")
 
@@ -31,45 +34,58 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
 
   foreach(ranks 1 2 3 4 7 8)
     math(EXPR calls "480 / ${ranks}")
+    if(calls LESS 150)
+      set(calls 150)
+    endif()
     launch(differential.${ranks} ${ranks} ${all} ${tests} differential ${ranks} ${calls})
   endforeach()
   launch(differential.fabric 3 ${all} ${fabric} ${tests} differential 11 150)
   launch(differential.hosts 4 --hosts 2 --report ".offloaded > 0 and .passed_through == 0 and (.transports | test(\"shm and .* on eth0\"))"
          ${all} ${tests} differential 12 100)
 
+  # On the default settings. Some calls pass through, so they are kept to those that the libraries get right.
+  foreach(ranks 2 3)
+    launch(differential.defaults.${ranks} ${ranks} --report ${by_default} ${sound_${family}} ${tests} differential 4${ranks} 100 tame)
+  endforeach()
+  launch(differential.defaults.hosts 4 --hosts 2 --report "${by_default} and (.transports | test(\"on eth0\"))"
+         ${sound_${family}} ${tests} differential 45 40 tame)
+  # A report turns on counters and clocks, so the calls of differential.defaults.2 are also made without one.
+  launch(differential.defaults.unreported 2 --report none ${sound_${family}} ${tests} differential 42 100 tame)
+  contract(library_uses_the_network 2 --hosts 2 --report none)
+
   contract(overlap 2 --report ".offloaded == 2 and .collectives.alltoall.bytes == 16777216 and .collectives.alltoall.hidden_seconds > 0")
   contract(overlap.hosts 2 --hosts 2)
   contract(progress_both_ways 2)
   contract(progress_both_ways.hosts 2 --hosts 2)
-  contract(statuses 2)
+  contract(statuses 2 ${all})
   contract(repeated_calls_allocate_nothing 2 ${all})
   add_executable(floors-${family} EXCLUDE_FROM_ALL ../benchmarks/floors.cpp)
   target_link_libraries(floors-${family} PRIVATE sidelane sidelane_core mpi_library_${family})
-  contract(many_outstanding 2 --report ".offloaded == 600000")
-  contract(bad_arguments 2 --report ".offloaded == 4" --says "op is band, which is not defined on a datatype of float64"
+  contract(many_outstanding 2 ${all} --report ".offloaded == 600000")
+  contract(bad_arguments 2 ${all} --report ".offloaded == 4" --says "op is band, which is not defined on a datatype of float64"
            --says "sidelane: MPI_Ialltoall: sendcount is -1" --says "recvcounts[1] is -2" --says "sdispls is null"
            --says "recvbuf is null" --says "sendbuf and recvbuf are the same" --says "sendbuf is MPI_IN_PLACE"
            --says "sendtype is MPI_DATATYPE_NULL" --says "sendcount gives this rank's own block 8 bytes, but recvcount gives it 4"
            --says "request is null" --says "root is 2" --says "op is MPI_OP_NULL" --says "comm has no topology")
-  contract(disagreement 2 --says "MPI_Iallreduce failed on rank 0" --says "rank 1 calls allreduce of 8 bytes, sum on int32")
-  contract(wait_behind_our_back 2 --fails --says ${stopped_by_${family}})
-  contract(threads 2)
-  contract(threads.fabric 2 ${fabric})
-  contract(funneled 2)
-  contract(constructors 4)
-  contract(no_growth 2)
-  contract(pass_through 2 --report ".offloaded == 2 and .passed_through == 8 and .collectives.bcast.reasons == {blocking: 2}
+  contract(disagreement 2 ${all} --says "MPI_Iallreduce failed on rank 0" --says "rank 1 calls allreduce of 8 bytes, sum on int32")
+  contract(wait_behind_our_back 2 ${all} --aborts --says ${stopped_by_${family}})
+  contract(threads 2 ${all})
+  contract(threads.fabric 2 ${all} ${fabric})
+  contract(funneled 2 ${all})
+  contract(constructors 4 ${all})
+  contract(no_growth 2 ${all})
+  contract(pass_through 2 ${all} --report ".offloaded == 4 and .passed_through == 6 and .collectives.bcast.offloaded == 2
            and .collectives.allreduce.reasons == {user_operation: 2, intercommunicator: 2, unusual_reduction: 2}")
-  contract(collective_in_finalize 2)
+  contract(collective_in_finalize 2 ${all})
   contract(read_only_and_remapped 2 ${all})
   contract(read_only_and_remapped.fabric 2 ${all} ${fabric})
   contract(past_2_gib 2 ${all})
   contract(past_2_gib.fabric 2 ${all} ${fabric})
   contract(empty_types 2 ${all})
   contract(unused_arguments 3 ${all})
-  contract(fork_and_system 2)
-  contract(fork_and_system.fabric 2 ${fabric})
-  contract(signals_and_environment 2 ${fabric})
+  contract(fork_and_system 2 ${all})
+  contract(fork_and_system.fabric 2 ${all} ${fabric})
+  contract(signals_and_environment 2 ${all} ${fabric})
   contract(predefined_reductions 2 ${all})
 
   foreach(engine node dpu)
@@ -80,7 +96,7 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   endforeach()
 
   preloadable(stand_in_cuda stand_in_cuda.cpp libcuda.so.1)
-  contract(device_buffers 2 LD_PRELOAD=$<TARGET_FILE:stand_in_cuda-${family}>)
+  contract(device_buffers 2 ${all} LD_PRELOAD=$<TARGET_FILE:stand_in_cuda-${family}>)
 
   preloadable(faulty_library faulty_library.cpp libfaulty.so)
   contract(cancelling_sums.verify 3 --report ".offloaded == 12 and .verify_differences == 0" ${all} SIDELANE_VERIFY=1)
@@ -89,11 +105,11 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
 
   contract(funneled.off 2 --report ".offloaded == 0 and .collectives.allreduce.reasons == {offload_off: 2}" SIDELANE_OFFLOAD=OFF)
   launch(small_calls_between_two_ranks 2 --report ".collectives.allreduce.reasons == {small: 2} and .collectives.alltoall.offloaded == 2"
-         SIDELANE_TIMEOUT=never ${tests} funneled+overlap)
-  contract(funneled.three_ranks 3 SIDELANE_TIMEOUT=never)
-  contract(funneled.table 2 --report none --says "sidelane: 2 calls offloaded and 0 passed through" SIDELANE_REPORT=-)
-  contract(funneled.unwritable_report 2 --report none --says "cannot write /nonexistent/r" --says "2 calls offloaded" SIDELANE_REPORT=/nonexistent/r)
-  contract(funneled.unknown_name 2 --says "did you mean SIDELANE_OFFLOAD?" SIDELANE_OFLOAD=all)
+         ${tests} funneled+overlap)
+  contract(funneled.three_ranks 3)
+  contract(funneled.table 2 ${all} --report none --says "sidelane: 2 calls offloaded and 0 passed through" SIDELANE_REPORT=-)
+  contract(funneled.unwritable_report 2 ${all} --report none --says "cannot write /nonexistent/r" --says "2 calls offloaded" SIDELANE_REPORT=/nonexistent/r)
+  contract(funneled.unknown_name 2 ${all} --says "did you mean SIDELANE_OFFLOAD?" SIDELANE_OFLOAD=all)
   contract(funneled.bad_value 2 --fails --says "SIDELANE_OFFLOAD: 'of' is not one of auto, all, off" SIDELANE_OFFLOAD=of)
   contract(funneled.fallback 2 --report ".collectives.allreduce.reasons == {no_engine: 2}" --says "running on plain MPI" ${fabric} SIDELANE_PROVIDER=nonesuch)
   contract(funneled.strict 2 --fails --says "SIDELANE_PROVIDER=nonesuch" ${fabric} SIDELANE_PROVIDER=nonesuch SIDELANE_STRICT=1)
@@ -117,7 +133,7 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
 
   # A table decides for auto. Only rank 0 reads it, and all ranks must decide alike whatever their datatypes.
   set(tuned SIDELANE_TUNING=${CMAKE_CURRENT_SOURCE_DIR}/../data/tuning-by-size.txt)
-  launch(differential.tuned 3 --report "[.collectives[].reasons] | any(.tuned > 0) and any(.blocking > 0)" ${tuned} ${tests} differential 13 100 tame)
+  launch(differential.tuned 3 --report ".offloaded > 0 and ([.collectives[].reasons] | any(.tuned > 0))" ${tuned} ${tests} differential 13 100 tame)
   contract(funneled.missing_table 2 --fails --says "cannot read the tuning table /nonexistent" SIDELANE_TUNING=/nonexistent)
   sidelane_test(${family}.bench 180 ${CMAKE_CURRENT_SOURCE_DIR}/../bench $<TARGET_FILE:sidelane_cli> ${SIDELANE_MPIRUN_${family}})
 
@@ -147,11 +163,13 @@ if(SIDELANE_MPI_FAMILIES)
     sidelane_test(trace.${engine} 120 ${CMAKE_CURRENT_SOURCE_DIR}/../trace $<TARGET_FILE:sidelane_cli> ${family} ${SIDELANE_MPIRUN_${family}} ${engine} ${tests})
   endforeach()
   foreach(engine node dpu)
-    foreach(test overlap progress_both_ways threads no_growth fork_and_system many_outstanding)
+    launch(differential.defaults.${engine} 3 --engine ${engine} --report ${by_default} ${sound_${family}} ${tests} differential 46 60 tame)
+    foreach(test overlap progress_both_ways)
       contract(${test}.${engine} 2 --engine ${engine})
     endforeach()
-    contract(read_only_and_remapped.${engine} 2 --engine ${engine} ${all})
-    contract(predefined_reductions.${engine} 2 --engine ${engine} ${all})
+    foreach(test threads no_growth fork_and_system many_outstanding read_only_and_remapped predefined_reductions)
+      contract(${test}.${engine} 2 --engine ${engine} ${all})
+    endforeach()
   endforeach()
   contract(stopped_ranks.node 3 --engine node)
   contract(stopped_ranks.node.hosts 2 --engine node --hosts 2)
@@ -198,7 +216,7 @@ if("openmpi" IN_LIST SIDELANE_MPI_FAMILIES AND SIDELANE_TEST_APPLICATIONS)
   add_executable(petsc_pipecg ${programs}/petsc_pipecg.c)
   target_link_libraries(petsc_pipecg PRIVATE PkgConfig::petsc mpi_library_openmpi)
 
-  contract(spawn 2 --report ".offloaded == 2 and .collectives.allreduce.reasons == {other_job: 2}")
+  contract(spawn 2 ${all} --report ".offloaded == 2 and .collectives.allreduce.reasons == {other_job: 2}")
   foreach(ranks 2 3)
     launch(fftw.${ranks} ${ranks} --report ".passed_through == 0 and (.collectives.alltoall // .collectives.alltoallv).offloaded > 0"
            ${all} $<TARGET_FILE:fftw_round_trip>)
@@ -206,6 +224,15 @@ if("openmpi" IN_LIST SIDELANE_MPI_FAMILIES AND SIDELANE_TEST_APPLICATIONS)
   launch(petsc 4 --report ".collectives.allreduce.offloaded > 100" --as-plain iterations $<TARGET_FILE:petsc_pipecg>)
   launch(petsc.verified 3 --report ".collectives.allreduce.offloaded > 100 and .verify_differences == 0" ${all} SIDELANE_VERIFY=1 $<TARGET_FILE:petsc_pipecg>)
   launch(mpi4py 3 --report ".offloaded == 15 and .passed_through == 0" ${all} ${programs}/collectives.py)
+endif()
+
+# For scripts/sanitize. The layer is linked in, since a sanitizer's runtime comes with the program, and the tests that
+# replace the allocator are left out.
+if(SIDELANE_SANITIZED_MPI)
+  list(FILTER sources EXCLUDE REGEX "/allocations\\.cpp$")
+  add_executable(sanitized_mpi_tests ${sources})
+  target_link_libraries(sanitized_mpi_tests PRIVATE sidelane_layer_${SIDELANE_SANITIZED_MPI} test_model mpi_library_${SIDELANE_SANITIZED_MPI})
+  target_compile_options(sidelane_telemetry PRIVATE -O0)  # quicker to build
 endif()
 
 # Each further topic lists its tests in a file of its own.

@@ -102,6 +102,15 @@ long bytes_sent(const std::string& device) {
   return bytes;
 }
 
+// The library's own messages take the emulated links too, although all hosts share one kernel.
+MPI_TEST(library_uses_the_network) {
+  std::vector<int> values(1 << 20, world.rank);
+  const int peer = world.size - 1 - world.rank;
+  PMPI_Sendrecv_replace(values.data(), 1 << 20, MPI_INT, peer, 0, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  PMPI_Barrier(MPI_COMM_WORLD);
+  CHECK(all_equal(values, peer) && bytes_sent("eth0") > 4 << 20);
+}
+
 // Each of a host's two ranks sends 8 MiB to the other host.
 MPI_TEST(two_devices) {
   const std::vector<int> send(std::size_t{1 << 20} * world.size, 1);
@@ -155,7 +164,8 @@ int post_any(std::mt19937& random, MPI_Comm comm, const World& world, std::vecto
   return value * std::array{1, 1, world.size, world.rank + 1}.at(kind);
 }
 
-// soak OPERATIONS SEED. After the first quarter, the rank must not grow.
+// soak OPERATIONS SEED [COMMAND]. After the first quarter, the rank must not grow. Rank 0 runs the command
+// then, and after each further quarter.
 MPI_TEST(soak) {
   constexpr int batch = 10;
   const long batches = std::stol(world.arguments[2]) / batch;
@@ -172,6 +182,9 @@ MPI_TEST(soak) {
     CHECK(MPI_Waitall(batch, requests.data(), MPI_STATUSES_IGNORE) == MPI_SUCCESS);
     for (int i = 0; i < batch; ++i) CHECK(all_equal(values.at(i), expected.at(i)));
     if (comm != MPI_COMM_WORLD) MPI_Comm_free(&comm);
+    const bool ends_quarter = 4 * (done + 1) / batches > 4 * done / batches;
+    if (ends_quarter && world.rank == 0 && world.arguments[4] != nullptr)
+      CHECK(std::system(world.arguments[4]) == 0);
     if (done == batches / 4) early = footprint();
   }
   const auto late = footprint();

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <threads.h>
 
-enum { ROUNDS = 3, LATENESS_MS = 100, MOST_RANKS = 8 };
+enum { ROUNDS = 3, LATENESS_MS = 100, MOST_RANKS = 8, COUNT = 4096 };
 
 static void work(long milliseconds) { thrd_sleep(&(struct timespec){0, milliseconds * 1000000}, NULL); }
 
@@ -25,17 +25,17 @@ int main(int argc, char** argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   if (argc < 2 || ranks > MOST_RANKS) MPI_Abort(MPI_COMM_WORLD, 2);
-  const int sent[MOST_RANKS] = {0};
-  int received[MOST_RANKS];
+  static const int sent[MOST_RANKS * COUNT];
+  static int received[MOST_RANKS * COUNT];
   for (int round = 0; round < ROUNDS; ++round) {
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank == ranks - 1) work(LATENESS_MS);
     if (strcmp(argv[1], "blocking") == 0) {
-      MPI_Alltoall(sent, 1, MPI_INT, received, 1, MPI_INT, MPI_COMM_WORLD);
+      MPI_Alltoall(sent, COUNT, MPI_INT, received, COUNT, MPI_INT, MPI_COMM_WORLD);
       continue;
     }
     MPI_Request request = MPI_REQUEST_NULL;
-    MPI_Ialltoall(sent, 1, MPI_INT, received, 1, MPI_INT, MPI_COMM_WORLD, &request);
+    MPI_Ialltoall(sent, COUNT, MPI_INT, received, COUNT, MPI_INT, MPI_COMM_WORLD, &request);
     /* Less than the lateness, so that there is still a long wait: it is just not at once. */
     if (strcmp(argv[1], "overlaps") == 0 && rank != ranks - 1) work(LATENESS_MS / 2);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
