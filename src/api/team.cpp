@@ -1,12 +1,6 @@
 #include "api/team.hpp"
 
-#include "base/hash.hpp"
-
 namespace sidelane::core {
-
-Sequence Sequence::branch(std::uint64_t variant) {
-  return Sequence(hash_pair(static_cast<std::uint64_t>(next().id()), variant));
-}
 
 Team::Team(Sequence sequence, std::vector<Peer> peers, int rank, std::span<const int> host_of)
     : sequence_(sequence) {

@@ -5,19 +5,6 @@
 
 namespace sidelane::core {
 
-// Numbers a series of calls alike on all ranks, without a message.
-class Sequence {
- public:
-  explicit Sequence(std::uint64_t series = 0, std::uint64_t first = 0) : series_(series), next_(first) {}
-  SequenceNumber next() { return {series_, next_++}; }
-  // For a team or persistent operation, which is made in order with this series and then runs on its own.
-  Sequence branch(std::uint64_t variant = 0);
-
- private:
-  std::uint64_t series_;
-  std::uint64_t next_;
-};
-
 class Team {
  public:
   // `host_of` covers the whole job.

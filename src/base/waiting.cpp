@@ -21,6 +21,8 @@ void Sleeper::add(Waitable& source, bool expecting) {
 }
 
 void Sleeper::add(const Waitable::Watch& watch) {
+  if (sources_.size() == sources_.capacity())
+    sources_.reserve(2 * sources_.size() + 8);  // so that the two lists stay alike if memory runs out
   descriptors_.push_back({watch.descriptor, watch.events, 0});
   sources_.push_back(nullptr);
   limit_ = std::min(limit_, watch.limit);

@@ -21,7 +21,7 @@ Configuration agree_on_settings(const Bootstrap& bootstrap) {
                   [](std::size_t count) { return count == 0; })) {
     for (const std::string& message : settings.unknown) say(message);
   }
-  bootstrap.require_alike({"version " SIDELANE_VERSION});
+  bootstrap.require_alike({"version " SIDELANE_VERSION " with protocol 2"});
   bootstrap.require_alike(settings.shared);
   table = bootstrap.gather_text(table)[0];
   return {settings, table, selection_from_text(settings.algorithms, table)};

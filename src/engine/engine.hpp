@@ -18,7 +18,7 @@ class Engine {
 
   virtual ~Engine() = default;
 
-  // These are as in Executor.
+  // These are as in Executor. After any method has thrown, abort() must be next.
   virtual void start(Operation& operation) = 0;
   virtual void cancel(Operation& operation) = 0;
   virtual bool progress() = 0;
@@ -26,6 +26,7 @@ class Engine {
   [[nodiscard]] virtual bool busy() const = 0;
   virtual bool take_completions() = 0;
   virtual void close(Clock::time_point deadline) = 0;
+  virtual void abort(const Error& error) = 0;
 
   virtual void prepare_to_sleep(Sleeper& sleeper) = 0;
   // A persistent operation will not start again.

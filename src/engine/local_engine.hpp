@@ -23,6 +23,7 @@ class LocalEngine final : public Engine, Listener {
   [[nodiscard]] bool busy() const override { return executor_.busy(); }
   bool take_completions() override { return executor_.take_completions(); }
   void close(Clock::time_point deadline) override { executor_.close(deadline); }
+  void abort(const Error& error) override { executor_.abort(error); }
 
   void prepare_to_sleep(Sleeper& sleeper) override {
     for (Transport* transport : network_.transports()) sleeper.add(*transport, executor_.busy());

@@ -5,6 +5,20 @@
 
 namespace sidelane::core {
 
+namespace {
+
+// Made in advance. Copying an error allocates nothing.
+const Error engine_out_of_memory(SIDELANE_NO_MEMORY, "the engine has stopped: out of memory");
+
+}  // namespace
+
+Error engine_failure() noexcept try {
+  const Error cause = current_error();
+  return {cause.status(), fmt::format("the engine has stopped: {}", cause.what())};
+} catch (const std::bad_alloc&) {
+  return engine_out_of_memory;
+}
+
 void TeamState::rename(std::string name) {
   const std::lock_guard lock(mutex_);
   name_ = std::move(name);

@@ -18,6 +18,7 @@ constexpr std::uint64_t cheaper_than_handing_over = 32 * KiB;
 constexpr std::uint64_t always_worth_a_wake_up = 4 * MiB;
 constexpr Clock::duration away_for_long = 20us;
 constexpr int spins_before_yielding = 256;
+constexpr int polls_between_callbacks = 16;
 constexpr Clock::duration waiter_spins_for = 2ms;
 constexpr Clock::duration nap = 1ms;
 constexpr Clock::duration naps_after_post = 50ms;
@@ -72,6 +73,16 @@ ProgressDriver::ProgressDriver(const Bootstrap& bootstrap, std::unique_ptr<Engin
   }
 }
 
+// Under the lock. Whatever an engine throws fails its operations, on whichever thread it runs.
+void ProgressDriver::guarded(const auto& work) {
+  try {
+    work();
+  } catch (const std::exception&) {
+    engine_->abort(engine_failure());
+  }
+  publish();
+}
+
 void ProgressDriver::close() {
   if (stopping_.exchange(true)) return;
   if (thread_.joinable()) {
@@ -80,8 +91,7 @@ void ProgressDriver::close() {
   }
   const std::lock_guard lock(mutex_);
   start_posted();
-  engine_->close(Clock::now() + closing_time);
-  publish();
+  guarded([&] { engine_->close(Clock::now() + closing_time); });
 }
 
 void ProgressDriver::post(Operation& operation, Caller caller) {
@@ -111,8 +121,7 @@ void ProgressDriver::post(Operation& operation, Caller caller) {
 }
 
 void ProgressDriver::start_now(Operation& operation) {
-  engine_->start(operation);
-  publish();
+  guarded([&] { engine_->start(operation); });
 }
 
 void ProgressDriver::start_posted() {
@@ -129,8 +138,7 @@ void ProgressDriver::cancel(Operation& operation) {
     const DriverScope scope(*this);
     const std::lock_guard lock(mutex_);
     start_posted();
-    engine_->cancel(operation);
-    publish();
+    guarded([&] { engine_->cancel(operation); });
   }
   wait([&] { return !operation.pending(); }, {});
 }
@@ -138,7 +146,11 @@ void ProgressDriver::cancel(Operation& operation) {
 bool ProgressDriver::drive() {
   const bool has_posts = posted_.load(relaxed) != nullptr;
   if (has_posts) start_posted();
-  if (!engine_->progress()) return has_posts;
+  try {
+    if (!engine_->progress()) return has_posts;
+  } catch (const std::exception&) {
+    engine_->abort(engine_failure());
+  }
   publish();
   return true;
 }
@@ -189,7 +201,8 @@ bool ProgressDriver::drive_until(FunctionRef<bool()> done, const WaitPolicy& pol
   const bool has_deadline = policy.deadline != Clock::time_point::max();
   const int spins = traits_.polls_without_system_calls ? spins_before_yielding : 4;
   Clock::time_point give_up;
-  for (int idle = 0; !done();) {
+  for (int idle = 0, polls = 1; !done(); ++polls) {
+    if (policy.when_idle && polls % polls_between_callbacks == 0) (*policy.when_idle)();
     if (has_deadline && Clock::now() >= policy.deadline) return false;
     if (std::unique_lock lock(mutex_, std::try_to_lock); lock && drive()) {
       idle = 0;
@@ -253,7 +266,18 @@ void ProgressDriver::run_thread(const std::optional<cpu_set_t>& cores) {
   pthread_setname_np(pthread_self(), "sidelane");
   never_preempt();
   if (cores) pthread_setaffinity_np(pthread_self(), sizeof *cores, &*cores);
+  while (!stopping_) {
+    try {
+      serve();
+    } catch (const std::exception&) {
+      const std::lock_guard lock(mutex_);
+      engine_->abort(engine_failure());
+      publish();
+    }
+  }
+}
 
+void ProgressDriver::serve() {
   Clock::time_point last_progress = Clock::now();
   Clock::time_point last_post;
   Clock::time_point next_watch;

@@ -21,7 +21,7 @@ struct WaitPolicy {
   Clock::time_point deadline = Clock::time_point::max();
   // How often a sleeping waiter looks at its condition unprompted. Zero: it never sleeps.
   Clock::duration longest_sleep = Clock::duration::max();
-  // Called before the waiter yields or sleeps.
+  // Called every few polls, and before the waiter yields or sleeps.
   std::optional<FunctionRef<void()>> when_idle;
 };
 
@@ -67,6 +67,7 @@ class ProgressDriver {
   enum class ThreadState { running, napping, sleeping };
   class DriverScope;
 
+  void guarded(const auto& work);
   void start_now(Operation& operation);
   void start_posted();
   bool drive();
@@ -77,6 +78,7 @@ class ProgressDriver {
   bool sleep_until(FunctionRef<bool()> done, const WaitPolicy& policy);
 
   void run_thread(const std::optional<cpu_set_t>& cores);
+  void serve();
   void rest(ThreadState state, Clock::duration limit, std::unique_lock<std::mutex> lock);
 
   std::unique_ptr<Engine> engine_;

@@ -3,8 +3,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <numeric>
-
 #include "base/error.hpp"
 #include "bootstrap/host_map.hpp"
 #include "transport/fabric/discovery.hpp"
@@ -50,9 +48,10 @@ Network::Network(const Bootstrap& bootstrap, const Settings& settings, std::uint
   }
 }
 
-Network::Network(Peer self, int ranks, Transport& transport) : self_(self), host_of_(ranks) {
-  std::iota(host_of_.begin(), host_of_.end(), 0);
-  remote_.push_back(add(transport, std::nullopt));
+Network::Network(Peer self, std::vector<int> host_of, Transport& remote, Transport* local)
+    : self_(self), host_of_(std::move(host_of)) {
+  if (local != nullptr) local_ = add(*local, std::nullopt);
+  remote_.push_back(add(remote, std::nullopt));
 }
 
 Network::~Network() = default;

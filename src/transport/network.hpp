@@ -22,8 +22,8 @@ class Network {
   // Collective. `job` is a secret that all ranks have, and frames without it are dropped.
   // If all ranks ask for several `workers`, that many threads share out the peers on other hosts.
   Network(const Bootstrap& bootstrap, const Settings& settings, std::uint64_t job, int workers = 1);
-  // Each rank is a host of its own, reached by `transport`.
-  Network(Peer self, int ranks, Transport& transport);
+  // Over given transports. Without a `local` one, `remote` reaches all ranks.
+  Network(Peer self, std::vector<int> host_of, Transport& remote, Transport* local = nullptr);
   Network(const Network&) = delete;
   ~Network();
 
@@ -33,7 +33,7 @@ class Network {
   [[nodiscard]] bool has_shared_memory() const { return shm_ != nullptr; }
   [[nodiscard]] std::span<Transport* const> transports() const { return transports_; }
   [[nodiscard]] const Route& route(Peer peer) const {
-    if (shm_ && host_of_[index(peer)] == host_of_[index(self_)]) return local_;
+    if (local_.transport != nullptr && host_of_[index(peer)] == host_of_[index(self_)]) return local_;
     return remote_[(index(self_) + index(peer)) % remote_.size()];  // the same at both ends
   }
   // "shm", "net on eth0", or both.

@@ -36,7 +36,7 @@ struct Registration {
 
 class TransportEvents {
  public:
-  // The frame is valid during the call.
+  // The frame is valid during the call. A peer's frames come in the order in which it committed them.
   virtual void on_frame(Peer from, std::span<const std::byte> frame) = 0;
   // A peer's write has landed here.
   virtual void on_signal(Token signal) = 0;
@@ -55,8 +55,9 @@ class TransportEvents {
 class Reader {
  public:
   virtual RemoteMemory describe(const std::byte* local) = 0;
-  // The peer's memory in this address space, or null. Valid until the next call.
-  virtual const std::byte* view(Peer peer, const RemoteMemory& remote) = 0;
+  // A peer's memory in this address space, or null unless all `bytes` lie in a shared buffer. Valid until
+  // the next call.
+  virtual const std::byte* view(const RemoteMemory& remote, std::uint64_t bytes) = 0;
   // Whether read() is allowed, and faster than frames for a message of this size.
   virtual bool should_read(Peer peer, std::uint64_t bytes) = 0;
   virtual bool read(Peer peer, const RemoteMemory& remote, std::span<std::byte> into) = 0;

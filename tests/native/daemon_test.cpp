@@ -112,7 +112,7 @@ TEST(Daemon, RefusesStrayBytesOtherVersionsAndLongMessages) {
   };
   EXPECT_THAT(answer_to("GET / HTTP/1.1\r\n\r\n"), HasSubstr("does not speak Sidelane's protocol"));
   EXPECT_THAT(answer_to(Channel::Header{.version = 7}),
-              HasSubstr("version 7 of the control protocol, and this side version 1"));
+              HasSubstr("version 7 of the control protocol, and this side version 2"));
   EXPECT_THAT(answer_to(Channel::Header{.bytes = 1U << 30}),
               HasSubstr("1073741824 bytes is past the limit of 1024"));
   EXPECT_THAT(answer_to(std::pair(Channel::Header{.bytes = 8}, ~std::uint64_t{0})), HasSubstr("malformed"));

@@ -10,6 +10,16 @@ namespace sidelane::test {
 using namespace std::chrono_literals;
 using core::Peer;
 
+namespace {
+
+std::vector<int> pairs_of_ranks(int ranks) {
+  std::vector<int> host_of(ranks);
+  for (int rank = 0; rank < ranks; ++rank) host_of[rank] = rank / 2 * 2;
+  return host_of;
+}
+
+}  // namespace
+
 class FaultyJob::Node final : public core::Transport, core::Writer, core::Listener {
  public:
   enum class Link { up, broken, cut };
@@ -18,23 +28,19 @@ class FaultyJob::Node final : public core::Transport, core::Writer, core::Listen
       : job_(job),
         self_(Peer{rank}),
         lanes_(model.ranks),
-        network_(self_, model.ranks, *this),
+        network_(self_, pairs_of_ranks(model.ranks), *this, job.plan_.reader != nullptr ? &local_ : nullptr),
         buffers_(model, rank),
-        executor_(network_, memory_, *this, {selection, {0s, 20s}}) {
+        executor_(network_, memory_, *this, {selection, {0s, 20s}, nullptr, job.plan_.eager_budget}) {
     std::vector<Peer> peers(model.ranks);
-    std::vector<int> host_of(model.ranks);
-    for (int other = 0; other < model.ranks; ++other) {
-      peers[other] = Peer{other};
-      host_of[other] = other / 2 * 2;  // for the algorithms that care
-    }
-    const core::Team all(core::Sequence(), peers, rank, host_of);
+    for (int other = 0; other < model.ranks; ++other) peers[other] = Peer{other};
+    const core::Team all(core::Sequence(), peers, rank, network_.host_of());
     const core::Team team(core::Sequence(), all, model.neighbors.at(rank));
     call_ = buffers_.call();
     describe_native(call_, team, operation_);
     operation_.take({});
   }
 
-  bool step() {
+  bool step() try {
     if (!has_started_ && job_.one_in(4)) {
       has_started_ = operation_.in_flight = true;
       executor_.start(operation_);
@@ -45,8 +51,13 @@ class FaultyJob::Node final : public core::Transport, core::Writer, core::Listen
     };
     return executor_.progress() || !has_started_ ||
            (!is_disconnected_ && std::any_of(lanes_.begin(), lanes_.end(), is_moving));
+  } catch (const std::bad_alloc&) {
+    executor_.abort(core::engine_failure());
+    return true;
   }
-  void watch(core::Clock::time_point now) { executor_.watch(now); }
+  void watch(core::Clock::time_point now) try { executor_.watch(now); } catch (const std::bad_alloc&) {
+    executor_.abort(core::engine_failure());
+  }
   [[nodiscard]] bool has_ended() const { return has_started_ && !operation_.pending(); }
   [[nodiscard]] Outcome outcome() const {
     return {operation_.error, has_ended(), buffers_.is_right(), has_ended() && received() != at_end_};
@@ -72,8 +83,23 @@ class FaultyJob::Node final : public core::Transport, core::Writer, core::Listen
   struct Lane {
     Link link = Link::up;
     bool has_news = false;
-    std::deque<std::vector<std::byte>> frames;  // from the peer
-    std::deque<Write> writes;                   // to the peer
+    std::deque<Frame> frames;  // from the peer
+    std::deque<Write> writes;  // to the peer
+  };
+  // It shares the node's queues, and takes from them the frames that are marked as local.
+  struct LocalTransport final : core::Transport {
+    explicit LocalTransport(Node& owner) : node(owner) {}
+    Abilities abilities() override { return {384, 400, node.job_.plan_.reader}; }
+    std::byte* reserve(Peer peer, std::size_t bytes) override { return node.reserve(peer, bytes); }
+    void commit(Peer peer, std::size_t bytes) override { node.commit(peer, bytes); }
+    bool poll(core::TransportEvents& events) override {
+      return node.deliver(node.lanes_[node.job_.random_() % node.lanes_.size()], true, events);
+    }
+    void probe(Peer /*peer*/) override {}
+    void disconnect() override {}
+    Watch prepare_to_sleep(bool /*expecting*/) override { return {}; }
+
+    Node& node;
   };
   struct Region {
     std::span<const std::byte> memory;
@@ -94,9 +120,17 @@ class FaultyJob::Node final : public core::Transport, core::Writer, core::Listen
   }
   void commit(Peer peer, std::size_t /*bytes*/) override {
     job_.strikes(*this, peer);
-    if (job_.plan_.tamper) job_.plan_.tamper(frame_);
-    if (lanes_[index(peer)].link == Link::up)
-      job_.nodes_[index(peer)]->lanes_[index(self_)].frames.push_back(frame_);
+    Frame frame{frame_, self_, network_.route(peer).transport == &local_};
+    if (job_.plan_.tamper) job_.plan_.tamper(frame);
+    std::deque<Frame>& frames = job_.nodes_[index(peer)]->lanes_[index(self_)].frames;
+    if (lanes_[index(peer)].link == Link::up) frames.insert(frames.end(), frame.copies, frame);
+  }
+  bool deliver(Lane& lane, bool is_local, core::TransportEvents& events) {
+    if (lane.frames.empty() || lane.frames.front().is_local != is_local || !job_.one_in(2)) return false;
+    const Frame frame = std::move(lane.frames.front());
+    lane.frames.pop_front();
+    events.on_frame(frame.from, frame.bytes);
+    return true;
   }
 
   bool register_memory(std::span<const std::byte> memory, Role /*role*/,
@@ -138,10 +172,7 @@ class FaultyJob::Node final : public core::Transport, core::Writer, core::Listen
     for (const core::Token signal : std::exchange(signals_, {})) events.on_signal(signal);
     const std::size_t peer = job_.random_() % lanes_.size();
     Lane& lane = lanes_[peer];
-    if (!lane.frames.empty() && job_.one_in(2)) {
-      const std::vector<std::byte> frame = std::move(lane.frames.front());
-      lane.frames.pop_front();
-      events.on_frame(Peer{static_cast<int>(peer)}, frame);
+    if (deliver(lane, false, events)) {
       any = true;
     } else if (!lane.writes.empty() && lane.link != Link::cut && job_.one_in(2)) {
       std::swap(lane.writes.front(), lane.writes[job_.random_() % lane.writes.size()]);
@@ -176,6 +207,7 @@ class FaultyJob::Node final : public core::Transport, core::Writer, core::Listen
   bool can_register_ = true;
   bool is_disconnected_ = false;
   bool has_started_ = false;
+  LocalTransport local_{*this};
   core::Network network_;
   core::LocalMemory memory_;
   NativeCase buffers_;
@@ -196,6 +228,7 @@ FaultyJob::~FaultyJob() = default;
 bool FaultyJob::strikes(Node& node, Peer peer) {
   if (events_++ < plan_.at_event) return false;
   if (events_ > plan_.at_event + 1) return true;
+  if (plan_.fault == Fault::no_memory) throw std::bad_alloc();
   node.cancels = plan_.fault == Fault::cancellation;
   if (plan_.fault == Fault::broken_link || plan_.fault == Fault::cut_link) {
     const Node::Link link = plan_.fault == Fault::cut_link ? Node::Link::cut : Node::Link::broken;

@@ -14,12 +14,20 @@ namespace sidelane::test {
 
 class FaultyJob {
  public:
-  enum class Fault { none, broken_link, cut_link, no_registration, cancellation };
+  enum class Fault { none, broken_link, cut_link, no_registration, cancellation, no_memory };
+  struct Frame {
+    std::vector<std::byte> bytes;
+    core::Peer from;
+    bool is_local;  // comes by the transport within a host
+    int copies = 1;
+  };
   struct Plan {
     std::uint64_t seed = 0;
     Fault fault = Fault::none;
     int at_event = 0;  // frames, writes and registrations count
-    std::function<void(std::vector<std::byte>&)> tamper;
+    std::function<void(Frame&)> tamper;
+    core::Reader* reader = nullptr;  // if set, pairs of ranks share a host and fetch through it
+    std::uint64_t eager_budget = core::default_eager_budget;
   };
   struct Outcome {
     std::optional<Error> error;

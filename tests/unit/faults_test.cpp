@@ -28,7 +28,11 @@ TEST(FaultyNetwork, DelaysReorderingAndRetriesChangeNoResult) {
   for (const int ranks : {2, 5, 8}) {
     for_every_algorithm(ranks, [](const Case& model, const core::Selection& selection) {
       for (std::uint64_t seed = 0; seed < 4; ++seed) {
-        for (const FaultyJob::Outcome& outcome : FaultyJob(model, selection, {seed}).run())
+        // With no budget, or one for a few frames, all or some messages go by rendezvous.
+        const FaultyJob::Plan plan{
+            .seed = seed,
+            .eager_budget = std::array{core::MiB, core::MiB, 8 * core::KiB, 0 * core::KiB}.at(seed)};
+        for (const FaultyJob::Outcome& outcome : FaultyJob(model, selection, plan).run())
           ASSERT_TRUE(outcome.has_ended && !outcome.error && outcome.is_right) << "seed " << seed;
       }
     });
@@ -60,7 +64,7 @@ TEST_P(EachStep, EndsInTheRightResultOrAnError) {
 
 INSTANTIATE_TEST_SUITE_P(FaultyNetwork, EachStep,
                          testing::Values(Fault::broken_link, Fault::cut_link, Fault::no_registration,
-                                         Fault::cancellation));
+                                         Fault::cancellation, Fault::no_memory));
 
 }  // namespace
 }  // namespace sidelane::test

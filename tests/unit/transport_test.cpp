@@ -3,8 +3,8 @@
 #include <random>
 
 #include "bootstrap/cores.hpp"
-#include "engine/executor/copy_method_tuner.hpp"
-#include "engine/executor/slot_table.hpp"
+#include "messaging/copy_method_tuner.hpp"
+#include "messaging/slot_table.hpp"
 #include "support/ranks.hpp"
 #include "transport/fabric/choice.hpp"
 #include "transport/shm/ring.hpp"
@@ -88,15 +88,14 @@ TEST(ProviderChoice, UsesLoopbackOnOneHost) {
 }
 
 TEST(CopyMethodTuner, FollowsTheFasterWayWhenThatChanges) {
-  core::Operation operation;
-  operation.schedule =
-      std::make_shared<core::Schedule>(std::vector{core::Step{.bytes = 1 << 20}}, std::span<core::Edge>(), 0);
+  const core::Message message{.bytes = 1 << 20};
   core::CopyMethodTuner chooser;
   const auto rings_in_100 = [&](int ring_us, int single_copy_us) {
     int rings = 0;
     for (int i = 0; i < 100; ++i) {
-      const bool is_ring = chooser.begin({&operation}, {}) == core::CopyMethodTuner::ring;
-      chooser.end(core::Clock::time_point(std::chrono::microseconds(is_ring ? ring_us : single_copy_us)));
+      const bool is_ring = chooser.begin(message, {}) == core::CopyMethodTuner::ring;
+      chooser.end(message,
+                  core::Clock::time_point(std::chrono::microseconds(is_ring ? ring_us : single_copy_us)));
       rings += is_ring ? 1 : 0;
     }
     return rings;

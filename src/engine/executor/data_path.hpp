@@ -1,12 +1,10 @@
 // Moves and reduces an operation's bytes, wherever they lie.
 #pragma once
 
+#include "engine/executor/execution.hpp"
 #include "engine/executor/rank_memory.hpp"
 
 namespace sidelane::core {
-
-// How much the engine copies before it looks at the network again.
-inline constexpr std::uint64_t slice_bytes = 512 * KiB;
 
 class DataPath {
  public:
@@ -14,16 +12,16 @@ class DataPath {
   RankMemory& memory() { return memory_; }
 
   // Null if the range is not one piece of the engine's memory.
-  std::byte* address(const Operation& operation, Range range);
-  void read(const Operation& operation, Range range, std::byte* into);
+  std::byte* address(const Execution& execution, Range range);
+  void read(const Execution& execution, Range range, std::byte* into);
 
   // Stores or reduces what has come for a step's target, from `offset` on.
-  void deposit(StepRef step, std::uint64_t offset, std::span<const std::byte> incoming);
+  void deposit(const StepState& step, std::uint64_t offset, std::span<const std::byte> incoming);
   // Does part of a copy or reduce step.
-  void run_local(StepRef step, std::uint64_t offset, std::uint64_t bytes);
+  void run_local(const StepState& step, std::uint64_t offset, std::uint64_t bytes);
 
  private:
-  void write(const Operation& operation, Range range, const std::byte* from);
+  void write(const Execution& execution, Range range, const std::byte* from);
 
   RankMemory& memory_;
   Mapping source_bounce_;

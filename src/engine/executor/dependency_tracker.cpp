@@ -7,21 +7,28 @@ constexpr std::uint32_t minus_one = ~std::uint32_t{0};
 
 }  // namespace
 
-void DependencyTracker::begin(Operation& operation) {
-  const Schedule& schedule = *operation.schedule;
-  for (StepId id = 0; id < schedule.size(); ++id) {
-    operation.steps[id].waits = schedule[id].prerequisites;
-    count_blocks(operation, schedule[id], 1);
-    if (schedule[id].prerequisites == 0) make_ready({&operation, id});
+void DependencyTracker::begin(Execution& execution) {
+  Operation& operation = *execution.operation;
+  for (StepId id = 0; id < execution.steps.size(); ++id) {
+    const Step& step = (*operation.schedule)[id];
+    StepState& state = execution.steps[id];
+    state.context = &execution;
+    state.peer = execution.peers[step.peer];
+    state.tag = step.message;
+    state.bytes = step.bytes;
+    state.step = &step;
+    state.waits = step.prerequisites;
+    count_blocks(operation, step, 1);
+    if (step.prerequisites == 0) make_ready(state);
   }
   for (int block = 0; block < std::ssize(operation.block_steps); ++block)
     count_block(operation, block, minus_one);
 }
 
-void DependencyTracker::make_ready(StepRef step) {
-  ++step.operation->running;
-  if (timeline_ != nullptr) step.state().started = Clock::now();
-  ready.push(step);
+void DependencyTracker::make_ready(StepState& step) {
+  ++step.execution().running;
+  if (timeline_ != nullptr) step.started = Clock::now();
+  ready.push(&step);
 }
 
 // Steps that read a block count too, so that the program may change a block that has arrived.
@@ -47,36 +54,31 @@ void DependencyTracker::count_block(Operation& operation, int block, std::uint32
   listener_.on_block(operation, block);
 }
 
-void DependencyTracker::complete(StepRef step) {
-  Operation& operation = *step.operation;
-  step.state().phase = StepState::Phase::done;
-  operation.stall.has_moved = true;
+void DependencyTracker::complete(StepState& step) {
+  Execution& execution = step.execution();
+  Operation& operation = *execution.operation;
+  step.phase = Message::Phase::done;
+  execution.has_moved = true;
   if (timeline_ != nullptr) {
-    const Step& what = step.step();
-    timeline_->add({step.state().started, Clock::now(), operation.sequence.number, what.bytes,
-                    what.has_peer() ? static_cast<int>(step.peer()) : -1,
-                    static_cast<Timeline::Kind>(what.action), operation.shape.collective});
+    timeline_->add({step.started, Clock::now(), operation.sequence.number, step.bytes,
+                    step.step->has_peer() ? static_cast<int>(step.peer) : -1,
+                    static_cast<Timeline::Kind>(step.step->action), operation.shape.collective});
   }
-  if (!operation.error) {
-    count_blocks(operation, step.step(), minus_one);
-    for (const StepId next : operation.schedule->followers(step.id)) {
-      if (--operation.steps[next].waits == 0) make_ready({&operation, next});
+  if (!execution.error) {
+    count_blocks(operation, *step.step, minus_one);
+    for (const StepId next : operation.schedule->followers(&step - execution.steps.data())) {
+      if (--execution.steps[next].waits == 0) make_ready(execution.steps[next]);
     }
   }
-  release(operation);
+  release(execution);
 }
 
-void DependencyTracker::fail(Operation& operation, const Error& error) {
-  if (operation.error || operation.running == 0) return;  // in the second case it has all that it needs
-  operation.error = error;
-  operation.stall.has_moved = true;
-  ++operation.running;
-  failed.push(&operation);
-}
-
-void DependencyTracker::fail(StepRef step, const Error& error) {
-  fail(*step.operation, error);
-  complete(step);
+void DependencyTracker::fail(Execution& execution, const Error& error) {
+  if (execution.error || execution.running == 0) return;  // in the second case it has all that it needs
+  execution.error = error;
+  execution.has_moved = true;
+  ++execution.running;
+  failed.push(&execution);
 }
 
 }  // namespace sidelane::core

@@ -1,10 +1,8 @@
 // Follows operations through their graphs: which steps are ready, and which operations are over.
 #pragma once
 
-#include <vector>
-
 #include "base/fifo.hpp"
-#include "engine/operation.hpp"
+#include "engine/executor/execution.hpp"
 #include "telemetry/timeline.hpp"
 
 namespace sidelane::core {
@@ -15,23 +13,22 @@ class DependencyTracker {
   // `timeline` may be null.
   DependencyTracker(Listener& listener, Timeline* timeline) : listener_(listener), timeline_(timeline) {}
 
-  void begin(Operation& operation);
-  void complete(StepRef step);
+  void begin(Execution& execution);
+  void complete(StepState& step);
   // No further step starts. The operation is over once those that are transferring have ended.
-  void fail(Operation& operation, const Error& error);
-  void fail(StepRef step, const Error& error);
-  // Counts off one of Operation::running.
-  void release(Operation& operation) {
-    if (--operation.running == 0) finished.push(&operation);
+  void fail(Execution& execution, const Error& error);
+  // Counts off one of Execution::running.
+  void release(Execution& execution) {
+    if (--execution.running == 0) finished.push(&execution);
   }
 
-  Fifo<StepRef> ready;
-  Fifo<Operation*> failed;  // each to be released
-  Fifo<Operation*> finished;
+  Fifo<StepState*> ready;
+  Fifo<Execution*> failed;  // each to be released
+  Fifo<Execution*> finished;
   bool has_completions = false;  // for whoever waits on the client's side
 
  private:
-  void make_ready(StepRef step);
+  void make_ready(StepState& step);
   void count_blocks(Operation& operation, const Step& step, std::uint32_t change);
   void count_block(Operation& operation, int block, std::uint32_t change);
 

@@ -8,143 +8,188 @@
 namespace sidelane::core {
 namespace {
 
-using Phase = StepState::Phase;
-
 // Longer copies wait their turn behind the network.
 constexpr std::uint64_t immediate_copy_bytes = 16 * KiB;
-
-Signature signature_of(const Descriptor& call) {
-  const CollectiveTraits& kind = traits(call.shape.collective);
-  Signature signature{
-      .bytes = call.shape.agreed_bytes(), .root = call.shape.root, .collective = call.shape.collective};
-  // These know the exact total, of which the agreed size is only a mean.
-  if (kind.form == Form::v && kind.pattern == Pattern::allgather)
-    signature.bytes = call.shape.receive.total();
-  if (kind.form == Form::v && kind.pattern == Pattern::reduce_scatter)
-    signature.bytes = call.shape.send.total();
-  if (kind.reduces()) {
-    signature.op = static_cast<std::uint8_t>(call.op);
-    signature.type = static_cast<std::uint8_t>(call.type);
-  }
-  signature.swaps_in_place = kind.pattern == Pattern::alltoall && call.shape.in_place ? 1 : 0;
-  return signature;
-}
+constexpr std::size_t most_spare_executions = 64;
 
 }  // namespace
 
 Executor::Executor(Network& network, RankMemory& memory, Listener& listener, Options options)
-    : network_(network),
-      listener_(listener),
+    : listener_(listener),
       selection_(std::move(options.selection)),
       tracker_(listener, options.timeline),
       data_(memory),
-      outbox_(network),
-      sender_(network, outbox_, data_, tracker_),
-      receiver_(network, outbox_, data_, tracker_),
-      matcher_(outbox_, receiver_, tracker_, listener),
-      watchdog_(network, outbox_, matcher_, tracker_, listener, options.stalls) {}
+      messages_(network, *this, options.eager_budget),
+      watchdog_(messages_, executions_, history_, tracker_, listener, options.stalls) {}
 
 void Executor::plan(Operation& operation) const {
   if (!operation.schedule)
     operation.schedule = operation.team->plans.get(operation.shape, operation.team->topology, selection_);
 }
 
-void Executor::refuse(Operation& operation, const Error& error) {
-  begin(operation, error);
-  settle();
+Execution& Executor::execution_of(Operation& operation) {
+  if (operation.execution != nullptr) return *operation.execution;
+  if (spare_.empty()) spare_.emplace_back();
+  executions_.splice(executions_.end(), spare_, spare_.begin());
+  Execution& execution = executions_.back();
+  execution.position = std::prev(executions_.end());
+  execution.operation = &operation;
+  execution.state = Execution::State::held;
+  operation.execution = &execution;
+  return execution;
+}
+
+// Null if the operation is over already. Otherwise abort() will find it, whatever is thrown from here on.
+Execution* Executor::admit(Operation& operation) {
+  try {
+    if (!ended_) return &execution_of(operation);
+  } catch (const std::bad_alloc&) {
+    abort(engine_failure());
+  }
+  complete(operation, ended_);
+  return nullptr;
 }
 
 void Executor::start(Operation& operation) {
-  if (ended_) return refuse(operation, *ended_);
+  Execution* execution = admit(operation);
+  if (execution == nullptr) return;
   Operation* after = operation.after;
-  if (after != nullptr && after->pending()) return after->followers.push_back(&operation);
-  begin(operation, after != nullptr ? after->error : std::nullopt);
+  execution->state = Execution::State::deferred;
+  if (after != nullptr && after->pending()) return execution_of(*after).followers.push_back(execution);
+  begin(*execution, after != nullptr ? after->error : std::nullopt);
   settle();
 }
 
-void Executor::begin(Operation& operation, const std::optional<Error>& initial_error) {
-  ++open_;
-  operation.after = nullptr;
-  operation.running = 1;
-  operation.steps.clear();
-  operation.stall = {};
-  if (initial_error) tracker_.fail(operation, *initial_error);
-  if (operation.team) {
-    operation.signature = signature_of(operation);
-    try {
-      if (initial_error) {
-        operation.schedule.reset();
-      } else {
-        plan(operation);
-        operation.steps.resize(operation.schedule->size());
-        if (traits(operation.shape.collective).reduces())
-          operation.reducer = Reducer(operation.type, operation.op);
-        operation.scratch = scratch_.take(operation.schedule->scratch_bytes());
-        tracker_.begin(operation);
-      }
-    } catch (const std::exception&) {
-      tracker_.fail(operation, current_error());
-    }
-    matcher_.open(operation);
-  }
-  tracker_.release(operation);
+void Executor::refuse(Operation& operation, const Error& error) {
+  if (Execution* execution = admit(operation)) begin(*execution, error);
+  settle();
 }
 
 void Executor::cancel(Operation& operation) {
   if (!operation.pending()) return;
-  if (operation.after != nullptr) std::erase(operation.after->followers, &operation);
-  operation.running > 0 ? tracker_.fail(operation, cancelled()) : begin(operation, cancelled());
+  Execution* execution = operation.execution;
+  if (execution == nullptr || execution->state != Execution::State::running) {
+    if (execution != nullptr && operation.after != nullptr)
+      std::erase(operation.after->execution->followers, execution);
+    return refuse(operation, cancelled());
+  }
+  tracker_.fail(*execution, cancelled());
   settle();
+}
+
+void Executor::begin(Execution& execution, const std::optional<Error>& initial_error) {
+  Operation& operation = *execution.operation;
+  ++running_;
+  operation.after = nullptr;
+  execution.state = Execution::State::running;
+  execution.running = 1;
+  execution.has_moved = true;
+  execution.stall = {};
+  if (initial_error) tracker_.fail(execution, *initial_error);
+  if (operation.team) {
+    execution.id = operation.id;
+    execution.signature =
+        std::bit_cast<SignatureBytes>(Signature::of(operation.shape, operation.type, operation.op));
+    execution.rank = operation.rank();
+    execution.peers = *operation.team->peers;
+    execution.element = operation.shape.element;
+    execution.is_awaited = &operation.awaited;
+    try {
+      if (!initial_error) {
+        plan(operation);
+        if (traits(operation.shape.collective).reduces())
+          execution.reducer = Reducer(operation.type, operation.op);
+        execution.scratch = scratch_.take(operation.schedule->scratch_bytes());
+        execution.steps.resize(operation.schedule->size());
+      }
+    } catch (const std::exception&) {
+      tracker_.fail(execution, current_error());
+    }
+    if (!execution.error) tracker_.begin(execution);
+    messages_.open(execution);
+  }
+  tracker_.release(execution);
 }
 
 // Empties the tracker's queues, which feed one another.
 bool Executor::settle() {
-  for (bool any = false;; any = true) {
+  for (bool any = false; !ended_; any = true) {
     if (!tracker_.failed.empty()) {
-      Operation& operation = *tracker_.failed.pop();
-      matcher_.withdraw(operation);
-      tracker_.release(operation);
+      withdraw(*tracker_.failed.pop());
     } else if (!tracker_.ready.empty()) {
-      run(tracker_.ready.pop());
+      run(*tracker_.ready.pop());
     } else if (!tracker_.finished.empty()) {
       finish(*tracker_.finished.pop());
     } else {
       return any;
     }
   }
+  return false;
 }
 
-void Executor::run(StepRef step) {
-  const Step& what = step.step();
-  if (step.operation->error) {
+void Executor::run(StepState& step) {
+  const Step& what = *step.step;
+  if (step.context->error) {
     tracker_.complete(step);
   } else if (what.action == Action::send) {
-    sender_.start(step);
+    messages_.send(step);
   } else if (what.receives()) {
-    matcher_.listen(step);
+    messages_.receive(step);
   } else if (what.bytes <= immediate_copy_bytes) {
     data_.run_local(step, 0, what.bytes);
     tracker_.complete(step);
   } else {
-    local_work_.push({step});
+    local_work_.push({&step});
   }
 }
 
 bool Executor::run_local_slice() {
   if (local_work_.empty()) return false;
-  auto& [step, done] = local_work_.front();
-  const std::uint64_t bytes = step.operation->whole(slice_bytes);
-  if (!step.operation->error) data_.run_local(step, std::exchange(done, done + bytes), bytes);
-  if (done >= step.step().bytes || step.operation->error) tracker_.complete(local_work_.pop().step);
+  const auto [step, done] = local_work_.pop();
+  const std::uint64_t bytes = step->context->whole(slice_bytes);
+  if (!step->context->error) data_.run_local(*step, done, bytes);
+  const bool is_over = done + bytes >= step->bytes || step->context->error;
+  is_over ? tracker_.complete(*step) : local_work_.push({step, done + bytes});
   return true;
 }
 
-void Executor::finish(Operation& operation) {
-  --open_;
-  if (operation.team) matcher_.close(operation);
-  scratch_.give_back(std::exchange(operation.scratch, {}));
-  for (Operation* follower : operation.followers) begin(*follower, operation.error);
-  operation.followers.clear();
+// Tells the peers of a failed operation, and ends the receives that nothing is writing to.
+void Executor::withdraw(Execution& execution) {
+  std::vector<Peer> peers;
+  if (execution.is_open() && execution.steps.empty()) {  // without a schedule, any rank may be waiting
+    peers.assign(execution.peers.begin(), execution.peers.end());
+    peers.erase(peers.begin() + execution.rank);
+  }
+  for (const StepState& step : execution.steps) {
+    if (step.step->has_peer()) peers.push_back(step.peer);
+  }
+  std::sort(peers.begin(), peers.end());
+  peers.erase(std::unique(peers.begin(), peers.end()), peers.end());
+  for (const Peer peer : peers) messages_.outbox().send_abort(execution, peer);
+  for (StepState& step : execution.steps) messages_.withdraw(step);
+  tracker_.release(execution);
+}
+
+void Executor::finish(Execution& execution) {
+  Operation& operation = *execution.operation;
+  if (execution.is_open()) {
+    messages_.close(execution);
+    history_.add(execution);
+  }
+  scratch_.give_back(std::exchange(execution.scratch, {}));
+  for (Execution* follower : execution.followers) begin(*follower, execution.error);
+  execution.followers.clear();
+  execution.steps.clear();
+  const std::optional<Error> error = std::exchange(execution.error, std::nullopt);
+  --running_;
+  spare_.splice(spare_.begin(), executions_, execution.position);
+  if (spare_.size() > most_spare_executions) spare_.pop_back();
+  complete(operation, error);
+}
+
+void Executor::complete(Operation& operation, const std::optional<Error>& error) {
+  operation.execution = nullptr;
+  operation.error = error;
   if (operation.timed) operation.finished_at = Clock::now();
   tracker_.has_completions = true;
   listener_.on_finish(operation);
@@ -153,94 +198,114 @@ void Executor::finish(Operation& operation) {
 
 bool Executor::progress() {
   if (ended_) return false;
-  bool any = false;
-  for (Transport* transport : network_.transports()) any |= transport->poll(*this);
-  any |= outbox_.flush();
+  bool any = messages_.poll();
   any |= settle();
-  any |= sender_.progress();
-  any |= receiver_.progress();
+  any |= messages_.progress();
   any |= run_local_slice();
   any |= settle();
   return any;
 }
 
-bool Executor::busy() const {
-  if (ended_) return false;
-  const auto transports = network_.transports();
-  return open_ > 0 || !outbox_.empty() ||
-         std::any_of(transports.begin(), transports.end(),
-                     [](const Transport* transport) { return transport->has_backlog(); });
+std::byte* Executor::address(Message& message) {
+  const auto& step = static_cast<StepState&>(message);
+  if (step.step->action == Action::receive_reduce) return nullptr;
+  return data_.address(step.execution(), step.step->receives() ? step.step->target() : step.step->source());
 }
 
-void Executor::on_frame(Peer from, std::span<const std::byte> frame) {
-  if (frame.empty()) return;
-  const auto kind = decode<FrameKind>(frame);
-  if (kind >= FrameKind::grant) return sender_.on_reply(from, decode<Reply>(frame));
-  if (frame.size() < sizeof(Envelope)) return;
-  if (kind == FrameKind::query) return watchdog_.on_query(from, frame);
-  if (kind == FrameKind::answer) return watchdog_.on_answer(from, frame);
-  matcher_.on_frame(from, frame);
+void Executor::read(Message& send, std::uint64_t offset, std::span<std::byte> into) {
+  const auto& step = static_cast<StepState&>(send);
+  data_.read(step.execution(), step.step->source().slice(offset, into.size()), into.data());
 }
 
-void Executor::on_lost(Peer peer, const std::string& reason) {
-  if (outbox_.loss(peer) == nullptr) outbox_.lose(peer, reason);
-  sender_.on_lost(peer);
-  receiver_.on_lost(peer);
-  fail_steps(peer, Phase::listening);
+void Executor::write(Message& receive, std::uint64_t offset, std::span<const std::byte> data) {
+  data_.deposit(static_cast<StepState&>(receive), offset, data);
 }
 
-// Transfers are left open. If they do not end by themselves, the watchdog has the network severed.
-void Executor::on_cut_off(Peer peer, const std::string& reason) {
-  if (outbox_.loss(peer) == nullptr) outbox_.lose(peer, reason);
-  fail_steps(peer, Phase::listening);
-  fail_steps(peer, Phase::transferring);
+void Executor::on_error(MessageContext& context, const Error& error) {
+  tracker_.fail(static_cast<Execution&>(context), error);
 }
 
-void Executor::fail_steps(Peer peer, Phase phase) {
-  matcher_.for_each_open([&](Operation& operation) {
-    for (StepId id = 0; id < operation.steps.size(); ++id) {
-      if (operation.steps[id].phase == phase && StepRef{&operation, id}.peer() == peer)
-        tracker_.fail(operation, *outbox_.loss(peer));
-    }
-  });
+Message* Executor::find_receive(MessageContext& context, const Envelope& envelope) {
+  auto& execution = static_cast<Execution&>(context);
+  const std::optional<StepId> id = execution.operation->schedule->find_receive(envelope.from, envelope.tag);
+  const std::uint64_t expected = id ? execution.steps[*id].bytes : 0;
+  if (envelope.signature != execution.signature) {
+    tracker_.fail(execution, unlike_calls(envelope.from, std::bit_cast<Signature>(envelope.signature),
+                                          execution.rank, execution.call()));
+  } else if (!id || envelope.length != expected) {
+    tracker_.fail(execution,
+                  unlike_sizes(execution.call(), envelope.from, envelope.length, execution.rank, expected));
+  } else {
+    return &execution.steps[*id];
+  }
+  return nullptr;
 }
 
-void Executor::watch(Clock::time_point now) {
+// If we have finished without this message, it is too late for an error here, and may be for the sender too.
+bool Executor::is_late(Peer from, const Envelope& envelope) {
+  const History::Finished* finished = history_.find(envelope.context);
+  if (finished == nullptr || envelope.kind == FrameKind::abort) return finished != nullptr;
+  const auto theirs = std::bit_cast<Signature>(envelope.signature);
+  const Error error = theirs != finished->signature
+                          ? unlike_calls(envelope.from, theirs, finished->rank, finished->signature)
+                          : unlike_sizes(theirs, envelope.from, envelope.length, finished->rank, 0);
+  if (envelope.offset == 0) messages_.outbox().send_abort(finished->id, finished->rank, error, from);
+  if (!std::exchange(has_reported_late_message_, true))
+    listener_.on_note(nullptr,
+                      fmt::format("ranks disagree on a call that has returned here: {}", error.what()));
+  return true;
+}
+
+void Executor::on_peer_lost(Peer peer, const Error& error, bool is_cut_off) {
+  const auto is_affected = [&](const StepState& step) {
+    return step.peer == peer && (is_cut_off ? step.waits_for_peer() : step.awaits_frames());
+  };
+  for (Execution& execution : executions_) {
+    if (std::any_of(execution.steps.begin(), execution.steps.end(), is_affected))
+      tracker_.fail(execution, error);
+  }
+}
+
+void Executor::watch(Clock::time_point now, RankState rank) {
   if (ended_) return;
-  for (Transport* transport : network_.transports()) transport->housekeep();
-  if (const Operation* stuck = watchdog_.watch(now)) {
-    end_all(
-        {SIDELANE_PEER_FAILED,
-         fmt::format("this rank has left the job, as a peer did not let go of a failed call's buffers: {}",
-                     stuck->error->what())});
+  messages_.housekeep();
+  // The only way to take buffers back from a peer that does not answer is to close the endpoints.
+  if (const Execution* stuck = watchdog_.watch(now, rank)) {
+    abort({SIDELANE_PEER_FAILED,
+           fmt::format("this rank has left the job, as a peer did not let go of a failed call's buffers: {}",
+                       stuck->error->what())});
   }
   settle();
 }
 
 void Executor::close(Clock::time_point deadline) {
-  matcher_.for_each_open([&](Operation& operation) { tracker_.fail(operation, cancelled()); });
-  for (Clock::time_point next_watch; busy() && Clock::now() < deadline;) {
+  if (ended_) return;
+  for (Execution& execution : executions_) {
+    if (execution.is_open()) tracker_.fail(execution, cancelled());
+  }
+  const auto is_owed = [&] { return busy() || (!ended_ && messages_.awaits_confirmation()); };
+  for (Clock::time_point next_watch; is_owed() && Clock::now() < deadline;) {
     if (progress()) continue;
     std::this_thread::sleep_for(std::chrono::microseconds(100));
     if (Clock::now() < next_watch) continue;
     watch(Clock::now());
     next_watch = Clock::now() + watch_interval;
   }
-  for (Transport* transport : network_.transports()) transport->drain(*this, deadline);
-  end_all(cancelled());
+  messages_.drain(deadline);
+  abort(cancelled());
 }
 
-// The only way to take buffers back from a peer that does not answer is to close the endpoints.
-void Executor::end_all(const Error& error) {
+void Executor::abort(const Error& error) {
+  if (ended_) return;
   ended_ = error;
-  network_.disconnect();
-  for (int rank = 0; rank < std::ssize(network_.host_of()); ++rank) outbox_.lose(Peer{rank}, error.what());
-  matcher_.for_each_open([&](Operation& operation) { tracker_.fail(operation, error); });
-  settle();
-  while (open_ > 0) {
-    matcher_.for_each_open([&](Operation& operation) { tracker_.finished.push(&operation); });
-    settle();
+  messages_.disconnect();
+  for (const Execution& execution : executions_) {
+    execution.operation->execution = nullptr;
+    if (execution.state == Execution::State::held) continue;  // an event fails when it is signalled
+    execution.operation->after = nullptr;
+    complete(*execution.operation, execution.error ? execution.error : ended_);
   }
+  executions_.clear();
 }
 
 }  // namespace sidelane::core

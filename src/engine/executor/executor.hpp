@@ -1,23 +1,26 @@
-// Runs any number of schedules at once. It never waits for a peer, and is used by one thread at a time.
+// Runs any number of schedules at once, on the message layer. It never waits for a peer, and is used by one
+// thread at a time.
 #pragma once
 
+#include "engine/executor/data_path.hpp"
 #include "engine/executor/scratch_pool.hpp"
-#include "engine/executor/sender.hpp"
 #include "engine/watchdog/watchdog.hpp"
 
 namespace sidelane::core {
 
-class Executor final : TransportEvents {
+// If a method throws, the executor may only be aborted or destroyed.
+class Executor final : MessageUser {
  public:
   struct Options {
     Selection selection;
     StallLimits stalls;
     Timeline* timeline = nullptr;
+    std::uint64_t eager_budget = default_eager_budget;  // the same on all ranks
   };
 
   Executor(Network& network, RankMemory& memory, Listener& listener, Options options);
   Executor(const Executor&) = delete;
-  ~Executor() { network_.disconnect(); }  // which may be using our memory
+  ~Executor() { messages_.disconnect(); }  // first, since the network may be using scratch space
 
   // Gives the operation its schedule, as start() would.
   void plan(Operation& operation) const;
@@ -30,50 +33,60 @@ class Executor final : TransportEvents {
   // Does a bounded amount of work, and returns whether there was any.
   bool progress();
   // Looks for stalls and lost peers. To be called every watch_interval.
-  void watch(Clock::time_point now);
+  void watch(Clock::time_point now, RankState rank = RankState::running);
 
   // Whether progress() is owed: to an operation, or to frames that have not left.
-  [[nodiscard]] bool busy() const;
+  [[nodiscard]] bool busy() const { return !ended_ && (running_ > 0 || messages_.has_backlog()); }
   // Whether anything that a client can wait for has happened since the last call.
   bool take_completions() { return std::exchange(tracker_.has_completions, false); }
+  [[nodiscard]] std::uint64_t unexpected_bytes() const { return messages_.unexpected_bytes(); }
 
   // Cancels everything and closes the network, waiting for peers no longer than `deadline`.
   void close(Clock::time_point deadline);
+  // Disconnects, and fails all operations, now and later. It allocates nothing.
+  void abort(const Error& error);
 
  private:
   struct LocalWork {
-    StepRef step;
+    StepState* step;
     std::uint64_t done = 0;
   };
 
-  void on_frame(Peer from, std::span<const std::byte> frame) override;
-  void on_signal(Token signal) override { receiver_.on_signal(signal); }
-  void on_written(Token cookie) override { sender_.on_written(cookie); }
-  void on_lost(Peer peer, const std::string& reason) override;
-  void on_cut_off(Peer peer, const std::string& reason) override;
+  std::byte* address(Message& message) override;
+  void read(Message& send, std::uint64_t offset, std::span<std::byte> into) override;
+  void write(Message& receive, std::uint64_t offset, std::span<const std::byte> data) override;
+  void keep_registered(std::span<const std::byte> memory) override { data_.memory().keep(memory); }
+  void on_complete(Message& message) override { tracker_.complete(static_cast<StepState&>(message)); }
+  void on_error(MessageContext& context, const Error& error) override;
+  Message* find_receive(MessageContext& context, const Envelope& envelope) override;
+  bool is_late(Peer from, const Envelope& envelope) override;
+  void on_control(Peer from, std::span<const std::byte> frame) override { watchdog_.on_frame(from, frame); }
+  void on_peer_lost(Peer peer, const Error& error, bool is_cut_off) override;
 
-  void begin(Operation& operation, const std::optional<Error>& initial_error);
+  Execution* admit(Operation& operation);
+  Execution& execution_of(Operation& operation);
+  void begin(Execution& execution, const std::optional<Error>& initial_error);
   bool settle();
-  void run(StepRef step);
+  void run(StepState& step);
   bool run_local_slice();
-  void finish(Operation& operation);
-  void fail_steps(Peer peer, StepState::Phase phase);
-  void end_all(const Error& error);
+  void withdraw(Execution& execution);
+  void finish(Execution& execution);
+  void complete(Operation& operation, const std::optional<Error>& error);
 
-  Network& network_;
   Listener& listener_;
   Selection selection_;
+  std::list<Execution> executions_;
+  std::list<Execution> spare_;  // so that a repeated call allocates nothing
+  History history_;
   DependencyTracker tracker_;
   DataPath data_;
-  Outbox outbox_;
-  Sender sender_;
-  Receiver receiver_;
-  Matcher matcher_;
+  MessageLayer messages_;
   Watchdog watchdog_;
   ScratchPool scratch_;
-  Fifo<LocalWork> local_work_;
-  std::size_t open_ = 0;
-  std::optional<Error> ended_;  // what every operation gets once the network is severed
+  Fifo<LocalWork> local_work_;  // long copies and reductions, which take turns by the slice
+  std::size_t running_ = 0;
+  bool has_reported_late_message_ = false;
+  std::optional<Error> ended_;  // what every operation gets once the network is disconnected
 };
 
 }  // namespace sidelane::core

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "engine/operation.hpp"
+#include "engine/executor/execution.hpp"
 
 namespace sidelane::core {
 
@@ -14,8 +14,7 @@ class ScratchPool {
     if (bytes == 0) return {};
     const auto fits = [&](const Scratch& kept) { return kept.bytes >= bytes && kept.bytes / 4 <= bytes; };
     const auto found = std::find_if(kept_.rbegin(), kept_.rend(), fits);
-    if (found == kept_.rend())
-      return {std::make_unique_for_overwrite<std::byte[]>(bytes), bytes};  // NOLINT(*-c-arrays)
+    if (found == kept_.rend()) return allocate(bytes);
     Scratch scratch = std::move(*found);
     kept_.erase(std::next(found).base());
     kept_bytes_ -= scratch.bytes;
@@ -33,6 +32,13 @@ class ScratchPool {
   }
 
  private:
+  // Zeroed, because a daemon's heap has held other jobs' data. A pool serves one rank.
+  static Scratch allocate(std::uint64_t bytes) {
+    Scratch scratch{{static_cast<std::byte*>(std::calloc(bytes, 1)), {}}, bytes};
+    if (!scratch.memory) throw std::bad_alloc();
+    return scratch;
+  }
+
   static constexpr std::size_t most_kept = 32;
   static constexpr std::uint64_t most_bytes = 256 * MiB;
 

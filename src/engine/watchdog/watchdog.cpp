@@ -2,17 +2,15 @@
 
 #include <algorithm>
 #include <bit>
+#include <unordered_set>
 
 #include "base/error.hpp"
-#include "base/text.hpp"
 
 namespace sidelane::core {
 namespace {
 
 using namespace std::chrono_literals;
-using Phase = StepState::Phase;
-using Purpose = Query::Purpose;
-using State = Answer::State;
+using Purpose = Watchdog::Query::Purpose;
 
 constexpr Clock::duration probe_after = 400ms;
 constexpr Clock::duration check_after = 1s;
@@ -22,267 +20,269 @@ constexpr Clock::duration time_to_answer = 1s;
 constexpr Clock::duration left_to_another = 3s;
 constexpr Clock::duration head_start = 50ms;  // of a rank over one twice its number
 constexpr Clock::duration time_to_let_go = 3s;
+constexpr Clock::duration longest_between_watches = 600ms;  // more means that this process was suspended
 
 std::uint32_t milliseconds(Clock::duration time) {
   return static_cast<std::uint32_t>(std::clamp<Clock::duration>(time, 0s, 1000h) / 1ms);
 }
 
-bool is_waited_for(const Operation& operation, StepId id) {
-  const Phase phase = operation.steps[id].phase;
-  return phase == Phase::listening || phase == Phase::transferring;
-}
-
-std::uint64_t bytes_between(const Operation& operation, int rank, Direction direction) {
+std::uint64_t bytes_between(const Execution& execution, int rank, Direction direction) {
   std::uint64_t bytes = 0;
-  for (const Step& step : operation.schedule->steps()) {
+  for (const Step& step : execution.operation->schedule->steps()) {
     if (step.has_peer() && step.peer == rank && step.receives() == (direction == Direction::receive))
       bytes += step.bytes;
   }
   return bytes;
 }
 
-// Empty if no rank is in that state.
-std::string ranks_in(State state, const Operation& operation, std::span<const Answer> answers) {
-  std::vector<int> ranks;
-  std::vector<int> of_job;
-  for (int rank = 0; rank < std::ssize(answers); ++rank) {
-    if (answers[rank].state != state) continue;
-    ranks.push_back(rank);
-    of_job.push_back(static_cast<int>(operation.peer(rank)));
-  }
-  if (ranks.empty()) return {};
-  return format_ranks(ranks) + (ranks == of_job ? "" : fmt::format(" (the job's {})", format_ranks(of_job)));
-}
-
-// Empty if no rank is at fault.
-std::string faults(const Operation& operation, std::span<const Answer> answers) {
-  std::string text;
-  for (const auto& [state, fault] :
-       {std::pair(State::absent, "never posted by"), std::pair(State::silent, "no answer from"),
-        std::pair(State::passed, "skipped, or long finished, by")}) {
-    const std::string ranks = ranks_in(state, operation, answers);
-    if (!ranks.empty()) text += fmt::format("{}{} {}", text.empty() ? "" : "; ", fault, ranks);
-  }
-  return text;
-}
-
 }  // namespace
 
-const Operation* Watchdog::watch(Clock::time_point now) {
-  now_ = now;
-  // A turn late, so that the report is out before an error handler ends the job.
-  if (pending_timeout_) enforce(*std::exchange(pending_timeout_, std::nullopt));
-
-  const Operation* stuck = nullptr;
-  Operation* due = nullptr;
-  std::vector<bool> probed;
-  int checks = 0;
-  matcher_.for_each_open([&](Operation& operation) {
-    StallState& stall = operation.stall;
-    if (std::exchange(stall.has_moved, false)) stall.quiet_since = engine_quiet_since_ = now;
-    const Clock::duration quiet = now - stall.quiet_since;
-    if (quiet >= probe_after) probe_peers(operation, probed);
-    if (operation.error) {
-      if (quiet >= time_to_let_go && now - engine_quiet_since_ >= watch_interval) stuck = &operation;
-      return;
-    }
-    if (quiet >= check_after && now >= stall.next_check && checks++ < checks_at_a_time) check(operation);
-    const auto age = [](const Operation& of) { return std::pair(of.stall.quiet_since, of.sequence.number); };
-    if (is_due(operation) && (due == nullptr || age(operation) < age(*due))) due = &operation;
-  });
-
-  if (due != nullptr) due = &first_stalled_with(*due);
-
-  const auto is_silent = [](const Answer& answer) { return answer.state == State::silent; };
-  if (inquiry_ && (now >= inquiry_->ends ||
-                   std::none_of(inquiry_->answers.begin(), inquiry_->answers.end(), is_silent))) {
-    conclude(*std::exchange(inquiry_, std::nullopt));
-  } else if (!inquiry_ && due != nullptr && is_due(*due)) {
-    inquiry_ = {due->id, now + time_to_answer, std::vector<Answer>(due->team->topology.size())};
-    inquiry_->answers[due->rank()] = {State::waiting, 0, due->rank(),
-                                      milliseconds(now - due->stall.quiet_since),
-                                      milliseconds(now - engine_quiet_since_)};
-    ask_all(*due, Purpose::inquiry);
+// When a suspension has just ended, returns how long it was.
+Clock::duration Watchdog::advance_clock(Clock::time_point now, RankState rank) {
+  const Clock::duration passed = now - std::exchange(now_, now);
+  if (rank == RankState::suspended) {
+    suspended_for_ += passed;
+    inquiry_.reset();
+    return {};
   }
-  return stuck;
+  suspended_for_ += std::max<Clock::duration>(passed - longest_between_watches, 0s);
+  return std::exchange(suspended_for_, {});
 }
 
-void Watchdog::probe_peers(const Operation& operation, std::vector<bool>& probed) {
-  probed.resize(network_.host_of().size());
-  for (StepId id = 0; id < operation.steps.size(); ++id) {
-    if (!is_waited_for(operation, id)) continue;
-    const Peer peer = operation.peer(operation.step(id).peer);
-    if (!probed[index(peer)] && outbox_.loss(peer) == nullptr) network_.route(peer).transport->probe(peer);
-    probed[index(peer)] = true;
+const Execution* Watchdog::watch(Clock::time_point now, RankState rank) {
+  const Clock::duration suspended = advance_clock(now, rank);
+  engine_quiet_since_ = std::min(engine_quiet_since_ + suspended, now);
+  if (inquiry_) inquiry_->ends += suspended;
+  // One watch late, so that the report is out before an error handler ends the job.
+  if (pending_timeout_) enforce(*std::exchange(pending_timeout_, std::nullopt));
+
+  const Execution* stuck = nullptr;
+  Execution* due = nullptr;
+  std::unordered_set<Peer> probed;
+  int checks = 0;
+  for (Execution& execution : executions_) {
+    if (!execution.is_open()) continue;
+    StallState& stall = execution.stall;
+    stall.quiet_since = std::min(stall.quiet_since + suspended, now);
+    if (std::exchange(execution.has_moved, false)) stall.quiet_since = engine_quiet_since_ = now;
+    const Clock::duration quiet = now - stall.quiet_since;
+    if (quiet < probe_after && limit_for(execution) >= probe_after) continue;
+    for (const StepState& step : execution.steps) {
+      if (step.waits_for_peer() && probed.insert(step.peer).second) messages_.probe(step.peer);
+    }
+    if (execution.error) {
+      if (quiet >= time_to_let_go) stuck = &execution;
+      continue;
+    }
+    if (quiet >= check_after && now >= stall.next_check && checks++ < checks_at_a_time) check(execution);
+    const auto age = [](const Execution& of) {
+      return std::pair(of.stall.quiet_since, of.operation->sequence.number);
+    };
+    if (is_due(execution) && (due == nullptr || age(execution) < age(*due))) due = &execution;
   }
+  if (rank == RankState::running) inquire(due);
+  return now - engine_quiet_since_ >= watch_interval ? stuck : nullptr;
+}
+
+// Ends the inquiry that is under way, or starts one. `due` may be null.
+void Watchdog::inquire(Execution* due) {
+  if (inquiry_) {
+    const auto is_silent = [](const Answer& answer) { return answer.state == CallState::silent; };
+    if (now_ >= inquiry_->ends || std::none_of(inquiry_->answers.begin(), inquiry_->answers.end(), is_silent))
+      conclude(*std::exchange(inquiry_, std::nullopt));
+    return;
+  }
+  if (due == nullptr) return;
+  const Execution& first = first_stalled_with(*due);
+  if (!is_due(first)) return;
+  inquiry_ = {first.id, now_ + time_to_answer, std::vector<Answer>(first.peers.size())};
+  inquiry_->answers[first.rank] = {CallState::waiting, 0, first.rank,
+                                   milliseconds(now_ - first.stall.quiet_since),
+                                   milliseconds(now_ - engine_quiet_since_)};
+  ask_all(first, Purpose::inquiry);
 }
 
 // Ranks that disagree may each wait for a message that the other never sends.
-void Watchdog::check(Operation& operation) {
-  operation.stall.next_check = now_ + std::min(now_ - operation.stall.quiet_since, longest_between_checks);
-  std::vector<bool> asked(operation.team->topology.size());
-  for (StepId id = 0; id < operation.steps.size(); ++id) {
-    const int rank = operation.step(id).peer;
-    if (!is_waited_for(operation, id) || asked[rank]) continue;
-    asked[rank] = true;
-    if (outbox_.is_clear(operation.peer(rank)))
-      ask(operation, rank, Purpose::check);  // or they would pile up
+void Watchdog::check(Execution& execution) {
+  execution.stall.next_check = now_ + std::min(now_ - execution.stall.quiet_since, longest_between_checks);
+  std::unordered_set<Peer> asked;
+  for (const StepState& step : execution.steps) {
+    // Queries must not pile up behind a peer that takes no frames.
+    if (step.waits_for_peer() && asked.insert(step.peer).second && outbox_.is_clear(step.peer))
+      ask(execution, step.step->peer, Purpose::check);
   }
 }
 
-void Watchdog::ask(const Operation& operation, int rank, Purpose purpose) {
+void Watchdog::ask(const Execution& execution, int rank, Purpose purpose) {
   const std::uint64_t expected =
-      purpose == Purpose::check ? bytes_between(operation, rank, Direction::receive) : 0;
-  const Envelope envelope{FrameKind::query, operation.rank(),    static_cast<std::uint32_t>(rank),
-                          operation.id,     operation.signature, expected};
-  outbox_.send(operation.peer(rank), encode(envelope), encode(Query{purpose, operation.sequence}));
+      purpose == Purpose::check ? bytes_between(execution, rank, Direction::receive) : 0;
+  const Envelope envelope{FrameKind::query, execution.rank,      static_cast<std::uint32_t>(rank),
+                          execution.id,     execution.signature, expected};
+  outbox_.send(execution.peers[rank], encode(envelope),
+               encode(Query{purpose, execution.operation->sequence}));
 }
 
-void Watchdog::ask_all(const Operation& operation, Purpose purpose) {
-  for (int rank = 0; rank < operation.team->topology.size(); ++rank) {
-    if (rank != operation.rank()) ask(operation, rank, purpose);
+void Watchdog::ask_all(const Execution& execution, Purpose purpose) {
+  for (int rank = 0; rank < std::ssize(execution.peers); ++rank) {
+    if (rank != execution.rank) ask(execution, rank, purpose);
   }
 }
 
-void Watchdog::on_query(Peer from, std::span<const std::byte> frame) {
+void Watchdog::on_frame(Peer from, std::span<const std::byte> frame) {
   const auto envelope = decode<Envelope>(frame);
-  const auto query = decode<Query>(frame.subspan(sizeof envelope));
-  const auto own_rank = static_cast<int>(envelope.message);
-  const auto abort = [&](const Error& error) {
-    outbox_.send_abort(envelope.operation, own_rank, error, from);
-  };
-  if (const Error* failure = matcher_.find_failure(envelope.operation)) return abort(*failure);
+  const std::span<const std::byte> body = frame.subspan(sizeof envelope);
+  envelope.kind == FrameKind::query ? on_query(from, envelope, decode<Query>(body))
+                                    : on_answer(from, envelope.context, decode<Answer>(body));
+}
 
-  Answer answer{matcher_.history().has_passed(query.sequence) ? State::passed : State::absent};
-  if (Operation* operation = matcher_.find_open(envelope.operation)) {
-    if (!operation->error) answer = answer_for(*operation, envelope, query.purpose);
-    if (operation->error) return abort(*operation->error);
-  } else if (const History::Finished* finished = matcher_.history().find(envelope.operation)) {
-    if (finished->signature != envelope.signature)
-      return abort(unlike_calls(envelope.from, envelope.signature, own_rank, finished->signature));
-    answer.state = State::finished;
+// An operation that follows another may start after later ones of its series.
+bool Watchdog::has_passed(ContextId id, SequenceNumber sequence) const {
+  return history_.has_passed(sequence) &&
+         std::none_of(executions_.begin(), executions_.end(), [&](const Execution& execution) {
+           return execution.state == Execution::State::deferred && execution.operation->id == id;
+         });
+}
+
+void Watchdog::on_query(Peer from, const Envelope& envelope, const Query& query) {
+  const auto own_rank = static_cast<int>(envelope.tag);
+  const auto abort = [&](const Error& error) { outbox_.send_abort(envelope.context, own_rank, error, from); };
+  if (const Error* failure = messages_.find_failure(envelope.context)) return abort(*failure);
+
+  Answer answer{CallState::absent};
+  if (Execution* execution = find_open(envelope.context)) {
+    if (!execution->has_member(envelope.from, from)) return;
+    if (!execution->error) answer = answer_for(*execution, envelope, query.purpose);
+    if (execution->error) return abort(*execution->error);
+  } else if (const History::Finished* finished = history_.find(envelope.context)) {
+    const auto theirs = std::bit_cast<Signature>(envelope.signature);
+    if (finished->signature != theirs)
+      return abort(unlike_calls(envelope.from, theirs, own_rank, finished->signature));
+    answer.state = CallState::finished;
+  } else if (has_passed(envelope.context, query.sequence)) {
+    answer.state = CallState::passed;
   }
   answer.rank = own_rank;
   if (query.purpose != Purpose::reported)
-    outbox_.send(from, encode(Envelope{FrameKind::answer, 0, 0, envelope.operation}), encode(answer));
+    outbox_.send(from, encode(Envelope{FrameKind::answer, 0, 0, envelope.context}), encode(answer));
 }
 
-Answer Watchdog::answer_for(Operation& operation, const Envelope& envelope, Purpose purpose) {
+Watchdog::Answer Watchdog::answer_for(Execution& execution, const Envelope& envelope, Purpose purpose) {
   const int asker = envelope.from;
-  if (envelope.signature != operation.signature) {
-    tracker_.fail(operation, unlike_calls(asker, envelope.signature, operation.rank(), operation.signature));
+  if (envelope.signature != execution.signature) {
+    tracker_.fail(execution, unlike_calls(asker, std::bit_cast<Signature>(envelope.signature), execution.rank,
+                                          execution.call()));
   } else if (purpose == Purpose::check) {
-    const std::uint64_t sent = bytes_between(operation, asker, Direction::send);
+    const std::uint64_t sent = bytes_between(execution, asker, Direction::send);
     if (sent != envelope.length)
-      tracker_.fail(operation,
-                    unlike_sizes(operation.signature, operation.rank(), sent, asker, envelope.length));
+      tracker_.fail(execution, unlike_sizes(execution.call(), execution.rank, sent, asker, envelope.length));
   } else {
-    if (inquiry_ && inquiry_->operation == operation.id && asker < operation.rank()) inquiry_.reset();
-    for_each_stalled_beside(operation, [&](Operation& other) {
+    if (inquiry_ && inquiry_->operation == execution.id && asker < execution.rank) inquiry_.reset();
+    for_each_stalled_beside(execution, [&](Execution& other) {
       other.stall.next_inquiry = now_ + left_to_another;
       other.stall.is_reported |= purpose == Purpose::reported;
     });
   }
-  const StallState& stall = operation.stall;
-  return {State::waiting, stall.is_reported ? std::uint16_t{1} : std::uint16_t{0}, 0,
-          stall.has_moved ? 0 : milliseconds(now_ - stall.quiet_since),
+  return {CallState::waiting, static_cast<std::uint16_t>(execution.stall.is_reported), 0,
+          execution.has_moved ? 0 : milliseconds(now_ - execution.stall.quiet_since),
           milliseconds(now_ - engine_quiet_since_)};
 }
 
-void Watchdog::on_answer(Peer from, std::span<const std::byte> frame) {
-  const auto answer = decode<Answer>(frame.subspan(sizeof(Envelope)));
-  Operation* operation = matcher_.find_open(decode<Envelope>(frame).operation);
-  if (operation == nullptr || operation->error || answer.state > State::finished || answer.rank < 0 ||
-      answer.rank >= operation->team->topology.size() || operation->peer(answer.rank) != from)
+void Watchdog::on_answer(Peer from, ContextId id, const Answer& answer) {
+  Execution* execution = find_open(id);
+  if (execution == nullptr || execution->error || answer.state > CallState::finished ||
+      !execution->has_member(answer.rank, from))
     return;
-  operation->stall.is_reported |= answer.is_reported != 0;
-  if (inquiry_ && inquiry_->operation == operation->id) inquiry_->answers[answer.rank] = answer;
+  execution->stall.is_reported |= answer.is_reported != 0;
+  if (inquiry_ && inquiry_->operation == id) inquiry_->answers[answer.rank] = answer;
+  if (answer.state != CallState::finished && answer.state != CallState::passed) return;
 
-  // All that a finished peer has sent came before its answer.
-  for (StepId id = 0; answer.state == State::finished && id < operation->steps.size(); ++id) {
-    const Step& step = operation->step(id);
-    if (operation->steps[id].phase == Phase::listening && step.peer == answer.rank)
-      tracker_.fail(*operation,
-                    unlike_sizes(operation->signature, answer.rank, 0, operation->rank(), step.bytes));
+  // All frames that the peer had for this call came before its answer, and it will take none.
+  for (const StepState& step : execution->steps) {
+    if (step.peer != from || !step.waits_for_peer()) continue;
+    if (answer.state == CallState::finished && step.awaits_frames())
+      tracker_.fail(*execution, unlike_sizes(execution->call(), answer.rank, 0, execution->rank, step.bytes));
+    // A write of the peer's may still be on its way, and one of ours may not have been reported yet.
+    const bool is_hopeless = step.awaits_frames() || step.phase == Message::Phase::requested;
+    if (answer.state == CallState::passed && is_hopeless) {
+      tracker_.fail(*execution, {SIDELANE_MISMATCH,
+                                 fmt::format("it was skipped, or ended long ago, by rank {}", answer.rank)});
+    }
   }
 }
 
-Clock::duration Watchdog::limit_for(const Operation& operation) const {
+Clock::duration Watchdog::limit_for(const Execution& execution) const {
   const auto or_never = [](Clock::duration limit) { return limit > 0s ? limit : Clock::duration::max(); };
-  if (operation.may_wait_forever) return Clock::duration::max();
-  return std::min(or_never(operation.stall.is_reported ? 0s : limits_.warn_after), or_never(limits_.timeout));
+  if (execution.operation->may_wait_forever) return Clock::duration::max();
+  return std::min(or_never(execution.stall.is_reported ? 0s : limits_.warn_after), or_never(limits_.timeout));
 }
 
-bool Watchdog::is_due(const Operation& operation) const {
-  const Clock::duration turn =
-      head_start * static_cast<int>(std::bit_width(static_cast<unsigned>(operation.rank())));
-  return now_ >= operation.stall.next_inquiry &&
-         now_ - operation.stall.quiet_since - turn >= limit_for(operation);
+bool Watchdog::is_due(const Execution& execution) const {
+  const Clock::duration delay =
+      head_start * static_cast<int>(std::bit_width(static_cast<unsigned>(execution.rank)));
+  return now_ >= execution.stall.next_inquiry &&
+         now_ - execution.stall.quiet_since - delay >= limit_for(execution);
 }
 
 // The earliest call is the cause if those after it stall too, even where it went quiet a moment after them.
-Operation& Watchdog::first_stalled_with(Operation& operation) {
-  Operation* first = &operation;
-  for_each_stalled_beside(operation, [&](Operation& other) {
+Execution& Watchdog::first_stalled_with(Execution& execution) {
+  Execution* first = &execution;
+  for_each_stalled_beside(execution, [&](Execution& other) {
     const bool is_soon_due = !other.error && now_ + 2 * watch_interval >= other.stall.next_inquiry &&
-                             limit_for(other) <= limit_for(operation);
-    if (is_soon_due && other.sequence.number < first->sequence.number) first = &other;
+                             limit_for(other) <= limit_for(execution);
+    if (is_soon_due && other.operation->sequence.number < first->operation->sequence.number) first = &other;
   });
   return *first;
 }
 
 void Watchdog::conclude(const Inquiry& inquiry) {
-  Operation* operation = matcher_.find_open(inquiry.operation);
-  if (operation == nullptr || operation->error) return;
-  const std::string fault = faults(*operation, inquiry.answers);
-  Clock::duration quiet = now_ - operation->stall.quiet_since;
+  Execution* execution = find_open(inquiry.operation);
+  if (execution == nullptr || execution->error) return;
+  std::vector<CallState> states;
+  states.reserve(inquiry.answers.size());
+  for (const Answer& answer : inquiry.answers) states.push_back(answer.state);
+  const bool all_have_posted = *std::min_element(states.begin(), states.end()) >= CallState::waiting;
+  Clock::duration quiet = now_ - execution->stall.quiet_since;
   for (const Answer& answer : inquiry.answers) {
-    if (answer.state != State::waiting) continue;
-    // If all have posted, it may only be waiting its turn behind other work.
+    if (answer.state != CallState::waiting) continue;
+    // If all have posted, it may only be queued behind other work.
     quiet = std::min<Clock::duration>(
-        quiet, (fault.empty() ? answer.engine_quiet_ms : answer.operation_quiet_ms) * 1ms);
+        quiet, (all_have_posted ? answer.engine_quiet_ms : answer.operation_quiet_ms) * 1ms);
   }
-  const Clock::duration limit = limit_for(*operation);
+  const Clock::duration limit = limit_for(*execution);
   if (quiet < limit) {
-    if (limit != Clock::duration::max()) operation->stall.next_inquiry = now_ + (limit - quiet);
+    if (limit != Clock::duration::max()) execution->stall.next_inquiry = now_ + (limit - quiet);
     return;
   }
 
-  const std::string diagnosis =
-      fmt::format("no progress for {:.0f} s: {}; only waiting: {}", seconds(quiet),
-                  fault.empty() ? "all ranks have posted it and answer, so suspect the network" : fault,
-                  ranks_in(State::waiting, *operation, inquiry.answers));
-  const bool fails = limits_.timeout > 0s && quiet >= limits_.timeout;
-  listener_.on_note(operation, diagnosis + (fails ? ". It fails, as SIDELANE_TIMEOUT has passed."
-                                            : limits_.timeout > 0s
-                                                ? ". It goes on waiting."
-                                                : ". It goes on waiting; SIDELANE_TIMEOUT would end it."));
-  ask_all(*operation, Purpose::reported);
-  for_each_stalled_beside(*operation, [&](Operation& other) {
+  const Diagnosis diagnosis(states, execution->peers, quiet, limits_);
+  listener_.on_note(execution->operation, diagnosis.text + diagnosis.outcome);
+  ask_all(*execution, Purpose::reported);
+  for_each_stalled_beside(*execution, [&](Execution& other) {
     other.stall.is_reported = true;
-    if (fails) other.stall.next_inquiry = now_ + left_to_another;
+    if (diagnosis.fails) other.stall.next_inquiry = now_ + left_to_another;
   });
-  if (fails) pending_timeout_ = {operation->id, {SIDELANE_TIMED_OUT, diagnosis}};
+  if (diagnosis.fails) pending_timeout_ = {execution->id, {SIDELANE_TIMED_OUT, diagnosis.text}};
 }
 
 void Watchdog::enforce(const PendingTimeout& timeout) {
-  const Operation* operation = matcher_.find_open(timeout.operation);
-  if (operation == nullptr) return;
-  // A rank that is at fault would not pass the word on.
-  for (int rank = 0; rank < operation->team->topology.size(); ++rank) {
-    if (rank != operation->rank())
-      outbox_.send_abort(operation->id, operation->rank(), timeout.error, operation->peer(rank));
+  const Execution* execution = find_open(timeout.operation);
+  if (execution == nullptr) return;
+  // A rank that is at fault would not pass the abort on.
+  for (int rank = 0; rank < std::ssize(execution->peers); ++rank) {
+    if (rank != execution->rank)
+      outbox_.send_abort(execution->id, execution->rank, timeout.error, execution->peers[rank]);
   }
-  for_each_stalled_beside(*operation, [&](Operation& other) { tracker_.fail(other, timeout.error); });
+  for_each_stalled_beside(*execution, [&](Execution& other) { tracker_.fail(other, timeout.error); });
 }
 
 // One report speaks for the operation itself, and for the team's others that have been quiet about as long.
-void Watchdog::for_each_stalled_beside(const Operation& operation, FunctionRef<void(Operation&)> visit) {
-  matcher_.for_each_open([&](Operation& other) {
-    const bool is_alike = other.team == operation.team && !other.may_wait_forever && !other.stall.has_moved &&
-                          other.stall.quiet_since <= operation.stall.quiet_since + check_after;
-    if (&other == &operation || is_alike) visit(other);
-  });
+void Watchdog::for_each_stalled_beside(const Execution& execution, FunctionRef<void(Execution&)> visit) {
+  for (Execution& other : executions_) {
+    const bool is_alike = other.is_open() && other.operation->team == execution.operation->team &&
+                          !other.operation->may_wait_forever && !other.has_moved &&
+                          other.stall.quiet_since <= execution.stall.quiet_since + check_after;
+    if (&other == &execution || is_alike) visit(other);
+  }
 }
 
 }  // namespace sidelane::core

@@ -14,7 +14,7 @@ void Verifier::begin(core::Context& context, const core::Operation& operation) {
       !core::is_floating(operation.type))
     return;
   static_cast<core::Descriptor&>(magnitudes_) = static_cast<const core::Descriptor&>(operation);
-  magnitudes_.id = core::OperationId{core::scramble(static_cast<std::uint64_t>(operation.id))};
+  magnitudes_.take({core::scramble(operation.sequence.series), operation.sequence.number});
   const auto use_magnitudes = [&](core::Layout& layout, std::vector<std::byte>& copy) {
     copy.resize(layout.size());
     layout.pack(0, copy);

@@ -15,8 +15,8 @@ using namespace std::chrono_literals;
 using Way = ExportedBuffer::Way;
 
 constexpr int messages_per_progress = 64;
-constexpr Clock::duration ask_after = 500ms;
-constexpr Clock::duration grace_period = 2s;  // its own diagnosis of a stall is the better one
+constexpr Clock::duration ask_after = watch_interval / 2;  // pings also tell the engine that this rank runs
+constexpr Clock::duration grace_period = 2s;               // its own diagnosis of a stall is the better one
 
 void check_within(const Layout& buffer, std::uint64_t offset, std::uint64_t bytes) {
   if (offset > buffer.size() || bytes > buffer.size() - offset) reject("it asks for memory outside a buffer");
@@ -39,6 +39,7 @@ RemoteEngine::Slot& RemoteEngine::occupy(Operation& operation) {
     if (free_slots_.empty()) {
       free_slots_.push_back(static_cast<std::uint32_t>(slots_.size()));
       slots_.emplace_back();
+      free_slots_.reserve(std::bit_ceil(slots_.size()));  // so that failing an operation needs no memory
     }
     operation.slot = free_slots_.back();
     free_slots_.pop_back();
@@ -56,15 +57,16 @@ void RemoteEngine::start(Operation& operation) {
   const std::optional<Error> initial_error =
       after != nullptr && !after->pending() ? after->error : std::nullopt;
   if (after != nullptr && !after->pending()) operation.after = after = nullptr;
-  if (after != nullptr && !after->slot) {
-    occupy(*after);
-    channel_->send(control::CreateHold(channel_->builder(), *after->slot));
-  }
   try {
+    if (after != nullptr && !after->slot) {
+      occupy(*after);
+      channel_->send(control::CreateHold(channel_->builder(), *after->slot));
+    }
     post(operation, after, initial_error);
   } catch (const std::exception&) {
-    give_up(current_error());  // the message may be half built
-    if (operation.pending()) finish(operation, ended_);
+    const bool has_slot = operation.slot && slots_[*operation.slot].operation == &operation;
+    abort(engine_failure());  // the message may be half built
+    if (!has_slot) finish(operation, ended_);
   }
 }
 
@@ -178,7 +180,7 @@ bool RemoteEngine::progress() {
     const Error error = current_error();
     const Error loss(SIDELANE_PEER_FAILED, fmt::format("lost {}: {}", name_, error.what()));
     // If the engine has hung up, it has also stopped.
-    error.status() == SIDELANE_PEER_FAILED ? end(loss) : give_up(loss);
+    error.status() == SIDELANE_PEER_FAILED ? end(loss) : abort(loss);
     any = true;
   }
   return any;
@@ -289,7 +291,7 @@ void RemoteEngine::watch(Clock::time_point now) {
     return fmt::format("{} has not answered for {:.0f} s", name_, seconds(heartbeat_.silence));
   };
   if (has_passed(timeout_))
-    return give_up({SIDELANE_PEER_FAILED, complaint() + ", and SIDELANE_TIMEOUT has passed"});
+    return abort({SIDELANE_PEER_FAILED, complaint() + ", and SIDELANE_TIMEOUT has passed"});
   if (has_passed(warn_after_) && !std::exchange(heartbeat_.is_reported, true))
     say(complaint() + "; it may be stopped");
 }
@@ -314,7 +316,7 @@ void RemoteEngine::run_until(FunctionRef<bool()> done, Clock::time_point deadlin
 void RemoteEngine::close(Clock::time_point deadline) {
   if (channel_) channel_->send(control::CreateClose(channel_->builder()));
   run_until([] { return false; }, deadline + grace_period);
-  if (channel_) give_up(cancelled());
+  if (channel_) abort(cancelled());
 }
 
 void RemoteEngine::collect_trace() {
@@ -336,7 +338,8 @@ void RemoteEngine::on_trace(const control::Trace& trace) {
 }
 
 // A daemon that may yet wake up could write to buffers that the program has taken back.
-void RemoteEngine::give_up(const Error& error) {
+void RemoteEngine::abort(const Error& error) {
+  if (ended_) return;
   if (joined_.process && syscall(SYS_pidfd_send_signal, joined_.process.get(), SIGKILL, nullptr, 0) == 0) {
     pollfd ended{joined_.process.get(), POLLIN, 0};
     while (poll(&ended, 1, -1) < 0 && errno == EINTR) {

@@ -24,6 +24,7 @@ class RemoteEngine final : public Engine, Listener {
   [[nodiscard]] bool busy() const override { return channel_ && (open_ > 0 || channel_->backlog() > 0); }
   bool take_completions() override { return std::exchange(has_completions_, false); }
   void close(Clock::time_point deadline) override;
+  void abort(const Error& error) override;
 
   void prepare_to_sleep(Sleeper& sleeper) override;
   void retire(Operation& operation) override;
@@ -72,7 +73,6 @@ class RemoteEngine final : public Engine, Listener {
   void on_trace(const control::Trace& trace);
 
   void run_until(FunctionRef<bool()> done, Clock::time_point deadline);
-  void give_up(const Error& error);
   void end(const Error& error);
 
   std::string name_;  // for messages

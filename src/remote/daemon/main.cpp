@@ -72,7 +72,7 @@ void declare(CLI::App& app, Options& options) {
       ->check(count)
       ->capture_default_str();
   size("--max-memory", options.limits.memory_bytes,
-       "Descriptors, schedules and scratch space, for each rank");
+       "Operations, scratch space and messages that arrive early, for each rank");
   size("--max-message", options.limits.message_bytes, "The largest control message; 1 MiB to 1 GiB");
   // How the first rank of a host starts its node daemon.
   app.add_flag("--node", options.is_node)->group("");

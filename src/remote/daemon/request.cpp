@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "algorithms/problem.hpp"
+#include "engine/executor/execution.hpp"
 
 namespace sidelane::daemon {
 namespace {
@@ -79,8 +80,8 @@ const RankBuffer::Run& RankBuffer::run_at(std::uint64_t offset) const {
 std::uint64_t Request::memory_to_plan() const {
   constexpr std::uint64_t per_segment = 1 * KiB;
   const std::uint64_t segments = (shape.send.total() + shape.receive.total()) / default_segment_bytes;
-  return sizeof(Request) + sent.carried.size() + received.carried.size() + segments * per_segment +
-         (sent.runs.size() + received.runs.size()) * sizeof(RankBuffer::Run);
+  return sizeof(Request) + sizeof(Execution) + sent.carried.size() + received.carried.size() +
+         segments * per_segment + (sent.runs.size() + received.runs.size()) * sizeof(RankBuffer::Run);
 }
 
 std::uint64_t Request::memory_to_run() const {

@@ -13,8 +13,9 @@ using namespace core;
 struct Limits {
   std::uint64_t clients = 1024;
   std::uint64_t message_bytes = 64 * MiB;
-  std::uint64_t operations = 1 << 20;       // in flight, for each rank
-  std::uint64_t memory_bytes = 4096 * MiB;  // for each rank's descriptors, schedules and scratch space
+  std::uint64_t operations = 1 << 20;  // in flight, for each rank
+  std::uint64_t memory_bytes =
+      4096 * MiB;  // for each rank's operations, scratch space and unexpected messages
 };
 
 struct Service {

@@ -12,6 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int messages_per_step = 16;
+constexpr Clock::duration longest_silence = 3 * watch_interval;  // a rank that waits pings at every watch
 constexpr std::size_t most_backlog = 16 * MiB;
 constexpr std::size_t most_shared_buffers = 1 << 15;
 
@@ -56,6 +57,9 @@ Session::Session(Channel& channel, const control::Join& join, const Service& ser
 
   access_.emplace(channel, service, settings, process);
   engines.require_alike({"sidelaned " SIDELANE_VERSION});
+  const std::vector<std::uint64_t> limits = engines.gather(service.limits.memory_bytes);
+  options.eager_budget = eager_budget_ =
+      std::min(default_eager_budget, *std::min_element(limits.begin(), limits.end()) / 4);
   network_.emplace(engines, settings, admit_one_another(engines, service.key), service.peer_workers);
   executor_.emplace(*network_, *access_, static_cast<Listener&>(*this), std::move(options));
 
@@ -79,14 +83,16 @@ bool Session::step(Clock::time_point now) {
   for (int count = 0; count < messages_per_step && may_read(); ++count) {
     const control::Message* message = access_->next_message();
     if (message == nullptr) break;
+    last_heard_ = now;
     handle(*message);
     report();
     any = true;
   }
   any |= executor_->progress();
+  count_unexpected_messages();
   if (now >= next_watch_) {
     const Clock::time_point began = Clock::now();
-    executor_->watch(began);
+    executor_->watch(began, now - last_heard_ > longest_silence ? RankState::suspended : RankState::running);
     next_watch_ = next_watch_after(began);
   }
   report();
@@ -145,11 +151,25 @@ Request& Session::occupy(std::uint32_t slot) {
 }
 
 std::optional<Error> Session::check_memory(std::uint64_t bytes) const {
-  if (bytes <= service_.limits.memory_bytes - counters_.memory) return std::nullopt;
+  // Room is kept for all the eager messages that peers have credit for.
+  const std::uint64_t taken = counters_.memory + eager_budget_ - std::min(eager_budget_, unexpected_bytes_);
+  if (taken + bytes <= service_.limits.memory_bytes) return std::nullopt;
   return Error(SIDELANE_NO_MEMORY,
                fmt::format("the engine would need {} more for this rank, past the limit of {} that sidelaned "
                            "--max-memory sets",
                            format_bytes(bytes), format_bytes(service_.limits.memory_bytes)));
+}
+
+// Requests to send need no credit, so only this bounds them.
+void Session::count_unexpected_messages() {
+  const std::uint64_t bytes = executor_->unexpected_bytes();
+  if (bytes == unexpected_bytes_) return;
+  counters_.memory += bytes - std::exchange(unexpected_bytes_, bytes);
+  if (counters_.memory <= service_.limits.memory_bytes) return;
+  fail(SIDELANE_NO_MEMORY,
+       "messages that the rank has not posted for take {}, past the limit of {} that sidelaned --max-memory "
+       "sets",
+       format_bytes(bytes), format_bytes(service_.limits.memory_bytes));
 }
 
 void Session::on_team(const control::Team& team) {

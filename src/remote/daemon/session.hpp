@@ -58,6 +58,7 @@ class Session final : Listener {
   std::optional<Error> admit(Request& request);
   void on_allocate(std::uint64_t bytes);
   [[nodiscard]] std::optional<Error> check_memory(std::uint64_t bytes) const;
+  void count_unexpected_messages();
   void report();
   void send_trace();
 
@@ -75,6 +76,9 @@ class Session final : Listener {
 
   std::vector<control::Arrival> arrivals_;
   std::vector<std::uint32_t> finished_;
+  std::uint64_t eager_budget_ = 0;
+  std::uint64_t unexpected_bytes_ = 0;  // as counted in the rank's memory
+  Clock::time_point last_heard_;
   Clock::time_point next_watch_;
   bool is_closing_ = false;
 };

@@ -114,8 +114,9 @@ void FabricTransport::send_frame(Peer peer, FrameKind kind, std::size_t payload_
   Work& work = *free_sends_.back();
   free_sends_.pop_back();
   ++sends_in_flight_;
-  const FrameHeader header{job_, self_,
-                           static_cast<std::uint16_t>(std::exchange(links_[index(peer)].owed, 0)), kind};
+  Link& to = links_[index(peer)];
+  const FrameHeader header{job_, self_, to.frames_sent++,
+                           static_cast<std::uint8_t>(std::exchange(to.owed, 0)), kind};
   std::memcpy(work.frame, &header, sizeof header);
   work.frame_bytes = sizeof header + payload_bytes;
   work.write.peer = peer;
@@ -268,12 +269,27 @@ void FabricTransport::receive_frame(Work& work, std::size_t bytes, TransportEven
   unposted_receives_.push_back(&work);  // posted again once this poll has used it
   if (bytes < sizeof header || header.job != job_ || index(header.from) >= links_.size()) return;
 
+  const std::uint16_t& next = links_[index(header.from)].frames_received;
+  if (header.sequence != next) {
+    // A sender has no more under way than it has send frames.
+    if (static_cast<std::uint16_t>(header.sequence - next) < 2 * send_frames)
+      out_of_order_.try_emplace({header.from, header.sequence}, work.frame, work.frame + bytes);
+    return;
+  }
+  deliver({work.frame, bytes}, events);
+  while (const auto later = out_of_order_.extract({header.from, next})) deliver(later.mapped(), events);
+}
+
+void FabricTransport::deliver(std::span<const std::byte> frame, TransportEvents& events) {
+  FrameHeader header{};
+  std::memcpy(&header, frame.data(), sizeof header);
   Link& from = links_[index(header.from)];
+  ++from.frames_received;
   from.contacted = true;
   from.credits += header.credits;
   if (header.kind == FrameKind::payload) {
     ++from.owed;
-    events.on_frame(header.from, {work.frame + sizeof header, bytes - sizeof header});
+    events.on_frame(header.from, frame.subspan(sizeof header));
     if (from.owed >= credits_per_peer / 2) queue_notice(header.from);
   } else if (header.kind == FrameKind::goodbye) {
     if (!std::exchange(from.goodbye_sent, true) && !free_sends_.empty())

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -44,11 +45,12 @@ class FabricTransport final : public Transport, Writer {
   // Over TCP, writes get connections of their own, or frames would queue behind megabytes in the socket.
   enum Lane : std::size_t { frames, writes, lanes };
 
-  enum class FrameKind : std::uint16_t { payload, notice, goodbye };
+  enum class FrameKind : std::uint8_t { payload, notice, goodbye };
   struct FrameHeader {
     std::uint64_t job;
     Peer from;
-    std::uint16_t credits;  // returned to the receiver
+    std::uint16_t sequence;
+    std::uint8_t credits;  // returned to the receiver
     FrameKind kind;
   };
 
@@ -71,6 +73,8 @@ class FabricTransport final : public Transport, Writer {
     std::array<std::string, lanes> names;
     std::array<fi_addr_t, lanes> addresses{FI_ADDR_NOTAVAIL, FI_ADDR_NOTAVAIL};
     std::array<Fifo<Work*>, lanes> pending;  // while the connection is made or the provider's queue is full
+    std::uint16_t frames_sent = 0;           // both wrap
+    std::uint16_t frames_received = 0;
     int credits = 0;
     int owed = 0;
     bool contacted = false;
@@ -99,6 +103,7 @@ class FabricTransport final : public Transport, Writer {
   bool read_completions(TransportEvents& events);
   void read_error();
   void receive_frame(Work& work, std::size_t bytes, TransportEvents& events);
+  void deliver(std::span<const std::byte> frame, TransportEvents& events);
   void release(Work& work, TransportEvents& events);
   void lose(Peer peer, std::string reason, bool is_cut_off = false);
   [[nodiscard]] bool all_answered() const;
@@ -121,6 +126,8 @@ class FabricTransport final : public Transport, Writer {
   std::vector<Work*> free_writes_;
   std::vector<Work*> unposted_receives_;
   std::vector<std::pair<Peer, Lane>> backlogged_;
+  // Providers match receives in order, but need not complete them so. These wait for earlier frames.
+  std::map<std::pair<Peer, std::uint16_t>, std::vector<std::byte>> out_of_order_;
   Fifo<Peer> owed_notice_;
   std::vector<Work*> finished_;  // without a completion, and to be released by poll()
   Fifo<Loss> newly_lost_;

@@ -111,7 +111,7 @@ class RingReader : Ring {
       position_ += until_end(position_);
       bytes = word(position_).load(std::memory_order_acquire);
     }
-    return {at(position_) + word_bytes, bytes};
+    return {at(position_) + word_bytes, std::min(bytes, until_end(position_) - word_bytes)};
   }
   void pop(std::span<const std::byte> frame) {
     position_ += record_bytes(frame.size());

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -61,6 +62,13 @@ std::uint64_t Segment::grow(std::uint64_t bytes) const {
     if (errno != EINTR) fail_system_call(fmt::format("cannot allocate {} bytes of shared memory", bytes));
   }
   return offset;
+}
+
+bool Segment::holds_buffer(std::uint64_t offset, std::uint64_t bytes) const {
+  struct stat status {};
+  if (fstat(file_.get(), &status) != 0) return false;
+  const auto end = static_cast<std::uint64_t>(status.st_size);
+  return offset >= mapping_.size() && offset <= end && bytes <= end - offset;
 }
 
 }  // namespace sidelane::core

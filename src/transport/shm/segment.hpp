@@ -30,6 +30,8 @@ class Segment {
   // Backs `bytes` more of the file with memory and returns their offset. Offsets are never reused, so a
   // peer's mapping of a freed buffer cannot be mistaken for a new one.
   [[nodiscard]] std::uint64_t grow(std::uint64_t bytes) const;
+  // Whether the range lies in the part of the file that grow() has added.
+  [[nodiscard]] bool holds_buffer(std::uint64_t offset, std::uint64_t bytes) const;
 
  private:
   static constexpr std::size_t slot_bytes = 128;

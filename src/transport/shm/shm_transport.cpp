@@ -152,10 +152,12 @@ RemoteMemory ShmTransport::describe(const std::byte* local) {
   return remote;
 }
 
-const std::byte* ShmTransport::view(Peer /*peer*/, const RemoteMemory& remote) {
+// All of `remote` comes from a frame, so none of it is believed.
+const std::byte* ShmTransport::view(const RemoteMemory& remote, std::uint64_t bytes) {
   if (remote.key[length] == 0) return nullptr;
   auto found = views_.find(remote.key[file_offset]);
   if (found == views_.end()) {
+    if (!segment_->holds_buffer(remote.key[file_offset], remote.key[length])) return nullptr;
     if (views_.size() == most_views) views_.clear();
     try {
       Mapping mapping(segment_->file(), remote.key[file_offset], remote.key[length],
@@ -165,7 +167,9 @@ const std::byte* ShmTransport::view(Peer /*peer*/, const RemoteMemory& remote) {
       return nullptr;  // out of address space; the caller has other ways
     }
   }
-  return found->second.data() + (remote.address - remote.key[owner_address]);
+  const Mapping& buffer = found->second;
+  const std::uint64_t start = remote.address - remote.key[owner_address];
+  return start <= buffer.size() && bytes <= buffer.size() - start ? buffer.data() + start : nullptr;
 }
 
 bool ShmTransport::should_read(Peer peer, std::uint64_t bytes) {

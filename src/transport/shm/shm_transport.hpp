@@ -50,7 +50,7 @@ class ShmTransport final : public Transport, Reader {
   };
 
   RemoteMemory describe(const std::byte* local) override;
-  const std::byte* view(Peer peer, const RemoteMemory& remote) override;
+  const std::byte* view(const RemoteMemory& remote, std::uint64_t bytes) override;
   bool should_read(Peer peer, std::uint64_t bytes) override;
   bool read(Peer peer, const RemoteMemory& remote, std::span<std::byte> into) override;
 

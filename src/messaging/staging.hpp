@@ -4,8 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "engine/executor/rank_memory.hpp"
-#include "transport/transport.hpp"
+#include "messaging/message.hpp"
 
 namespace sidelane::core {
 
@@ -17,10 +16,10 @@ class StagingPool {
   explicit StagingPool(Writer::Role role) : role_(role) {}
 
   // Registers the pool on its first use with this writer. False if that is not possible.
-  bool usable(Writer& writer, RankMemory& rank) {
+  bool usable(Writer& writer, MessageUser& user) {
     if (memory_.size() == 0) {
       memory_ = Mapping(chunks * chunk_bytes);
-      rank.keep(memory_.span());
+      user.keep_registered(memory_.span());
       for (std::size_t i = chunks; i-- > 0;) free_.push_back(memory_.data() + i * chunk_bytes);
     }
     const auto [entry, is_new] = registrations_.try_emplace(&writer);

@@ -1,4 +1,4 @@
-#include "engine/executor/outbox.hpp"
+#include "messaging/outbox.hpp"
 
 #include <algorithm>
 
@@ -21,11 +21,11 @@ void Outbox::send(Peer peer, std::span<const std::byte> head, std::span<const st
   queue.frames.push(frame);
 }
 
-void Outbox::send_abort(OperationId operation, int own_rank, const Error& error, Peer peer) {
+void Outbox::send_abort(ContextId context, int own_rank, const Error& error, Peer peer) {
   const std::string_view text = error.what();
   send(peer,
        encode(Envelope{
-           FrameKind::abort, own_rank, 0, operation, {}, 0, static_cast<std::uint64_t>(error.status())}),
+           FrameKind::abort, own_rank, 0, context, {}, 0, static_cast<std::uint64_t>(error.status())}),
        std::as_bytes(std::span(text)));
 }
 
@@ -48,11 +48,13 @@ bool Outbox::flush() {
   return any;
 }
 
-void Outbox::lose(Peer peer, const std::string& reason) {
+const Error& Outbox::lose(Peer peer, const std::string& reason) {
   Queue& queue = peers_[index(peer)];
+  if (queue.loss) return *queue.loss;
   queue.frames.clear();
   queue.loss = std::make_unique<Error>(SIDELANE_PEER_FAILED,
                                        fmt::format("lost rank {} of the job: {}", index(peer), reason));
+  return *queue.loss;
 }
 
 }  // namespace sidelane::core

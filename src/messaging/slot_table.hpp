@@ -37,6 +37,8 @@ class SlotTable {
     free_.push_back(at);
   }
 
+  [[nodiscard]] bool empty() const { return free_.size() == slots_.size(); }
+
   // `visit` may erase.
   void for_each(const auto& visit) {
     for (Slot& slot : slots_) {

@@ -1,9 +1,23 @@
-#include "engine/wire.hpp"
+#include "engine/signature.hpp"
 
 #include "base/error.hpp"
 #include "datatype/types.hpp"
 
 namespace sidelane::core {
+
+Signature Signature::of(const Shape& shape, Type type, Op op) {
+  const CollectiveTraits& kind = traits(shape.collective);
+  Signature signature{.bytes = shape.agreed_bytes(), .root = shape.root, .collective = shape.collective};
+  // These know the exact total, of which the agreed size is only a mean.
+  if (kind.form == Form::v && kind.pattern == Pattern::allgather) signature.bytes = shape.receive.total();
+  if (kind.form == Form::v && kind.pattern == Pattern::reduce_scatter) signature.bytes = shape.send.total();
+  if (kind.reduces()) {
+    signature.op = static_cast<std::uint8_t>(op);
+    signature.type = static_cast<std::uint8_t>(type);
+  }
+  signature.swaps_in_place = kind.pattern == Pattern::alltoall && shape.in_place ? 1 : 0;
+  return signature;
+}
 
 std::string Signature::text() const {
   if (static_cast<std::size_t>(collective) >= collective_count || op >= op_names.size() ||

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/fifo.hpp"
-#include "engine/operation.hpp"
+#include "messaging/message.hpp"
 #include "transport/network.hpp"
 
 namespace sidelane::core {
@@ -17,17 +17,18 @@ class Outbox {
   // A body that does not fit is cut short.
   void send(Peer peer, std::span<const std::byte> head, std::span<const std::byte> body = {});
   void send(Peer peer, const Reply& reply) { send(peer, encode(reply)); }
-  // Tells the peer why an operation has failed here.
-  void send_abort(const Operation& operation, Peer peer) {
-    send_abort(operation.id, operation.rank(), *operation.error, peer);
+  // Tells the peer why a context has failed here.
+  void send_abort(const MessageContext& context, Peer peer) {
+    send_abort(context.id, context.rank, *context.error, peer);
   }
-  void send_abort(OperationId operation, int own_rank, const Error& error, Peer peer);
+  void send_abort(ContextId context, int own_rank, const Error& error, Peer peer);
   bool flush();
 
   [[nodiscard]] bool empty() const { return waiting_.empty(); }
   [[nodiscard]] bool is_clear(Peer peer) const { return peers_[index(peer)].frames.empty(); }
 
-  void lose(Peer peer, const std::string& reason);
+  // Returns what the peer's messages fail with. The first reason stays.
+  const Error& lose(Peer peer, const std::string& reason);
   // Null while the peer is there.
   [[nodiscard]] const Error* loss(Peer peer) const { return peers_[index(peer)].loss.get(); }
 

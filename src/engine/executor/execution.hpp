@@ -1,0 +1,61 @@
+// The executor's private state of an operation.
+#pragma once
+
+#include <cstdlib>
+#include <list>
+
+#include "datatype/kernels.hpp"
+#include "engine/operation.hpp"
+#include "engine/signature.hpp"
+#include "messaging/message.hpp"
+
+namespace sidelane::core {
+
+struct Scratch {
+  struct Free {
+    void operator()(std::byte* memory) const { std::free(memory); }
+  };
+
+  std::unique_ptr<std::byte, Free> memory;
+  std::uint64_t bytes = 0;
+};
+
+// What the watchdog keeps of an operation.
+struct StallState {
+  bool is_reported = false;
+  Clock::time_point quiet_since;
+  Clock::time_point next_check;
+  Clock::time_point next_inquiry;
+};
+
+// A step without a peer uses only the message's context and phase.
+struct StepState : Message {
+  [[nodiscard]] Execution& execution() const;
+  [[nodiscard]] bool waits_for_peer() const { return phase != Phase::inactive && phase != Phase::done; }
+
+  const Step* step = nullptr;
+  std::uint32_t waits = 0;
+  Clock::time_point started;  // only for a timeline
+};
+
+struct Execution : MessageContext {
+  // An event that has not been signalled is `held` if anything follows it.
+  enum class State { held, deferred, running };
+
+  [[nodiscard]] bool is_open() const { return state == State::running && operation->team; }
+  [[nodiscard]] Signature call() const { return std::bit_cast<Signature>(signature); }
+
+  Operation* operation = nullptr;
+  State state = State::held;
+  std::vector<StepState> steps;
+  std::uint32_t running = 0;  // started steps, and anything else that may still touch the operation
+  Reducer reducer;
+  Scratch scratch;
+  StallState stall;
+  std::vector<Execution*> followers;
+  std::list<Execution>::iterator position;
+};
+
+inline Execution& StepState::execution() const { return static_cast<Execution&>(*context); }
+
+}  // namespace sidelane::core

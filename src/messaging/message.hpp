@@ -1,0 +1,97 @@
+// What the message layer's user gives it, and what the layer asks in return.
+#pragma once
+
+#include <sidelane/types.hpp>
+
+#include <atomic>
+#include <list>
+#include <optional>
+#include <vector>
+
+#include "messaging/wire.hpp"
+
+namespace sidelane::core {
+
+// How much is copied for one message before the others get a turn.
+inline constexpr std::uint64_t slice_bytes = 512 * KiB;
+
+// A frame that has come before its receive was posted.
+struct UnexpectedMessage {
+  Peer peer{};
+  std::vector<std::byte> frame;
+};
+using UnexpectedQueue = std::list<UnexpectedMessage>;
+
+// A group of messages that succeed or fail together.
+struct MessageContext {
+  // The most whole elements that fit.
+  [[nodiscard]] std::uint64_t whole(std::uint64_t bytes) const {
+    return element == 1 ? bytes : bytes - bytes % element;
+  }
+  [[nodiscard]] bool has_member(int member, Peer peer) const {
+    return member >= 0 && member < std::ssize(peers) && peers[member] == peer;
+  }
+
+  ContextId id{};
+  SignatureBytes signature{};
+  int rank = 0;
+  std::span<const Peer> peers;                    // by rank
+  std::uint32_t element = 1;                      // bytes that are never split between frames
+  const std::atomic<bool>* is_awaited = nullptr;  // a hint: a thread waits for this and does nothing else
+  std::optional<Error> error;
+  bool has_moved = true;  // set with every byte moved; the user may clear it
+};
+
+// A send or a receive. Its key is the context, the peer and the tag. It stays in place until it is complete.
+struct Message {
+  // A posted or streamed receive is one that nothing but frames writes to, so it can be withdrawn at once.
+  // A requested send has had no answer to its request to send.
+  enum class Phase : std::uint8_t { inactive, posted, streamed, requested, transferring, done };
+
+  [[nodiscard]] bool awaits_frames() const { return phase == Phase::posted || phase == Phase::streamed; }
+  [[nodiscard]] Envelope envelope(FrameKind kind, std::uint64_t offset) const {
+    return {kind, context->rank, tag, context->id, context->signature, bytes, offset};
+  }
+
+  MessageContext* context = nullptr;
+  Peer peer{};
+  std::uint32_t tag = 0;
+  std::uint64_t bytes = 0;
+
+  // The layer's.
+  Phase phase = Phase::inactive;
+  std::uint64_t received = 0;  // all bytes before this offset have arrived, each once
+  UnexpectedQueue unexpected;
+};
+
+// None of these may call the layer, except to send control frames.
+class MessageUser {
+ public:
+  // A send's source or a receive's target, if the network may use it where it lies. Otherwise null.
+  virtual std::byte* address(Message& message) = 0;
+  virtual void read(Message& send, std::uint64_t offset, std::span<std::byte> into) = 0;
+  virtual void write(Message& receive, std::uint64_t offset, std::span<const std::byte> data) = 0;
+  // Memory of the layer's that will be passed to read() and write() again and again.
+  virtual void keep_registered(std::span<const std::byte> memory) = 0;
+
+  // Nothing touches the message's buffer any more. It has succeeded unless its context has an error.
+  virtual void on_complete(Message& message) = 0;
+  // The user sets the context's error, and in time withdraws its messages.
+  virtual void on_error(MessageContext& context, const Error& error) = 0;
+
+  // The receive, posted or not, that a member's frame is for. If the frame fits none, the user fails the
+  // context and returns null.
+  virtual Message* find_receive(MessageContext& context, const Envelope& envelope) = 0;
+  // For a frame whose context is not open: whether that has ended here, as opposed to not begun.
+  virtual bool is_late(Peer from, const Envelope& envelope) = 0;
+  // A query or an answer.
+  virtual void on_control(Peer from, std::span<const std::byte> frame) = 0;
+  // Receives that await frames from this peer will get none. If it is only cut off, transfers will not end
+  // either, but a write of its may yet land.
+  virtual void on_peer_lost(Peer peer, const Error& error, bool is_cut_off) = 0;
+
+ protected:
+  ~MessageUser() = default;
+};
+
+}  // namespace sidelane::core

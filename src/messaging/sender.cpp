@@ -1,0 +1,207 @@
+#include "messaging/sender.hpp"
+
+#include "base/error.hpp"
+
+namespace sidelane::core {
+namespace {
+
+std::uint64_t data_per_frame(const Message& message, const Route& route) {
+  return message.context->whole(route.frame_bytes - sizeof(Envelope));
+}
+
+}  // namespace
+
+void Sender::start(Message& message) {
+  const Peer peer = message.peer;
+  if (const Error* loss = outbox_.loss(peer)) {
+    user_.on_error(*message.context, *loss);
+    return user_.on_complete(message);
+  }
+  message.phase = Message::Phase::transferring;
+  const Route& route = network_.route(peer);
+  if (message.bytes > route.eager_limit) return request_to_send(message, route, false);
+
+  const std::uint64_t most = data_per_frame(message, route);
+  const std::uint64_t frames = message.bytes <= most ? 1 : (message.bytes + most - 1) / most;
+  Outgoing outgoing{&message, peer, 0, FlowControl::cost(message.bytes, frames)};
+  if (!flow_.try_spend(peer, outgoing.credit)) return request_to_send(message, route, true);
+  if (queues_[index(peer)].eager.empty() && push_frames(outgoing, FrameKind::eager, slice_bytes))
+    return user_.on_complete(message);
+  queues_to(peer).eager.push(outgoing_.insert(std::move(outgoing)));
+}
+
+void Sender::request_to_send(Message& message, const Route& route, bool lacks_credit) {
+  using Source = RequestToSend::Source;
+  Outgoing outgoing{.message = &message, .peer = message.peer, .awaits_reply = true};
+  RequestToSend request{
+      .source = Source::frames_only,
+      .is_awaited = static_cast<std::uint8_t>(message.context->is_awaited->load(std::memory_order_relaxed)),
+      .lacks_credit = static_cast<std::uint8_t>(lacks_credit)};
+  // A message that is small enough to be eager is not worth a registration.
+  const std::byte* source = lacks_credit ? nullptr : user_.address(message);
+  if (route.reader != nullptr && source != nullptr) {
+    request.source = Source::direct;
+    request.memory = route.reader->describe(source);
+  } else if (route.writer != nullptr && !lacks_credit) {
+    if (source != nullptr &&
+        route.writer->register_memory({source, message.bytes}, Writer::Role::source, outgoing.registration)) {
+      request.source = Source::direct;
+      outgoing.source = source;
+    } else if (staging_.usable(*route.writer, user_)) {
+      request.source = Source::staged;
+    }
+    outgoing.can_write = request.source != Source::frames_only;
+  }
+  message.phase = Message::Phase::requested;
+  request.sender = outgoing_.insert(std::move(outgoing));
+  outbox_.send(message.peer, encode(message.envelope(FrameKind::request_to_send, 0)), encode(request));
+}
+
+// Stops at the first frame that ends at or past `until`. True once the message's last frame has gone.
+bool Sender::push_frames(Outgoing& outgoing, FrameKind kind, std::uint64_t until) {
+  Message& message = *outgoing.message;
+  if (!outbox_.is_clear(message.peer)) return false;
+  const Route& route = network_.route(message.peer);
+  const std::uint64_t most = data_per_frame(message, route);
+  do {
+    const std::uint64_t bytes = std::min(most, message.bytes - outgoing.offset);
+    std::byte* frame = route.transport->reserve(message.peer, sizeof(Envelope) + bytes);
+    if (frame == nullptr) return false;
+    const Envelope envelope = message.envelope(kind, outgoing.offset);
+    std::memcpy(frame, &envelope, sizeof envelope);
+    if (bytes > 0) user_.read(message, outgoing.offset, {frame + sizeof envelope, bytes});
+    route.transport->commit(message.peer, sizeof envelope + bytes);
+    outgoing.offset += bytes;
+    if (kind == FrameKind::eager) outgoing.credit -= FlowControl::cost(bytes);
+    message.context->has_moved = true;
+  } while (outgoing.offset < std::min(message.bytes, until));
+  return outgoing.offset == message.bytes;
+}
+
+Sender::Queues& Sender::queues_to(Peer peer) {
+  if (queues_[index(peer)].empty()) backlogged_.push_back(peer);
+  return queues_[index(peer)];
+}
+
+// Sends at most one slice of an unfinished message. True once the queue is empty.
+bool Sender::drain(Fifo<Token>& queue, FrameKind kind, bool& moved) {
+  for (; !queue.empty(); queue.pop()) {
+    Outgoing* outgoing = outgoing_.find(queue.front());
+    if (outgoing == nullptr || outgoing->is_answered) continue;
+    const std::uint64_t before = outgoing->offset;
+    const std::uint64_t slice_end = round_up(before + 1, slice_bytes);
+    // A failed context's receivers get an abort in place of the rest.
+    outgoing->is_answered = outgoing->message->context->error || push_frames(*outgoing, kind, slice_end);
+    moved |= outgoing->is_answered || outgoing->offset > before;
+    if (!outgoing->is_answered) {
+      if (outgoing->offset >= slice_end) queue.push(queue.pop());
+      return false;
+    }
+    end_if_over(queue.front(), *outgoing);
+  }
+  return true;
+}
+
+void Sender::on_reply(Peer from, const Reply& reply) {
+  Outgoing* outgoing = outgoing_.find(reply.sender);
+  if (outgoing == nullptr || outgoing->peer != from || !outgoing->awaits_reply) return;
+  Message* message = outgoing->message;
+  if (message != nullptr) message->phase = Message::Phase::transferring;
+  if (reply.kind == FrameKind::clear_to_send) return on_clear_to_send(*outgoing, reply);
+  if (reply.kind == FrameKind::stream) {
+    // A receiver that has fetched a part asks for the rest. One that has cleared writes never asks.
+    if (message == nullptr || outgoing->offset > 0 || reply.offset > message->bytes) return;
+    outgoing->awaits_reply = false;
+    outgoing->can_write = false;
+    outgoing->offset = reply.offset;
+    return queues_to(from).streams.push(reply.sender);
+  }
+  // The receiver's abort, which says why, comes before its refusal.
+  if (reply.kind == FrameKind::refuse && message != nullptr) {
+    user_.on_error(*message->context,
+                   {SIDELANE_PEER_FAILED, fmt::format("it failed on rank {} of the job", index(from))});
+  }
+  outgoing->awaits_reply = false;
+  outgoing->is_answered = true;
+  end_if_over(reply.sender, *outgoing);
+}
+
+// Writes are cleared in order and without gaps, so each byte of the buffer is read once, and none outside it.
+void Sender::on_clear_to_send(Outgoing& outgoing, const Reply& reply) {
+  if (!outgoing.can_write || outgoing.message == nullptr) return;
+  const std::uint64_t left = outgoing.message->bytes - outgoing.offset;
+  const std::uint64_t most = outgoing.source != nullptr ? left : std::min(left, StagingPool::chunk_bytes);
+  if (reply.offset != outgoing.offset || reply.bytes == 0 || reply.bytes > most) return;
+  outgoing.message->context->has_moved = true;
+  outgoing.offset += reply.bytes;
+  ++outgoing.writes;
+  const Token cookie = writes_.insert({reply.sender, reply});
+  outgoing.source != nullptr ? issue(cookie) : awaiting_chunk_.push(cookie);
+}
+
+void Sender::issue(Token cookie) {
+  Write& write = *writes_.find(cookie);
+  const Outgoing& outgoing = *outgoing_.find(write.outgoing);
+  const Reply& clearance = write.clearance;
+  Writer& writer = *network_.route(outgoing.peer).writer;
+  Writer::Write request{outgoing.peer,    {},    outgoing.registration.descriptor, clearance.target,
+                        clearance.signal, cookie};
+  if (outgoing.source != nullptr) {
+    request.source = {outgoing.source + clearance.offset, clearance.bytes};
+  } else {
+    write.chunk = staging_.take();
+    user_.read(*outgoing.message, clearance.offset, {write.chunk, clearance.bytes});
+    request.source = {write.chunk, clearance.bytes};
+    request.descriptor = staging_.descriptor(writer);
+  }
+  writer.write(request);
+}
+
+void Sender::on_written(Token cookie) {
+  const Write write = *writes_.find(cookie);
+  writes_.erase(cookie);
+  staging_.give_back(write.chunk);
+  Outgoing& outgoing = *outgoing_.find(write.outgoing);
+  --outgoing.writes;
+  end_if_over(write.outgoing, outgoing);
+}
+
+void Sender::end_if_over(Token token, Outgoing& outgoing) {
+  if (outgoing.writes > 0) return;
+  Message* message = outgoing.message;
+  if (outgoing.is_answered) {
+    flow_.add_credit(outgoing.peer, outgoing.credit);
+    outgoing_.erase(token);
+  } else if (outgoing.offset == message->bytes) {  // all is written, and only the confirmation is to come
+    outgoing.message = nullptr;
+    outgoing.registration = {};
+  } else {
+    return;
+  }
+  if (message != nullptr) user_.on_complete(*message);
+}
+
+void Sender::on_lost(Peer peer) {
+  outgoing_.for_each([&](Token token, Outgoing& outgoing) {
+    if (outgoing.peer != peer || outgoing.is_answered) return;
+    if (outgoing.message != nullptr) user_.on_error(*outgoing.message->context, *outbox_.loss(peer));
+    outgoing.awaits_reply = false;
+    outgoing.is_answered = true;
+    end_if_over(token, outgoing);
+  });
+}
+
+bool Sender::progress() {
+  bool moved = false;
+  std::erase_if(backlogged_, [&](Peer peer) {
+    Queues& queues = queues_[index(peer)];
+    return drain(queues.eager, FrameKind::eager, moved) && drain(queues.streams, FrameKind::data, moved);
+  });
+  if (!awaiting_chunk_.empty() && !staging_.exhausted()) {
+    issue(awaiting_chunk_.pop());
+    moved = true;
+  }
+  return moved;
+}
+
+}  // namespace sidelane::core
