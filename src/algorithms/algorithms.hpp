@@ -30,6 +30,7 @@ void recursive_doubling_allreduce(Builder& build, const Problem& problem);
 void rabenseifner_allreduce(Builder& build, const Problem& problem);
 void ring_allreduce(Builder& build, const Problem& problem);
 void host_aware_allreduce(Builder& build, const Problem& problem);
+void multi_leader_allreduce(Builder& build, const Problem& problem);
 
 void recursive_halving_reduce_scatter(Builder& build, const Problem& problem);
 void ring_reduce_scatter(Builder& build, const Problem& problem);

@@ -30,6 +30,7 @@ constexpr auto catalogue = std::to_array<Algorithm>({
     {Pattern::allreduce, "rabenseifner", rabenseifner_allreduce},
     {Pattern::allreduce, "ring", ring_allreduce},
     {Pattern::allreduce, "host_aware", host_aware_allreduce},
+    {Pattern::allreduce, "multi_leader", multi_leader_allreduce},
     {Pattern::reduce_scatter, "recursive_halving", recursive_halving_reduce_scatter},
     {Pattern::reduce_scatter, "ring", ring_reduce_scatter},
     {Pattern::scan, "recursive_doubling", recursive_doubling_scan},

@@ -32,15 +32,8 @@ struct Problem {
     return range.slice(index * segment, segment);
   }
 
-  // The input cut into `count` nearly equal parts of whole elements.
-  [[nodiscard]] Partition even_parts(int count) const {
-    const std::uint64_t elements = shape.send.total() / shape.element;
-    const auto parts = static_cast<std::uint64_t>(count);
-    Partition partition;
-    for (std::uint64_t i = 0; i < parts; ++i) {
-      partition.append((elements / parts + (i < elements % parts ? 1 : 0)) * shape.element);
-    }
-    return partition;
+  [[nodiscard]] Partition even_parts(Range whole, int count) const {
+    return Partition::even(whole.bytes, shape.element, count);
   }
 
   const Shape& shape;

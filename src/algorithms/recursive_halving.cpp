@@ -3,7 +3,7 @@
 // retracing the rounds: 2 log2 P steps, 2 n (P - 1) / P bytes. Both take 2 more steps if P is no power of
 // two.
 #include "algorithms/algorithms.hpp"
-#include "algorithms/peers.hpp"
+#include "algorithms/phases.hpp"
 
 namespace sidelane::core {
 namespace {
@@ -30,10 +30,10 @@ Range halve(Builder& build, const Hypercube& cube, const Partition& parts, Range
 }
 
 // A rank that sits out hands over its input and waits for its output.
-bool sit_out(Builder& build, const Problem& problem, const Hypercube& cube) {
+bool sit_out(Builder& build, const Hypercube& cube, Range input, Range output) {
   if (!cube.sits_out()) return false;
-  build.send(cube.mate(), problem.whole_input());
-  build.receive(cube.mate(), problem.output());
+  build.send(cube.mate(), input);
+  build.receive(cube.mate(), output);
   return true;
 }
 
@@ -41,7 +41,7 @@ bool sit_out(Builder& build, const Problem& problem, const Hypercube& cube) {
 
 void recursive_halving_reduce_scatter(Builder& build, const Problem& problem) {
   const Hypercube cube{Group(problem)};
-  if (sit_out(build, problem, cube)) return;
+  if (sit_out(build, cube, problem.whole_input(), problem.output())) return;
   const Partition& blocks = problem.shape.send;
   Partition parts;
   for (int corner = 0; corner < cube.corners(); ++corner) {
@@ -52,18 +52,22 @@ void recursive_halving_reduce_scatter(Builder& build, const Problem& problem) {
   build.copy(block_of(sums, blocks, problem.rank), problem.output());
 }
 
-void rabenseifner_allreduce(Builder& build, const Problem& problem) {
-  const Hypercube cube{Group(problem)};
-  if (sit_out(build, problem, cube)) return;
-  const Partition parts = problem.even_parts(cube.corners());
-  const Range output = problem.output();
-  build.copy(halve(build, cube, parts, problem.input(), output), output);
+void allreduce_by_halving(Builder& build, const Problem& problem, const Group& group, Range input,
+                          Range output) {
+  const Hypercube cube(group);
+  if (sit_out(build, cube, input, output)) return;
+  const Partition parts = problem.even_parts(input, cube.corners());
+  build.copy(halve(build, cube, parts, input, output), output);
   for (int count = 1; count < cube.corners(); count *= 2) {
     const int partner = cube.me() ^ count;
     build.send(cube.rank_at(partner), half(output, parts, cube.me(), count));
     build.receive(cube.rank_at(partner), half(output, parts, partner, count));
   }
   if (cube.paired()) build.send(cube.mate(), output);
+}
+
+void rabenseifner_allreduce(Builder& build, const Problem& problem) {
+  allreduce_by_halving(build, problem, Group(problem), problem.input(), problem.output());
 }
 
 }  // namespace sidelane::core

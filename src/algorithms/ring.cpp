@@ -83,13 +83,14 @@ void ring_reduce_scatter(Builder& build, const Problem& problem) {
   build.copy(result, problem.output());
 }
 
-void allreduce_on_ring(Builder& build, const Problem& problem, const Group& group, Range input,
-                       Range output) {
-  for_each_lap({build, problem, group, problem.even_parts(group.size())}, [&](const Lap& lap) {
+void allreduce_on_ring(Builder& build, const Problem& problem, const Group& group, Range input, Range output,
+                       std::optional<FunctionRef<void(Range)>> finish) {
+  for_each_lap({build, problem, group, problem.even_parts(input, group.size())}, [&](const Lap& lap) {
     const Range sum =
         lap.reduce_scatter(input, [&](int /*step*/, int block) { return lap.part(output, block); });
     build.copy(sum, lap.part(output, group.me()));
-    lap.allgather(sum, output);
+    if (finish) (*finish)(lap.part(output, group.me()));
+    lap.allgather(lap.part(output, group.me()), output);
   });
 }
 

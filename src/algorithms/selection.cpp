@@ -36,7 +36,8 @@ constexpr auto rules = std::to_array<Rule>({
   {Pattern::alltoall,           "pairwise"},
   {Pattern::reduce,             "binomial",           any,       128 * KiB},
   {Pattern::reduce,             "pipelined"},
-  {Pattern::allreduce,          "host_aware",         any,       any,      1, true},
+  {Pattern::allreduce,          "host_aware",         32 * KiB,  any,      1, true},
+  {Pattern::allreduce,          "multi_leader",       any,       any,      1, true},
   {Pattern::allreduce,          "recursive_doubling", 16 * KiB},
   {Pattern::allreduce,          "rabenseifner",       any,       64 * KiB},
   {Pattern::allreduce,          "ring"},
@@ -83,6 +84,13 @@ std::optional<Offloaded> Selection::offloaded(Collective collective, const Hosts
     if (rule.bytes.holds(*size)) return *rule.offloaded;
   }
   return std::nullopt;
+}
+
+bool Selection::is_overridden(const Shape& shape) const {
+  const std::vector<TuningRule>& given = rules_[static_cast<std::size_t>(shape.collective)];
+  return std::any_of(given.begin(), given.end(), [&](const TuningRule& rule) {
+    return !rule.offloaded && rule.bytes.holds(shape.agreed_bytes());
+  });
 }
 
 const Algorithm& Selection::choose(const Shape& shape, const Hosts& hosts) const {

@@ -36,6 +36,8 @@ class Selection {
   explicit Selection(const std::vector<TuningRule>& given = {});
 
   [[nodiscard]] const Algorithm& choose(const Shape& shape, const Hosts& hosts) const;
+  // Whether SIDELANE_ALGORITHMS names an algorithm for the call, which only the executor can follow.
+  [[nodiscard]] bool is_overridden(const Shape& shape) const;
   // For SIDELANE_OFFLOAD=auto. `bytes` is called only if the size matters.
   // Nothing if no rule says.
   [[nodiscard]] std::optional<Offloaded> offloaded(Collective collective, const Hosts& hosts,

@@ -25,14 +25,18 @@ OwnedRequest new_request(const std::shared_ptr<SharedContext>& context, Kind kin
   return request;
 }
 
-OwnedRequest describe(sidelane_team* team, const sidelane_call* call, Kind kind, Caller caller) {
+void describe(const sidelane_team& team, const sidelane_call* call, Operation& operation) {
+  describe_native(required(call, "call"), team.team, operation);
+  if (traits(operation.shape.collective).reduces() && !team.context->engine().can_reduce(operation.type))
+    reject("type is {}, whose format is another on the DPU", traits(operation.type).name);
+}
+
+OwnedRequest describe(sidelane_team* team, const sidelane_call* call, Kind kind) {
   OwnedRequest request = new_request(required(team, "team").context, kind);
   Operation& operation = request->operation;
-  describe_native(required(call, "call"), team->team, operation);
-  if (traits(operation.shape.collective).reduces() && !team->context->engine().can_reduce(operation.type))
-    reject("type is {}, whose format is another on the DPU", traits(operation.type).name);
+  describe(*team, call, operation);
   operation.persistent = kind == Kind::persistent;
-  if (caller == Caller::computes && traits(operation.shape.collective).arrives_by_block()) {
+  if (traits(operation.shape.collective).arrives_by_block()) {
     operation.block_steps.resize(operation.shape.receive.count());
   }
   return request;
@@ -45,11 +49,11 @@ Operation* predecessor(sidelane_request* after, const sidelane_request& request)
   return &after->operation;
 }
 
-OwnedRequest post(sidelane_team* team, const sidelane_call* call, sidelane_request* after, Caller caller) {
-  OwnedRequest request = describe(team, call, Kind::once, caller);
+OwnedRequest post(sidelane_team* team, const sidelane_call* call, sidelane_request* after) {
+  OwnedRequest request = describe(team, call, Kind::once);
   Operation* first = predecessor(after, *request);
   request->operation.take(team->team.sequence().next());
-  request->context->post(request->operation, caller, first);
+  request->context->post(request->operation, Caller::computes, first);
   return request;
 }
 
@@ -81,10 +85,10 @@ using namespace sidelane::core;
 
 sidelane_status sidelane_run(sidelane_team* team, const sidelane_call* call) {
   return guarded([&] {
-    const OwnedRequest request = post(team, call, nullptr, Caller::waits);
-    await(
-        *request->context, [&] { return !request->operation.pending(); }, SIDELANE_FOREVER);
-    return outcome(*request);
+    Operation& operation = required(team, "team").context->blocking_call(team->team);
+    describe(*team, call, operation);
+    Context::run(team->team, {});
+    return SIDELANE_OK;
   });
 }
 
@@ -92,7 +96,7 @@ sidelane_status sidelane_post(sidelane_team* team, const sidelane_call* call, si
                               sidelane_request** request) {
   return guarded([&] {
     required(request, "request") = nullptr;
-    *request = post(team, call, after, Caller::computes).release();
+    *request = post(team, call, after).release();
     return SIDELANE_OK;
   });
 }
@@ -100,7 +104,7 @@ sidelane_status sidelane_post(sidelane_team* team, const sidelane_call* call, si
 sidelane_status sidelane_prepare(sidelane_team* team, const sidelane_call* call, sidelane_request** request) {
   return guarded([&] {
     required(request, "request") = nullptr;
-    *request = describe(team, call, Kind::persistent, Caller::computes).release();
+    *request = describe(team, call, Kind::persistent).release();
     (*request)->starts = team->team.sequence().branch();
     return SIDELANE_OK;
   });

@@ -71,12 +71,21 @@ std::unique_ptr<ProgressDriver> Context::start_engine(const Bootstrap& bootstrap
 }
 
 void Context::post(Operation& operation, ProgressDriver::Caller caller, Operation* after) {
-  operation.error.reset();
-  operation.after = after;
-  operation.awaited.store(caller == ProgressDriver::Caller::waits, std::memory_order_relaxed);
-  std::fill(operation.block_steps.begin(), operation.block_steps.end(), 1);
-  operation.in_flight.store(true, std::memory_order_relaxed);  // posting publishes it
+  operation.arm(after, caller == ProgressDriver::Caller::waits);
   engine_->post(operation, caller);
+}
+
+Team::Blocking& Context::set_up(Team& team) {
+  auto blocking = std::make_shared<Team::Blocking>();
+  blocking->backends.push_back(std::make_unique<ExecutorBackend>(*engine_));
+  team.blocking_ = std::move(blocking);
+  return *team.blocking_;
+}
+
+CollectiveBackend& Context::backend_for(Team& team, const WaitPolicy& policy) {
+  auto backend = team.blocking_->backends.begin();
+  while (!(*backend)->takes(team.blocking_->call, policy)) ++backend;
+  return **backend;
 }
 
 }  // namespace sidelane::core

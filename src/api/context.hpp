@@ -25,7 +25,18 @@ class Context {
   // Hands over a described operation that has its sequence number.
   void post(Operation& operation, ProgressDriver::Caller caller, Operation* after = nullptr);
 
+  // A blocking call is described in the team's own operation, and then run. That numbers it, and throws if it
+  // fails.
+  Operation& blocking_call(Team& team) { return (team.blocking_ ? *team.blocking_ : set_up(team)).call; }
+  static CollectiveBackend& backend_for(Team& team, const WaitPolicy& policy);
+  static void run(Team& team, const WaitPolicy& policy, CollectiveBackend& backend) {
+    team.blocking_->call.take(team.sequence().next());
+    backend.run(team.blocking_->call, policy);
+  }
+  static void run(Team& team, const WaitPolicy& policy) { run(team, policy, backend_for(team, policy)); }
+
  private:
+  Team::Blocking& set_up(Team& team);
   std::unique_ptr<ProgressDriver> start_engine(const Bootstrap& bootstrap, const Configuration& settings);
 
   std::unique_ptr<Timeline> timeline_;

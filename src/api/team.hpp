@@ -1,7 +1,7 @@
 // A team as its client sees it: the members, and the count of calls from which each call's id follows.
 #pragma once
 
-#include "engine/operation.hpp"
+#include "engine/backend.hpp"
 
 namespace sidelane::core {
 
@@ -21,11 +21,23 @@ class Team {
   void rename(std::string name) const { state_->rename(std::move(name)); }
 
   // Starts describing a call; the partitions and layouts are left empty.
-  void describe(Operation& operation, Collective collective) const;
+  void describe(Operation& operation, Collective collective) const {
+    if (operation.team != state_) operation.team = state_;
+    operation.describe(collective);
+  }
+
+  // What a team needs for blocking calls. Its context makes that at the first one.
+  struct Blocking {
+    Operation call;  // used again and again, since a team makes one call at a time
+    std::vector<std::unique_ptr<CollectiveBackend>> backends;  // the executor is last
+  };
 
  private:
+  friend class Context;
+
   Sequence sequence_;
-  std::shared_ptr<TeamState> state_ = std::make_shared<TeamState>();
+  std::shared_ptr<TeamState> state_;
+  std::shared_ptr<Blocking> blocking_;
 };
 
 }  // namespace sidelane::core

@@ -19,6 +19,16 @@ Error engine_failure() noexcept try {
   return engine_out_of_memory;
 }
 
+std::shared_ptr<TeamState> TeamState::of(std::vector<Peer> peers, int rank, std::span<const int> host_of) {
+  std::vector<int> labels;
+  labels.reserve(peers.size());
+  for (const Peer peer : peers) labels.push_back(host_of[index(peer)]);
+  auto team = std::make_shared<TeamState>();
+  team->topology = {rank, std::make_shared<const Hosts>(labels), std::nullopt};
+  team->peers = std::make_shared<const std::vector<Peer>>(std::move(peers));
+  return team;
+}
+
 void TeamState::rename(std::string name) {
   const std::lock_guard lock(mutex_);
   name_ = std::move(name);

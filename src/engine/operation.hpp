@@ -16,6 +16,9 @@ namespace sidelane::core {
 
 // A team as the engine knows it.
 struct TeamState {
+  // `host_of` covers the whole job.
+  static std::shared_ptr<TeamState> of(std::vector<Peer> peers, int rank, std::span<const int> host_of);
+
   Topology topology;
   std::shared_ptr<const std::vector<Peer>> peers;
   PlanCache plans;  // the engine's alone
@@ -44,6 +47,7 @@ struct Descriptor {
   const char* function = nullptr;  // if the program knows the call by another name than the collective's
   bool persistent = false;
   bool may_wait_forever = false;  // no wait is long enough to be a stall
+  Clock::duration timeout{};      // if not zero, in place of SIDELANE_TIMEOUT
   Shape shape;
   Type type{};  // both only for reductions
   Op op{};
@@ -73,6 +77,29 @@ struct Execution;
 
 // The client owns it. Between posting and completion it changes nothing but `awaited`.
 struct Operation : Descriptor, Completion {
+  // Starts describing a call on the same team; the partitions and layouts are left empty.
+  void describe(Collective collective) {
+    persistent = false;
+    schedule.reset();
+    block_steps.clear();
+    send.clear();
+    receive.clear();
+    shape.collective = collective;
+    shape.in_place = false;
+    shape.root = 0;
+    shape.element = 1;
+    shape.send.clear();
+    shape.receive.clear();
+  }
+  // The client's last step before posting.
+  void arm(Operation* predecessor, bool is_awaited) {
+    error.reset();
+    after = predecessor;
+    awaited.store(is_awaited, std::memory_order_relaxed);
+    std::fill(block_steps.begin(), block_steps.end(), 1);
+    in_flight.store(true, std::memory_order_relaxed);  // posting publishes it
+  }
+
   Operation* after = nullptr;  // must complete first
 
   // The engine's.

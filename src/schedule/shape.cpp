@@ -6,6 +6,16 @@
 
 namespace sidelane::core {
 
+Partition Partition::even(std::uint64_t bytes, std::uint32_t element, int count) {
+  const std::uint64_t elements = bytes / element;
+  const auto blocks = static_cast<std::uint64_t>(count);
+  Partition partition;
+  if (elements % blocks == 0) partition.assign(count, elements / blocks * element);
+  for (std::uint64_t i = partition.count(); i < blocks; ++i)
+    partition.append((elements / blocks + (i < elements % blocks ? 1 : 0)) * element);
+  return partition;
+}
+
 std::uint64_t Shape::agreed_bytes() const {
   const CollectiveTraits& kind = traits(collective);
   if (!kind.has_agreed_size()) return 0;

@@ -13,6 +13,9 @@ namespace sidelane::core {
 // The division of a packed stream into blocks.
 class Partition {
  public:
+  // `bytes` cut into `count` nearly equal blocks of whole elements.
+  static Partition even(std::uint64_t bytes, std::uint32_t element, int count);
+
   void assign(int count, std::uint64_t block_bytes) {
     count_ = count;
     block_bytes_ = block_bytes;

@@ -24,7 +24,8 @@ TEST(CancelledOperations, LeaveNothingBehind) {
         Request request =
             context.world().post(allreduce(in_place, values, Op::sum),
                                  rank.number == i % 2 ? never : static_cast<const Request&>(Request()));
-        if (rank.number != i % 2) EXPECT_THAT(error_of([&] { request.wait(); }), HasSubstr("cancelled"));
+        if (rank.number == i % 2) continue;
+        EXPECT_THAT(error_of([&] { request.wait(); }), HasSubstr("cancelled"));
       }
       context.world().run(barrier());
       rank.meet();
@@ -51,7 +52,8 @@ TEST(CancelledOperations, FailOnAPeerThatPostsThemMuchLater) {
 // Runs out of memory the first time that it works on the engine's own thread.
 class FailingEngine final : public core::Engine {
  public:
-  explicit FailingEngine(const core::Bootstrap& job) : inner_(job, core::Settings::parse({}), {}) {}
+  explicit FailingEngine(const core::Bootstrap& job)
+      : inner_(job, core::Settings::parse({}), {core::Selection()}) {}
 
   void start(core::Operation& operation) override { inner_.start(operation); }
   void cancel(core::Operation& operation) override { inner_.cancel(operation); }

@@ -111,18 +111,14 @@ std::shared_ptr<TeamState> read_team(const control::Team& team, Peer self, std::
   require(team.rank() >= 0 && team.rank() < size && Peer{ranks[team.rank()]} == self,
           "puts its rank outside its team");
   std::vector<Peer> peers;
-  std::vector<int> labels;
   for (const int rank : ranks) {
     require(rank >= 0 && rank < std::ssize(host_of), "names a rank outside its job");
     peers.push_back(Peer{rank});
-    labels.push_back(host_of[rank]);
   }
   std::sort(ranks.begin(), ranks.end());
   require(std::adjacent_find(ranks.begin(), ranks.end()) == ranks.end(), "names a rank twice");
 
-  auto state = std::make_shared<TeamState>();
-  state->topology = {team.rank(), std::make_shared<const Hosts>(labels), std::nullopt};
-  state->peers = std::make_shared<const std::vector<Peer>>(std::move(peers));
+  auto state = TeamState::of(std::move(peers), team.rank(), host_of);
   if (team.sources() == nullptr) return state;
   const Neighbors& neighbors = state->topology.neighbors.emplace(
       Neighbors{list_of(team.sources()), list_of(team.destinations()), team.cartesian()});

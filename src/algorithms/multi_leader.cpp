@@ -1,0 +1,39 @@
+// Allreduce in which all ranks of a host share its work. They reduce-scatter the vector on a ring, each sums
+// its part with the ranks that have the same part on the other hosts, and they gather the parts again. With L
+// ranks a host: 2 (L - 1) steps within it and 2 log2 H on the network, where a host sends 2 n (H - 1) / H
+// bytes.
+#include "algorithms/algorithms.hpp"
+#include "algorithms/phases.hpp"
+
+namespace sidelane::core {
+
+void multi_leader_allreduce(Builder& build, const Problem& problem) {
+  const Hosts& hosts = *problem.team.hosts;
+  const std::span<const int> local = hosts.members(hosts.of(problem.rank));
+  const auto me =
+      static_cast<std::size_t>(std::find(local.begin(), local.end(), problem.rank) - local.begin());
+  std::size_t leaders = local.size();
+  for (int host = 0; host < hosts.count(); ++host) leaders = std::min(leaders, hosts.members(host).size());
+
+  // Where hosts differ in size, the ranks beyond the smallest host's count go through a leader.
+  const Range output = problem.output();
+  if (me >= leaders) {
+    build.send(local[me % leaders], problem.input());
+    build.receive(local[me % leaders], output);
+    return;
+  }
+  Range input = problem.input();
+  for (std::size_t extra = me + leaders; extra < local.size(); extra += leaders)
+    build.receive_reduce(local[extra], Side::right, std::exchange(input, output), output);
+
+  std::vector<int> same_part(hosts.count());
+  for (int host = 0; host < hosts.count(); ++host) same_part[host] = hosts.members(host)[me];
+  const Group across(same_part, problem.rank, same_part[0]);
+  const auto sum_across_hosts = [&](Range part) { allreduce_by_halving(build, problem, across, part, part); };
+  allreduce_on_ring(build, problem, Group(local.first(leaders), problem.rank, local[0]), input, output,
+                    sum_across_hosts);
+  for (std::size_t extra = me + leaders; extra < local.size(); extra += leaders)
+    build.send(local[extra], output);
+}
+
+}  // namespace sidelane::core
