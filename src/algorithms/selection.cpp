@@ -16,6 +16,7 @@ struct Rule {
   std::uint64_t max_bytes_per_rank = any;  // rings and chains need data in proportion to their length
   int min_ranks = 1;
   bool needs_shared_hosts = false;  // several hosts, some with several ranks
+  std::uint64_t max_bytes_per_rank_of_a_host = any;
 };
 
 // The first rule that fits wins; each pattern's last one fits everything.
@@ -36,7 +37,8 @@ constexpr auto rules = std::to_array<Rule>({
   {Pattern::alltoall,           "pairwise"},
   {Pattern::reduce,             "binomial",           any,       128 * KiB},
   {Pattern::reduce,             "pipelined"},
-  {Pattern::allreduce,          "host_aware",         32 * KiB,  any,      1, true},
+  {Pattern::allreduce,          "host_aware",         8 * KiB,   any,      1, true},
+  {Pattern::allreduce,          "host_aware",         any,       any,      1, true, 512},
   {Pattern::allreduce,          "multi_leader",       any,       any,      1, true},
   {Pattern::allreduce,          "recursive_doubling", 16 * KiB},
   {Pattern::allreduce,          "rabenseifner",       any,       64 * KiB},
@@ -55,6 +57,7 @@ constexpr auto rules = std::to_array<Rule>({
 bool fits(const Rule& rule, std::uint64_t bytes, const Hosts& hosts) {
   const bool shares_hosts = hosts.count() > 1 && hosts.count() < hosts.ranks();
   return bytes <= rule.max_bytes && bytes / hosts.ranks() <= rule.max_bytes_per_rank &&
+         bytes * hosts.count() / hosts.ranks() <= rule.max_bytes_per_rank_of_a_host &&
          hosts.ranks() >= rule.min_ranks && (shares_hosts || !rule.needs_shared_hosts);
 }
 
