@@ -1,5 +1,6 @@
 // Kernels for what vector units lack: wide floats, complex products and pairs.
 #include <cfloat>
+#include <complex>
 #include <cstring>
 
 #include "datatype/kernels.hpp"
@@ -34,6 +35,16 @@ void real(const std::byte* left, const std::byte* right, std::byte* target, std:
   }
 }
 
+// C's rule keeps a product with an infinite part infinite, where the plain formula gives NaN. The standard
+// complex types follow it. Each part is then infinite or NaN, so long double can stand in for a wider type.
+template <class T>
+[[gnu::noinline]] std::pair<T, T> product_by_c(T a, T b, T c, T d) {
+  using Part = std::conditional_t<sizeof(T) <= sizeof(double), T, long double>;
+  const auto number = [](T re, T im) { return std::complex(static_cast<Part>(re), static_cast<Part>(im)); };
+  const std::complex<Part> product = number(a, b) * number(c, d);
+  return {product.real(), product.imag()};
+}
+
 template <class T>
 void complex_product(const std::byte* left, const std::byte* right, std::byte* target, std::size_t bytes) {
   for (std::size_t re = 0, im = sizeof(T); re < bytes; re += 2 * sizeof(T), im += 2 * sizeof(T)) {
@@ -41,8 +52,11 @@ void complex_product(const std::byte* left, const std::byte* right, std::byte* t
     const T b = load<T>(left + im);
     const T c = load<T>(right + re);
     const T d = load<T>(right + im);
-    store<T>(a * c - b * d, target + re);
-    store<T>(a * d + b * c, target + im);
+    std::pair<T, T> product(a * c - b * d, a * d + b * c);
+    if (__builtin_isnan(product.first) != 0 && __builtin_isnan(product.second) != 0)
+      product = product_by_c(a, b, c, d);
+    store<T>(product.first, target + re);
+    store<T>(product.second, target + im);
   }
 }
 

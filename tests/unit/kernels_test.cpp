@@ -168,6 +168,17 @@ TEST(Reductions, AreDefinedExactlyWhereMpiDefinesThem) {
   }
 }
 
+TEST(Reductions, KeepAComplexProductInfiniteAsCDoes) {
+  const auto check = [&]<class T>(Type type, T infinity) {
+    const std::vector<T> product = reduced<T>(type, Op::prod, {infinity, infinity, 1, 2}, {1, 0, 3, 4});
+    EXPECT_TRUE(product == std::vector<T>({infinity, infinity, -5, 10})) << core::traits(type).name;
+  };
+  check(Type::complex_float32, HUGE_VALF);
+  check(Type::complex_float64, HUGE_VAL);
+  check(Type::complex_long_double, HUGE_VALL);
+  check(Type::complex_float128, static_cast<core::Float128>(HUGE_VAL));
+}
+
 TEST(Reductions, IgnoreAndKeepTheCallersRoundingMode) {
   std::fesetround(FE_UPWARD);
   const std::vector<double> sum = reduced<double>(Type::float64, Op::sum, {1.0}, {1e-30});
