@@ -10,13 +10,16 @@ build=${BUILD_DIR:-$root/build}
     nlohmann-json3-dev libsodium-dev libflatbuffers-dev flatbuffers-compiler libopenmpi-dev openmpi-bin
     libmpich-dev mpich iproute2)
   test_packages=(libgtest-dev libgmock-dev librapidcheck-dev gfortran libfftw3-mpi-dev libpetsc-real-dev
-    python3-mpi4py python3-numpy jq)
+    python3-mpi4py python3-numpy jq eztrace otf2-tools)
   lint_packages=(clang-format clang-tidy shellcheck flake8 mypy git)
   sanitizer_packages=(clang libclang-rt-dev)
   soft_roce_packages=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers)
   arm64_packages=(cmake ninja-build pkg-config flatbuffers-compiler g++-aarch64-linux-gnu qemu-user)
   packaging_packages=(clang dpkg-dev file git)
 }
+
+# nproc would obey OpenMP's settings.
+core_count() { env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc; }
 
 # Installs those of the named packages that are missing. Only this needs root.
 install_missing() {
@@ -60,5 +63,5 @@ configure_and_build() {
   local generator=(-G Ninja)
   [[ -f $build/CMakeCache.txt ]] && generator=()
   cmake -S "$root" -B "$build" "${generator[@]}" "$@" >/dev/null
-  cmake --build "$build" --parallel "$(nproc)"
+  cmake --build "$build" --parallel "$(core_count)"
 }

@@ -5,7 +5,11 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+#include <fstream>
 #include <memory>
+#include <set>
 #include <vector>
 
 namespace sidelane::core {
@@ -36,6 +40,37 @@ cpu_set_t nearest(const cpu_set_t& own, cpu_set_t spare) {
     if (CPU_COUNT(&near) > 0) return near;
   }
   return spare;
+}
+
+// What launchers set for each rank, as far as the process was started with it.
+std::set<std::string> rank_variables(pid_t process) {
+  constexpr std::array names{"OMPI_COMM_WORLD_RANK=", "PMIX_RANK=",    "PMI_RANK=",
+                             "MPI_LOCALRANKID=",      "SLURM_PROCID=", "PALS_RANKID="};
+  std::set<std::string> found;
+  std::ifstream environment("/proc/" + std::to_string(process) + "/environ");
+  for (std::string entry; std::getline(environment, entry, '\0');) {
+    if (std::any_of(names.begin(), names.end(), [&](const char* name) { return entry.starts_with(name); }))
+      found.insert(entry);
+  }
+  return found;
+}
+
+pid_t parent_of(pid_t process) {
+  std::ifstream status("/proc/" + std::to_string(process) + "/status");
+  for (std::string line; std::getline(status, line);) {
+    if (line.starts_with("PPid:")) return std::stoi(line.substr(line.find(':') + 1));
+  }
+  return 0;
+}
+
+// The launcher's daemon has all the cores that the job was given. A wrapper script between it and us has only
+// the rank's, and the rank's variables.
+pid_t find_launcher() {
+  const std::set<std::string> own = rank_variables(getpid());
+  pid_t ancestor = getppid();
+  while (!own.empty() && rank_variables(ancestor) == own && parent_of(ancestor) > 0)
+    ancestor = parent_of(ancestor);
+  return ancestor;
 }
 
 }  // namespace
@@ -77,8 +112,7 @@ cpu_set_t spare_cores(cpu_set_t job, std::span<const cpu_set_t> ranks) {
 HostCores::HostCores(const Bootstrap& bootstrap, const HostMap& where) : own(affinity_of(0)) {
   const std::vector<cpu_set_t> all = bootstrap.gather(own);
   for (const int rank : where.members) CPU_OR(&taken, &taken, &all[rank]);
-  // The launcher's daemon is our parent, and has all that the job was given.
-  spare = spare_cores(affinity_of(getppid()), {&taken, 1});
+  spare = spare_cores(affinity_of(find_launcher()), {&taken, 1});
 }
 
 cpu_set_t HostCores::for_thread() const {
