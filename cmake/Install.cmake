@@ -36,6 +36,16 @@ function(sidelane_pkg_config name)
           COMPONENT ${pc_COMPONENT})
 endfunction()
 
+# Installs the environment module sidelane/<family>, which switches that layer on for every program.
+function(sidelane_module_file family)
+  set(directory ${CMAKE_INSTALL_DATAROOTDIR}/modulefiles/sidelane)
+  foreach(part BINDIR LIBDIR MANDIR)
+    file(RELATIVE_PATH to_${part} ${CMAKE_INSTALL_FULL_DATAROOTDIR}/modulefiles/sidelane ${CMAKE_INSTALL_FULL_${part}})
+  endforeach()
+  configure_file(${PROJECT_SOURCE_DIR}/packaging/modulefile.in modulefiles/${family} @ONLY)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/modulefiles/${family} DESTINATION ${directory} COMPONENT ${family})
+endfunction()
+
 write_basic_package_version_file(SidelaneConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES packaging/SidelaneConfig.cmake ${PROJECT_BINARY_DIR}/SidelaneConfigVersion.cmake
         DESTINATION ${SIDELANE_PACKAGE_DIR})

@@ -9,13 +9,15 @@ set(api_sources ${core_sources})
 list(FILTER api_sources INCLUDE REGEX "/api_[a-z]+\\.cpp$")
 list(REMOVE_ITEM core_sources ${api_sources})
 
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 add_library(sidelane_core STATIC ${core_sources})
 target_include_directories(sidelane_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(sidelane_core SYSTEM PUBLIC ${fabric_INCLUDE_DIRS})
-target_compile_definitions(sidelane_core PUBLIC SIDELANE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(sidelane_core PUBLIC SIDELANE_VERSION="${PROJECT_VERSION}" SIDELANE_BIN_TO_LIB="${bin_to_lib}")
 # A fused multiply-add would round differently on hosts that have one.
 target_compile_options(sidelane_core PRIVATE -ffp-contract=off)
 target_link_libraries(sidelane_core PUBLIC fmt::fmt Threads::Threads PkgConfig::hwloc PkgConfig::hwy ${CMAKE_DL_LIBS})
+add_subdirectory(transport/fabric/placeholders)
 add_subdirectory(remote/protocol)
 add_subdirectory(remote/daemon)
 
@@ -49,16 +51,22 @@ target_compile_options(sidelane_telemetry PRIVATE -O1)  # it runs once, at the e
 target_link_libraries(sidelane_telemetry PUBLIC sidelane_core PRIVATE nlohmann_json::nlohmann_json)
 
 file(GLOB_RECURSE mpi_sources CONFIGURE_DEPENDS mpi/*.cpp)
+# The part that defines MPI's functions, which the compatibility library does without.
+file(GLOB binding_sources CONFIGURE_DEPENDS mpi/bindings/*.cpp mpi/interpose/*.cpp)
+list(REMOVE_ITEM mpi_sources ${binding_sources})
 foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   add_library(sidelane_layer_${family} OBJECT ${mpi_sources})
   target_link_libraries(sidelane_layer_${family} PUBLIC sidelane_telemetry mpi_headers_${family})
+  add_library(sidelane_bindings_${family} OBJECT ${binding_sources})
+  target_link_libraries(sidelane_bindings_${family} PUBLIC sidelane_layer_${family} INTERFACE $<TARGET_OBJECTS:sidelane_layer_${family}>)
   sidelane_shared_library(sidelane-${family} ${CMAKE_CURRENT_SOURCE_DIR}/mpi/exports.map)
-  target_link_libraries(sidelane-${family} PRIVATE sidelane_layer_${family})
+  target_link_libraries(sidelane-${family} PRIVATE sidelane_bindings_${family})
   # The layer links no MPI library itself, but a program that links it needs one, and after it.
   target_include_directories(sidelane-${family} SYSTEM INTERFACE ${SIDELANE_MPI_INCLUDES_${family}})
   target_compile_definitions(sidelane-${family} INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
   target_link_libraries(sidelane-${family} INTERFACE ${SIDELANE_MPI_LIBRARIES_${family}})
   sidelane_export(sidelane-${family} ${family})
+  sidelane_module_file(${family})
   sidelane_pkg_config(sidelane-${family} LIBRARY sidelane-${family} COMPONENT ${family}
                       DESCRIPTION "Sidelane's drop-in layer, with ${family} behind it")
 endforeach()

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "mpi/interpose/loaded_objects.hpp"
+#include "base/loaded_objects.hpp"
 
 namespace sidelane::compat {
 namespace {
@@ -40,8 +40,8 @@ class OpenSessions {
 };
 
 bool layer_is_loaded() {
-  const auto objects = mpi::loaded_objects();
-  return std::any_of(objects.begin(), objects.end(), [](const mpi::LoadedObject& object) {
+  const auto objects = core::loaded_objects();
+  return std::any_of(objects.begin(), objects.end(), [](const core::LoadedObject& object) {
     return object.file_name().starts_with("libsidelane-openmpi") ||
            object.file_name().starts_with("libsidelane-mpich");
   });
@@ -90,9 +90,9 @@ std::shared_ptr<Session> Session::open(const char* function, MPI_Comm comm, Adju
     settings.offload = core::Offload::all;
     settings.strict = true;
     name_outputs(settings);
-    std::shared_ptr<Session> session(new Session(
-        own,
-        std::make_unique<mpi::Runtime>(bootstrap, own, std::move(settings), mpi::Runtime::Serves::own_comm)));
+    std::shared_ptr<Session> session(
+        new Session(own, std::make_unique<mpi::Runtime>(bootstrap, own, std::move(settings),
+                                                        mpi::Runtime::Serves::own_comm, [] {})));
     OpenSessions::instance().add(session);
     return session;
   } catch (const Error& error) {
@@ -165,7 +165,7 @@ void Session::wait_until(core::FunctionRef<bool()> done) {
       return std::any_of(requests.begin(), requests.end(),
                          [](mpi::OffloadedRequest* request) { return request->is_done(); });
     };
-    runtime_->offloader()->waiter.wait(requests, any_is_done, false);
+    runtime_->offloader()->waiter.wait(requests, any_is_done);
     collect();
   }
 }

@@ -41,6 +41,24 @@ std::string words(Settings& settings, const SettingDeclaration& self, std::strin
   return verbatim<member>(settings, self, join(split(lower_case(text), " \t"), ""));
 }
 
+bool is_one_of(std::string_view text, std::string_view choices) {
+  const auto words = split(choices, " ");
+  return std::find(words.begin(), words.end(), lower_case(text)) != words.end();
+}
+
+constexpr std::string_view words_for_on = "1 on yes true";
+constexpr std::string_view words_for_off = "0 off no false";
+
+std::string offload(Settings& settings, const SettingDeclaration& self, std::string_view text) {
+  if (is_one_of(text, words_for_on)) text = "auto";
+  return choice<&Settings::offload>(settings, self, is_one_of(text, words_for_off) ? "off" : text);
+}
+
+std::string report(Settings& settings, const SettingDeclaration& self, std::string_view text) {
+  if (is_one_of(text, words_for_on)) text = "-";
+  return verbatim<&Settings::report>(settings, self, is_one_of(text, words_for_off) ? "" : text);
+}
+
 std::string eager_limit(Settings& settings, const SettingDeclaration& /*self*/, std::string_view text) {
   if (lower_case(text) == "auto") return "auto";
   settings.eager_limit = parse_bytes(text);
@@ -67,7 +85,11 @@ std::string interfaces(Settings& settings, const SettingDeclaration& self, std::
 constexpr std::array declarations = std::to_array<SettingDeclaration>({
     {"SIDELANE_OFFLOAD", "auto, all, off, nonblocking", "auto", Scope::all_ranks_alike,
      "Which MPI calls go to the engine: those that gain from it, all collectives, none, or no blocking ones.",
-     choice<&Settings::offload>},
+     offload},
+    {"SIDELANE_BUFFERS", "auto, host", "auto", Scope::all_ranks_alike,
+     "host states that collectives never use GPU memory, so that they are offloaded beside a GPU-aware MPI "
+     "library too.",
+     choice<&Settings::buffers>},
     {"SIDELANE_ENGINE", "thread, node, dpu", "thread", Scope::all_ranks_alike,
      "Where the engine runs: in a thread of each rank, in a daemon on each host, or on a DPU.",
      choice<&Settings::engine>},
@@ -91,15 +113,17 @@ constexpr std::array declarations = std::to_array<SettingDeclaration>({
      "Where rank 0 writes a timeline of all ranks in MPI_Finalize, for Perfetto.",
      verbatim<&Settings::trace>},
     {"SIDELANE_REPORT", "a file, or -", "", Scope::per_rank,
-     "Where rank 0 writes its JSON report in MPI_Finalize; - prints a table on standard error.",
-     verbatim<&Settings::report>},
+     "Where rank 0 writes its JSON report in MPI_Finalize; - or 1 prints a table on standard error.", report},
     {"SIDELANE_VERIFY", "0, 1", "0", Scope::all_ranks_alike,
      "Runs each offloaded MPI collective through the library as well, and reports the first difference.",
      flag<&Settings::verify>},
     {"SIDELANE_STRICT", "0, 1", "0", Scope::all_ranks_alike,
-     "Makes it an error if the engine cannot start as asked, instead of falling back to a thread or to plain "
+     "Makes it an error if Sidelane cannot run as asked, instead of falling back to a thread or to plain "
      "MPI.",
      flag<&Settings::strict>},
+    {"SIDELANE_CHECK_RANKS", "0, 1", "1", Scope::all_ranks_alike,
+     "Asks the launcher's name service whether all ranks have Sidelane, and runs on plain MPI if not.",
+     flag<&Settings::check_ranks>},
     {"SIDELANE_ALGORITHMS", "COLLECTIVE[:MIN-MAX]=ALGORITHM,...", "auto", Scope::all_ranks_alike,
      "Overrides the selection table, for all sizes or for a range of bytes.", words<&Settings::algorithms>},
     {"SIDELANE_TUNING", "a file", "", Scope::per_rank,

@@ -13,6 +13,7 @@
 namespace sidelane::core {
 
 enum class Offload { automatic, all, off, nonblocking };
+enum class Buffers { automatic, host };
 enum class Placement { thread, node, dpu };
 enum class TransportChoice { automatic, fabric };
 enum class CoreChoice { automatic, inherit };
@@ -23,6 +24,7 @@ constexpr std::string_view name(Placement engine) {
 
 struct Settings {
   Offload offload{};
+  Buffers buffers{};
   Placement engine{};
   std::string dpu;
   std::string key_file;
@@ -33,6 +35,7 @@ struct Settings {
   std::chrono::nanoseconds link_timeout{};
   bool verify{};
   bool strict{};
+  bool check_ranks{};
   TransportChoice transport{};
   std::string provider;
   std::string interface;

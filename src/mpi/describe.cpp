@@ -111,15 +111,18 @@ bool is_in_place(const Arguments& arguments, const CollectiveTraits& kind, bool 
 
 }  // namespace
 
-std::variant<std::pair<Type, Op>, Reason> classify_reduction(const Arguments& arguments) {
+std::optional<Reason> classify_reduction(const Arguments& arguments, std::pair<Type, Op>& reduction) {
   if (arguments.op == MPI_OP_NULL || arguments.op == MPI_Op{})
     throw MpiError(MPI_ERR_OP, "op is MPI_OP_NULL");
   if (is_null(arguments.send.type)) throw MpiError(MPI_ERR_TYPE, "datatype is MPI_DATATYPE_NULL");
-  const std::optional<Op> op = predefined_op(arguments.op);
+  const std::optional<Op> op = PredefinedOps::find(arguments.op);
   if (!op) return Reason::user_operation;
   const Datatype& datatype = Datatypes::get(arguments.send.type);
   const std::optional<Type> type = datatype.element;
-  if (type && core::find_kernel(*type, *op) != nullptr) return std::pair(*type, *op);
+  if (datatype.kernels[static_cast<std::size_t>(*op)]) {
+    reduction = {*type, *op};
+    return std::nullopt;
+  }
   // Libraries accept more than MPI defines, such as sums of MPI_CHAR and logical operations on floats.
   const bool is_logical = *op == Op::land || *op == Op::lor || *op == Op::lxor;
   if (!type || !datatype.is_predefined || *type <= Type::boolean || is_logical)
@@ -171,12 +174,6 @@ void describe(const Arguments& arguments, const core::Topology& team, core::Shap
     BufferReader(receive, receive_names, blocks.receive).read(kind, kind.receive, received, shape.receive);
   }
 
-  if (shape.collective == core::Collective::alltoall && team.size() > 1 && !blocks.send.empty() &&
-      !blocks.receive.empty() &&
-      blocks.send[0].address + blocks.send[0].type->true_lb ==
-          blocks.receive[0].address + blocks.receive[0].type->true_lb) {
-    throw MpiError(MPI_ERR_BUFFER, "sendbuf and recvbuf are the same; pass MPI_IN_PLACE as sendbuf");
-  }
   core::complete_shape(shape, team, send_names.count, receive_names.count);
 }
 

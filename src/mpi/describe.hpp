@@ -1,7 +1,7 @@
 // Checks an MPI call's arguments and turns them into the engine's description.
 #pragma once
 
-#include <variant>
+#include <optional>
 
 #include "api/team.hpp"
 #include "mpi/arguments.hpp"
@@ -10,8 +10,8 @@
 
 namespace sidelane::mpi {
 
-// For a reduction: its type and operation, or why the library must do it.
-std::variant<std::pair<Type, Op>, Reason> classify_reduction(const Arguments& arguments);
+// For a reduction: sets its type and operation, or returns why the library must do it.
+std::optional<Reason> classify_reduction(const Arguments& arguments, std::pair<Type, Op>& reduction);
 
 // Shape::agreed_bytes() without the cost and the checks of describing the call, which may yet pass through.
 std::uint64_t agreed_bytes(core::Collective collective, const Arguments& arguments,

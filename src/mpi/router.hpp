@@ -22,29 +22,46 @@ struct Offloader {
   Waiter waiter;
 };
 
+// Whatever decides must be equal on all ranks of the call: never a layout, a kind of memory or a local size.
+// Only an offloaded call takes a number from its team's sequence. So a call that is rejected leaves no trace,
+// and neither does one that some ranks make through PMPI.
 class Router {
  public:
   // `offloader` is null if offloading is off or the engine could not start.
-  Router(const core::Configuration& settings, Reporter& reporter, Offloader* offloader)
-      : settings_(settings), reporter_(reporter), offloader_(offloader) {}
+  Router(const core::Configuration& settings, Reporter& reporter, Offloader* offloader, bool may_use_gpus)
+      : settings_(settings), reporter_(reporter), offloader_(offloader), may_use_gpus_(may_use_gpus) {}
 
   // `request` is null for a blocking call.
-  int collective(const CallSite& site, const Arguments& arguments, MPI_Request* request, LibraryCall library);
+  int collective(const CallSite& site, const Arguments& arguments, MPI_Request* request,
+                 LibraryCall library) {
+    return reporter_.counters() == nullptr ? route(site, arguments, request, library)
+                                           : route_timed(site, arguments, request, library);
+  }
 
  private:
-  [[nodiscard]] std::variant<const Communicators::Entry*, Reason> find_team(MPI_Comm comm) const;
+  // What an offloaded call needs, or why the library runs it.
+  struct Route {
+    std::optional<Reason> reason;
+    const Communicators::Entry* communicator = nullptr;
+    std::optional<std::pair<Type, Op>> reduction;
+  };
+
+  int route_timed(const CallSite& site, const Arguments& arguments, MPI_Request* request,
+                  LibraryCall library);
   int route(const CallSite& site, const Arguments& arguments, MPI_Request* request, LibraryCall library);
-  // Under SIDELANE_OFFLOAD=auto.
+  [[nodiscard]] Route choose(const CallSite& site, const Arguments& arguments) const;
+  // Unless SIDELANE_OFFLOAD is all.
   [[nodiscard]] std::optional<Reason> reason_against(const CallSite& site, const Arguments& arguments,
                                                      const core::Topology& team) const;
-  int pass_through(const CallSite& site, Reason reason, MPI_Request* request, LibraryCall library);
+  int pass_through_counted(const CallSite& site, Reason reason, MPI_Request* request, LibraryCall library);
+  OffloadedRequest& post(const CallSite& site, const Arguments& arguments, const Route& route,
+                         core::Clock::time_point began);
   int return_or_wait(OffloadedRequest& offloaded, MPI_Request* request, LibraryCall library);
-  void notice_new_objects();
 
   const core::Configuration& settings_;
   Reporter& reporter_;
   Offloader* offloader_;
-  std::atomic<std::uint64_t> objects_seen_ = 0;
+  bool may_use_gpus_;  // and the library can reach their memory
 };
 
 // Tells the user and the communicator's error handler of the exception being handled. Returns its MPI class.

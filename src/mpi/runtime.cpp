@@ -1,6 +1,27 @@
 #include "mpi/runtime.hpp"
 
+#include "base/host_resources.hpp"
+#include "mpi/abi/predefined.hpp"
+#include "mpi/objects/device.hpp"
+
 namespace sidelane::mpi {
+
+namespace {
+
+// Connections are made on first use, when it is too late to fall back. Over TCP each of the two endpoints
+// may have a socket in each direction.
+void reserve_for_peers(core::Context& context) {
+  const std::string transports = context.engine().transports();
+  if (context.placement() != core::Placement::thread || transports == "shm" || transports == "none") return;
+  const auto has = [&](const char* provider) { return transports.find(provider) != std::string::npos; };
+  const std::span<const int> hosts = context.engine().host_of();
+  const std::size_t local =
+      has("shm and") ? std::count(hosts.begin(), hosts.end(), hosts[context.world().rank()]) : 1;
+  const std::size_t per_peer = has("tcp") || has("net on") || has("net;") || has("sockets") ? 4 : 0;
+  core::reserve_descriptors(64 + per_peer * (hosts.size() - local));
+}
+
+}  // namespace
 
 core::Bootstrap bootstrap_over(MPI_Comm comm) {
   int rank = 0;
@@ -20,18 +41,43 @@ int never_copy(MPI_Comm, int, void*, void*, void*, int* copied) {
 }
 
 Runtime::Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm, core::Configuration settings,
-                 Serves serves)
+                 Serves serves, core::FunctionRef<void()> precondition)
     : own_comm_(own_comm),
       settings_(std::move(settings)),
       reporter_(bootstrap, settings_),
-      offloader_(start_engine(bootstrap, serves)),
-      router_(settings_, reporter_, offloader_.get()) {}
+      offloader_(start_engine(bootstrap, serves, precondition)),
+      router_(settings_, reporter_, offloader_.get(), agree_on_gpus(bootstrap)) {
+  PredefinedOps::load();
+}
 
-std::unique_ptr<Offloader> Runtime::start_engine(const core::Bootstrap& bootstrap, Serves serves) {
+// A rank cannot know where the others' buffers are, and the library moves GPU memory far better than we can.
+bool Runtime::agree_on_gpus(const core::Bootstrap& bootstrap) const {
+  if (!offloader_) return false;
+  const std::string own = Devices::survey();
+  if (settings_.offload == core::Offload::all || settings_.buffers == core::Buffers::host) return false;
+  const std::vector<std::string> all = bootstrap.gather_text(own);
+  const auto found =
+      std::find_if(all.begin(), all.end(), [](const std::string& name) { return !name.empty(); });
+  if (found == all.end()) return false;
+  const std::string cause = fmt::format(
+      "it is GPU-aware, and rank {} may use {}. If all buffers of collectives are in host memory, set "
+      "SIDELANE_BUFFERS=host",
+      found - all.begin(), *found);
+  if (settings_.strict)
+    core::fail(SIDELANE_UNAVAILABLE,
+               "SIDELANE_STRICT is set, but collectives would be left to the MPI library, as {}", cause);
+  if (bootstrap.rank() == 0) core::say(fmt::format("leaving collectives to the MPI library, as {}", cause));
+  return true;
+}
+
+std::unique_ptr<Offloader> Runtime::start_engine(const core::Bootstrap& bootstrap, Serves serves,
+                                                 core::FunctionRef<void()> precondition) {
   if (settings_.offload == core::Offload::off) return nullptr;
   std::unique_ptr<Offloader> offloader;
   try {
+    bootstrap.run_or_fail_all(precondition);
     offloader = std::make_unique<Offloader>(bootstrap, settings_, own_comm_, reporter_);
+    bootstrap.run_or_fail_all([&] { reserve_for_peers(offloader->context); });
   } catch (const Error& error) {
     if (serves == Serves::own_comm) throw;
     if (settings_.strict)
@@ -53,7 +99,7 @@ void Runtime::stop() {
   if (offloader_) {
     Waiter& waiter = offloader_->waiter;
     const auto none_is_left = [&] { return offloader_->requests.release_freed(); };
-    waiter.wait({}, none_is_left, false);
+    waiter.wait({}, none_is_left);
     // Not on the library: MPICH over TCP can hang in an MPI_Finalize that closely follows a message.
     reporter_.finish(offloader_->context, [&](const Call& call) { return waiter.run_final(call); });
     offloader_->context.engine().close();

@@ -11,8 +11,10 @@ class Runtime {
   // own.
   enum class Serves { whole_job, own_comm };
 
-  // Both are collective. `own_comm` is the runtime's alone, and stop() frees it.
-  Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm, core::Configuration settings, Serves serves);
+  // Both are collective. `own_comm` is the runtime's alone, and stop() frees it. If `precondition` throws on
+  // any rank, the engine does not start.
+  Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm, core::Configuration settings, Serves serves,
+          core::FunctionRef<void()> precondition);
   void stop();
 
   Router& router() { return router_; }
@@ -21,7 +23,9 @@ class Runtime {
   Offloader* offloader() { return offloader_.get(); }
 
  private:
-  std::unique_ptr<Offloader> start_engine(const core::Bootstrap& bootstrap, Serves serves);
+  std::unique_ptr<Offloader> start_engine(const core::Bootstrap& bootstrap, Serves serves,
+                                          core::FunctionRef<void()> precondition);
+  [[nodiscard]] bool agree_on_gpus(const core::Bootstrap& bootstrap) const;
 
   MPI_Comm own_comm_;
   core::Configuration settings_;

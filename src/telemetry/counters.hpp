@@ -21,9 +21,10 @@ enum class Reason {
   unseen_communicator,
   other_job,
   user_operation,
-  unusual_reduction
+  unusual_reduction,
+  gpu_aware_library
 };
-inline constexpr std::size_t reason_count = 10;
+inline constexpr std::size_t reason_count = 11;
 
 class Counters {
  public:

@@ -18,7 +18,8 @@ using Measure = Counters::Measure;
 constexpr int format_version = 1;
 constexpr std::array<const char*, reason_count> reason_names{
     "offload_off",       "no_engine",           "blocking",  "tuned",          "small",
-    "intercommunicator", "unseen_communicator", "other_job", "user_operation", "unusual_reduction"};
+    "intercommunicator", "unseen_communicator", "other_job", "user_operation", "unusual_reduction",
+    "gpu_aware_library"};
 
 Json to_json(const Counters& totals, const JobFacts& job) {
   Json collectives = Json::object();

@@ -8,7 +8,7 @@ set(by_default [=[.offloaded > 100 and ([.collectives[].reasons | keys[]] | all(
 set(sound_mpich MPIR_CVAR_DEVICE_COLLECTIVES=none MPIR_CVAR_REDUCE_INTRA_ALGORITHM=binomial MPIR_CVAR_ALLGATHERV_INTRA_ALGORITHM=brucks)
 # For very many small calls of the library's own: beside a busy process, each yield would cost a whole time slice.
 set(no_yield OMPI_MCA_mpi_yield_when_idle=0)
-set(stopped_by_openmpi "went to a PMPI_ function")
+set(stopped_by_openmpi "went straight to the MPI library")
 set(stopped_by_mpich "Invalid MPI_Request")
 
 function(launch name ranks)
@@ -96,9 +96,6 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
     launch(differential.${engine}.hosts 4 ${there} --hosts 2 --report ".offloaded > 0 and .engine == \"${engine}\" and (.transports | test(\"shm and .* on eth0\"))"
            ${all} ${tests} differential 22 60)
   endforeach()
-
-  preloadable(stand_in_cuda stand_in_cuda.cpp libcuda.so.1)
-  contract(device_buffers 2 ${all} LD_PRELOAD=$<TARGET_FILE:stand_in_cuda-${family}>)
 
   preloadable(faulty_library faulty_library.cpp libfaulty.so)
   contract(cancelling_sums.verify 3 --report ".offloaded == 12 and .verify_differences == 0" ${all} SIDELANE_VERIFY=1)
@@ -234,7 +231,7 @@ endif()
 if(SIDELANE_SANITIZED_MPI)
   list(FILTER sources EXCLUDE REGEX "/allocations\\.cpp$")
   add_executable(sanitized_mpi_tests ${sources})
-  target_link_libraries(sanitized_mpi_tests PRIVATE sidelane_layer_${SIDELANE_SANITIZED_MPI} test_model mpi_library_${SIDELANE_SANITIZED_MPI})
+  target_link_libraries(sanitized_mpi_tests PRIVATE sidelane_bindings_${SIDELANE_SANITIZED_MPI} test_model mpi_library_${SIDELANE_SANITIZED_MPI})
   target_compile_options(sidelane_telemetry PRIVATE -O0)  # quicker to build
 endif()
 

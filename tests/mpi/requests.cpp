@@ -192,12 +192,6 @@ MPI_TEST(disagreement) {
 }
 
 // It must stop the job, and not return as if the data were there.
-MPI_TEST(wait_behind_our_back) {
-  MPI_Request request{};
-  MPI_Ibarrier(MPI_COMM_WORLD, &request);
-  PMPI_Wait(&request, MPI_STATUS_IGNORE);
-}
-
 MPI_TEST_AT(threads, MPI_THREAD_MULTIPLE) {
   std::array<MPI_Comm, 4> comms{};
   for (MPI_Comm& comm : comms) MPI_Comm_dup(MPI_COMM_WORLD, &comm);

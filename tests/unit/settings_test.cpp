@@ -39,6 +39,15 @@ TEST(Settings, AcceptAnyCaseAndSpacing) {
       parsed({"SIDELANE_OFFLOAD=all", "SIDELANE_VERIFY=1", "SIDELANE_ALGORITHMS=bcast=knomial"}).shared);
 }
 
+TEST(Settings, AcceptSwitchesForOffloadAndReport) {
+  EXPECT_EQ(parsed({"SIDELANE_OFFLOAD=0"}).offload, core::Offload::off);
+  EXPECT_EQ(parsed({"SIDELANE_OFFLOAD=No"}).shared, parsed({"SIDELANE_OFFLOAD=off"}).shared);
+  EXPECT_EQ(parsed({"SIDELANE_OFFLOAD=1"}).offload, core::Offload::automatic);
+  EXPECT_EQ(parsed({"SIDELANE_REPORT=1"}).report, "-");
+  EXPECT_EQ(parsed({"SIDELANE_REPORT=0"}).report, "");
+  EXPECT_EQ(parsed({"SIDELANE_REPORT=./1"}).report, "./1");
+}
+
 TEST(Settings, AcceptUnits) {
   for (const auto& [text, bytes] : std::map<std::string_view, std::uint64_t>{{"0", 0},
                                                                              {"4096", 4096},
@@ -61,7 +70,7 @@ TEST(Settings, SuggestTheNearestNameAndValue) {
       parsed({"SIDELANE_OFLOAD=all", "sidelane_report=-"}).unknown,
       ElementsAre(HasSubstr("did you mean SIDELANE_OFFLOAD?"), HasSubstr("did you mean SIDELANE_REPORT?")));
   EXPECT_EQ(error_for("SIDELANE_OFFLOAD=al"),
-            "invalid: SIDELANE_OFFLOAD: 'al' is not one of auto, all, off; did you mean 'all'?");
+            "invalid: SIDELANE_OFFLOAD: 'al' is not one of auto, all, off, nonblocking; did you mean 'all'?");
   EXPECT_THAT(error_for("SIDELANE_VERIFY=ture"), HasSubstr("did you mean 'true'?"));
 }
 

@@ -2,7 +2,7 @@
 #include "bench/common/results.hpp"
 #include "bench/measure.hpp"
 #include "bench/tasks.hpp"
-#include "mpi/life_cycle.hpp"
+#include "mpi/bindings/life_cycle.hpp"
 
 namespace sidelane::bench {
 namespace {

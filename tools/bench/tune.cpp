@@ -5,7 +5,7 @@
 #include "bench/measure.hpp"
 #include "bench/tasks.hpp"
 #include "config/tuning_table.hpp"
-#include "mpi/life_cycle.hpp"
+#include "mpi/bindings/life_cycle.hpp"
 
 namespace sidelane::bench {
 namespace {

@@ -1,5 +1,6 @@
 #include "cli/find_mpi.hpp"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -44,14 +45,6 @@ std::string output_of(std::vector<std::string> command) {
   return output;
 }
 
-std::optional<std::string> linked_mpi(const fs::path& file) {
-  const std::string libraries = output_of({"ldd", "--", file});
-  const auto has = [&](std::string_view name) { return libraries.find(name) != std::string::npos; };
-  if (has("libmpi.so.40")) return "openmpi";
-  if (has("libmpich.so.12") || has("libmpi.so.12")) return "mpich";
-  return std::nullopt;
-}
-
 // The program itself, or the words of its #! line.
 std::vector<std::string> interpreter_words(const fs::path& program) {
   std::ifstream file(program);
@@ -59,6 +52,16 @@ std::vector<std::string> interpreter_words(const fs::path& program) {
   if (file.get() != '#' || file.get() != '!' || !std::getline(file, line)) return {program};
   const auto words = core::split(line, " \t\r");
   return {words.begin(), words.end()};
+}
+
+}  // namespace
+
+std::optional<std::string> linked_mpi(const fs::path& file) {
+  const std::string libraries = output_of({"ldd", "--", file});
+  const auto has = [&](std::string_view name) { return libraries.find(name) != std::string::npos; };
+  if (has("libmpi.so.40")) return "openmpi";
+  if (has("libmpich.so.12") || has("libmpi.so.12")) return "mpich";
+  return std::nullopt;
 }
 
 std::optional<std::string> mpi_of_python(const fs::path& program) {
@@ -71,8 +74,6 @@ std::optional<std::string> mpi_of_python(const fs::path& program) {
   }
   return std::nullopt;
 }
-
-}  // namespace
 
 std::optional<std::string> mpi_of_launcher() {
   if (std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr) return "openmpi";
@@ -94,10 +95,16 @@ std::optional<fs::path> find_program(const std::string& name) {
   return std::nullopt;
 }
 
-std::optional<std::string> find_mpi(const fs::path& program) {
-  if (auto found = linked_mpi(program)) return found;
-  if (auto found = mpi_of_python(program)) return found;
-  return mpi_of_launcher();
+// The library's own functions have this name in their messages, also in a stripped program.
+bool has_static_mpi(const fs::path& program) try {
+  const core::FileDescriptor file(open(program.c_str(), O_RDONLY | O_CLOEXEC), "open");
+  const core::Mapping mapping(file, 0, fs::file_size(program), core::Mapping::Mode::read_only);
+  const std::string_view bytes(reinterpret_cast<const char*>(mapping.data()), mapping.size());
+  if (!bytes.starts_with(ELFMAG)) return false;
+  return bytes.find("MPIR_Err_create_code") != std::string_view::npos ||
+         bytes.find("ompi_mpi_init") != std::string_view::npos;
+} catch (const std::exception&) {
+  return false;  // a program need not be readable
 }
 
 }  // namespace sidelane::cli

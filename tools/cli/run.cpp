@@ -7,6 +7,7 @@
 #include "bench/common/options.hpp"
 #include "cli/commands.hpp"
 #include "cli/find_mpi.hpp"
+#include "config/settings.hpp"
 
 namespace sidelane::cli {
 namespace {
@@ -56,13 +57,39 @@ void prepend(const char* variable, const std::string& entry) {
   setenv(variable, (old == nullptr || *old == '\0' ? entry : entry + ":" + old).c_str(), 1);
 }
 
+// A layer that is there already, as from a module, may be for the other library.
+std::string preloaded_without_layers() {
+  const char* old = std::getenv("LD_PRELOAD");
+  std::vector<std::string_view> entries = core::split(old != nullptr ? old : "", ": ");
+  std::erase_if(entries, [](std::string_view entry) {
+    const std::string name = fs::path(entry).filename();
+    return name.starts_with("libsidelane-openmpi.so") || name.starts_with("libsidelane-mpich.so");
+  });
+  return core::join(entries, ":");
+}
+
 void preload(const fs::path& layer) {
   if (layer.string().find(':') != std::string::npos)
     core::reject("{} cannot be preloaded, as its path has a colon", layer.string());
   // LD_PRELOAD splits at spaces and has no quoting, but a search path may hold them.
   const bool has_space = layer.string().find(' ') != std::string::npos;
   if (has_space) prepend("LD_LIBRARY_PATH", layer.parent_path());
-  prepend("LD_PRELOAD", has_space ? layer.filename() : layer);
+  // Last, so that a profiler finds the layer when it asks dlsym for the next MPI function.
+  const std::string others = preloaded_without_layers();
+  const std::string own = has_space ? layer.filename() : layer;
+  setenv("LD_PRELOAD", (others.empty() ? own : others + ":" + own).c_str(), 1);
+  // AddressSanitizer refuses to start behind any other library, but the layer replaces none of its functions.
+  prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+}
+
+void report_if_static(const fs::path& program) {
+  if (!has_static_mpi(program)) return;
+  const core::Settings settings = core::Settings::from_environment();
+  if (settings.offload == core::Offload::off) return;
+  const std::string message =
+      fmt::format("not active, as {} has its MPI library linked statically", program.string());
+  if (settings.strict) throw Error(SIDELANE_UNAVAILABLE, message);
+  core::say(message);
 }
 
 }  // namespace
@@ -74,12 +101,19 @@ int run(const RunOptions& options) {
     core::say(fmt::format("{}: no such program", options.command[0]));
     return not_found;
   }
-  preload(layer_for(settle_mpi(options.mpi.empty() ? find_mpi(*program) : options.mpi, options.command[0])));
+  std::optional<std::string> mpi = linked_mpi(*program);
+  if (!mpi) report_if_static(*program);
+  if (!options.mpi.empty()) mpi = options.mpi;
+  if (!mpi) mpi = mpi_of_python(*program);
+  if (!mpi) mpi = mpi_of_launcher();
+  preload(layer_for(settle_mpi(mpi, options.command[0])));
   return become(*program, options.command);
 }
 
 int run_for_launcher(std::string_view program, const std::string& mpi, std::vector<std::string> arguments) {
   const std::string family = settle_mpi(mpi.empty() ? mpi_of_launcher() : mpi, "the launcher");
+  // The benchmark has a layer of its own.
+  if (program == "bench") setenv("LD_PRELOAD", preloaded_without_layers().c_str(), 1);
   return become(installed(fmt::format("sidelane/{}-{}", program, family)), std::move(arguments));
 }
 

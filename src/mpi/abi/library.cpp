@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "mpi/interpose/loaded_objects.hpp"
+#include "base/loaded_objects.hpp"
 
 namespace sidelane::mpi {
 namespace {
@@ -36,9 +36,9 @@ void* look_up(void* library, const char* name) {
 // An interpreter's modules, and the libraries that they need, are not in the global scope.
 void* open_library() {
   void* library = nullptr;
-  for (const LoadedObject& object : loaded_objects()) {
+  for (const core::LoadedObject& object : core::loaded_objects()) {
     if (library != nullptr || !object.file_name().starts_with("libmpi")) continue;
-    ObjectHandle handle = open_if_loaded(object.path);
+    core::ObjectHandle handle = core::open_if_loaded(object.path);
     if (handle && dlsym(handle.get(), "PMPI_Init") != nullptr) library = handle.release();
   }
   if (look_up(library, ours.marker) != nullptr) return library;
@@ -54,7 +54,17 @@ void* open_library() {
 
 void* find_symbol(const char* name) {
   static void* const library = open_library();
-  return look_up(library, name);
+  void* found = look_up(library, name);
+  if (!std::string_view(name).starts_with("PMPI")) return found;
+  // We define some of these ourselves, and the program's stub for one may lead back to us.
+  if (core::own_object().definition(name) == nullptr && !core::loaded_objects()[0].contains(found))
+    return found;
+  found = dlsym(RTLD_NEXT, name);
+  return found != nullptr || library == nullptr ? found : dlsym(library, name);
+}
+
+MPI_Comm last_finalized_comm() {
+  return std::string_view(ours.name) == mpich.name ? MPI_COMM_WORLD : MPI_COMM_SELF;
 }
 
 void* require_symbol(const char* name) {

@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <string>
 
 #include "base/error.hpp"
@@ -31,9 +32,15 @@ struct SymbolName {
 
 template <class Pointer, SymbolName name, auto look_up>
 Pointer symbol() {
-  static const auto pointer = reinterpret_cast<Pointer>(look_up(name.text.data()));
-  return pointer;
+  static constinit std::atomic<void*> known = nullptr;
+  void* address = known.load(std::memory_order_relaxed);
+  if (address == nullptr) [[unlikely]]
+    known.store(address = look_up(name.text.data()), std::memory_order_relaxed);
+  return reinterpret_cast<Pointer>(address);
 }
+
+// The communicator whose attributes MPI_Finalize deletes last, while the program may still communicate.
+MPI_Comm last_finalized_comm();
 
 // A failure that goes to an MPI error handler.
 class MpiError : public std::runtime_error {
@@ -60,6 +67,13 @@ inline void check(int result, std::string_view what) {
 // LIBRARY(MPI_Wait) is the library's PMPI_Wait.
 #define LIBRARY(name) \
   (::sidelane::mpi::symbol<decltype(&P##name), "P" #name, ::sidelane::mpi::require_symbol>())
+
+// Open MPI 5 has it, but reports version 3.1 of the standard.
+#if MPI_VERSION >= 4 || (defined(OPEN_MPI) && OMPI_MAJOR_VERSION >= 5)
+#define HAS_IDUP_WITH_INFO 1
+#else
+#define HAS_IDUP_WITH_INFO 0
+#endif
 
 #ifdef OPEN_MPI
 // Open MPI's predefined handles are addresses of its variables.

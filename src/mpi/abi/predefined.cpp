@@ -1,6 +1,7 @@
 #include "mpi/abi/predefined.hpp"
 
 #include <initializer_list>
+#include <mutex>
 
 #include "datatype/types.hpp"
 
@@ -95,13 +96,12 @@ std::optional<Type> element_type(MPI_Datatype predefined, std::int64_t bytes) {
   return std::nullopt;
 }
 
-std::optional<Op> predefined_op(MPI_Op op) {
-  // In the order of Op.
-  static const std::array<MPI_Op, core::op_names.size()> ops{MPI_SUM,  MPI_PROD, MPI_MIN,    MPI_MAX,
-                                                             MPI_LAND, MPI_LOR,  MPI_LXOR,   MPI_BAND,
-                                                             MPI_BOR,  MPI_BXOR, MPI_MINLOC, MPI_MAXLOC};
-  const auto* found = std::find(ops.begin(), ops.end(), op);
-  return found == ops.end() ? std::nullopt : std::optional(static_cast<Op>(found - ops.begin()));
+void PredefinedOps::load() {
+  static std::once_flag loaded;
+  std::call_once(loaded, [] {
+    handles = {MPI_SUM,  MPI_PROD, MPI_MIN, MPI_MAX,  MPI_LAND,   MPI_LOR,
+               MPI_LXOR, MPI_BAND, MPI_BOR, MPI_BXOR, MPI_MINLOC, MPI_MAXLOC};
+  });
 }
 
 }  // namespace sidelane::mpi

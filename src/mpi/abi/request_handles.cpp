@@ -13,7 +13,7 @@ MPI_Request new_handle() {
   MPI_Request handle{};
   const auto query = [](void*, MPI_Status*) {
     core::say(
-        "a request of an offloaded collective went to a PMPI_ function; remove the profiler, or set "
+        "a request of an offloaded collective went straight to the MPI library; set "
         "SIDELANE_OFFLOAD=off");
     return LIBRARY(MPI_Abort)(MPI_COMM_WORLD, 1);
   };

@@ -1,16 +1,19 @@
 // MPI's collectives: each in its blocking, nonblocking and persistent form, and again with large counts.
 #include "mpi/abi/persistent_names.hpp"
-#include "mpi/life_cycle.hpp"
+#include "mpi/bindings/life_cycle.hpp"
+#include "mpi/interpose/entry_point.hpp"
 
 using namespace sidelane::mpi;
 using sidelane::core::Collective;
 
 namespace {
 
-int enter(const CallSite& site, const Arguments& arguments, MPI_Request* request, LibraryCall library) {
-  Runtime* runtime = LifeCycle::runtime();
-  return runtime != nullptr ? runtime->router().collective(site, arguments, request, library)
-                            : library(request);
+inline int enter(const CallSite& site, const Arguments& arguments, MPI_Request* request,
+                 LibraryCall library) {
+  if (Runtime* runtime = LifeCycle::runtime())
+    return runtime->router().collective(site, arguments, request, library);
+  LifeCycle::report_if_bypassed();
+  return library(request);
 }
 
 }  // namespace
@@ -21,15 +24,16 @@ int enter(const CallSite& site, const Arguments& arguments, MPI_Request* request
 // `parameters` and `names` are in parentheses and end with the communicator; the rest initialises an
 // Arguments.
 #define THREE_FORMS(kind, Blocking, Nonblocking, Persistent, parameters, names, ...)                  \
-  extern "C" int Blocking(LIST parameters) {                                                          \
+  ENTRY_POINT(Blocking, parameters, names) {                                                          \
     return enter({#Blocking, Collective::kind, Mode::blocking, comm}, {__VA_ARGS__}, nullptr,         \
                  [&](MPI_Request*) { return LIBRARY(Blocking)(LIST names); });                        \
   }                                                                                                   \
-  extern "C" int Nonblocking(LIST parameters, MPI_Request* request) {                                 \
+  ENTRY_POINT(Nonblocking, (LIST parameters, MPI_Request * request), (LIST names, request)) {         \
     return enter({#Nonblocking, Collective::kind, Mode::nonblocking, comm}, {__VA_ARGS__}, request,   \
                  [&](MPI_Request* result) { return LIBRARY(Nonblocking)(LIST names, result); });      \
   }                                                                                                   \
-  extern "C" int Persistent(LIST parameters, MPI_Info info, MPI_Request* request) {                   \
+  ENTRY_POINT(Persistent, (LIST parameters, MPI_Info info, MPI_Request * request),                    \
+              (LIST names, info, request)) {                                                          \
     return enter({#Persistent, Collective::kind, Mode::persistent, comm}, {__VA_ARGS__}, request,     \
                  [&](MPI_Request* result) { return LIBRARY(Persistent)(LIST names, info, result); }); \
   }

@@ -1,5 +1,6 @@
 // MPI's functions on requests.
-#include "mpi/life_cycle.hpp"
+#include "mpi/bindings/life_cycle.hpp"
+#include "mpi/interpose/entry_point.hpp"
 #include "mpi/requests/request_set.hpp"
 
 using namespace sidelane::mpi;
@@ -40,52 +41,61 @@ int start(OffloadedRequest& offloaded, const char* function) {
 
 }  // namespace
 
-extern "C" {
-
-int MPI_Wait(MPI_Request* request, MPI_Status* status) {
+ENTRY_POINT_WITH_PMPI(MPI_Wait, (MPI_Request * request, MPI_Status* status), (request, status)) {
   RequestSet set(offloader_if_given(), 1, request);
   return set.has_ours() ? set.one(nullptr, status) : LIBRARY(MPI_Wait)(request, status);
 }
 
-int MPI_Test(MPI_Request* request, int* flag, MPI_Status* status) {
+ENTRY_POINT_WITH_PMPI(MPI_Test, (MPI_Request * request, int* flag, MPI_Status* status),
+                      (request, flag, status)) {
   RequestSet set(offloader_if_given(flag), 1, request);
   return set.has_ours() ? set.one(flag, status) : LIBRARY(MPI_Test)(request, flag, status);
 }
 
-int MPI_Request_get_status(MPI_Request request, int* flag, MPI_Status* status) {
+ENTRY_POINT_WITH_PMPI(MPI_Request_get_status, (MPI_Request request, int* flag, MPI_Status* status),
+                      (request, flag, status)) {
   RequestSet set(offloader_if_given(flag), 1, &request, Effect::look);
   return set.has_ours() ? set.one(flag, status) : LIBRARY(MPI_Request_get_status)(request, flag, status);
 }
 
-int MPI_Waitall(int count, MPI_Request* requests, MPI_Status* statuses) {
+ENTRY_POINT_WITH_PMPI(MPI_Waitall, (int count, MPI_Request* requests, MPI_Status* statuses),
+                      (count, requests, statuses)) {
   RequestSet set(offloader_if_given(), count, requests);
   return set.has_ours() ? set.all(nullptr, statuses) : LIBRARY(MPI_Waitall)(count, requests, statuses);
 }
 
-int MPI_Testall(int count, MPI_Request* requests, int* flag, MPI_Status* statuses) {
+ENTRY_POINT_WITH_PMPI(MPI_Testall, (int count, MPI_Request* requests, int* flag, MPI_Status* statuses),
+                      (count, requests, flag, statuses)) {
   RequestSet set(offloader_if_given(flag), count, requests);
   return set.has_ours() ? set.all(flag, statuses) : LIBRARY(MPI_Testall)(count, requests, flag, statuses);
 }
 
-int MPI_Waitany(int count, MPI_Request* requests, int* index, MPI_Status* status) {
+ENTRY_POINT_WITH_PMPI(MPI_Waitany, (int count, MPI_Request* requests, int* index, MPI_Status* status),
+                      (count, requests, index, status)) {
   RequestSet set(offloader_if_given(index), count, requests);
   return set.has_ours() ? set.any(index, nullptr, status)
                         : LIBRARY(MPI_Waitany)(count, requests, index, status);
 }
 
-int MPI_Testany(int count, MPI_Request* requests, int* index, int* flag, MPI_Status* status) {
+ENTRY_POINT_WITH_PMPI(MPI_Testany,
+                      (int count, MPI_Request* requests, int* index, int* flag, MPI_Status* status),
+                      (count, requests, index, flag, status)) {
   RequestSet set(offloader_if_given(index, flag), count, requests);
   return set.has_ours() ? set.any(index, flag, status)
                         : LIBRARY(MPI_Testany)(count, requests, index, flag, status);
 }
 
-int MPI_Waitsome(int count, MPI_Request* requests, int* done, int* indices, MPI_Status* statuses) {
+ENTRY_POINT_WITH_PMPI(MPI_Waitsome,
+                      (int count, MPI_Request* requests, int* done, int* indices, MPI_Status* statuses),
+                      (count, requests, done, indices, statuses)) {
   RequestSet set(offloader_if_given(done, indices), count, requests);
   return set.has_ours() ? set.some(true, done, indices, statuses)
                         : LIBRARY(MPI_Waitsome)(count, requests, done, indices, statuses);
 }
 
-int MPI_Testsome(int count, MPI_Request* requests, int* done, int* indices, MPI_Status* statuses) {
+ENTRY_POINT_WITH_PMPI(MPI_Testsome,
+                      (int count, MPI_Request* requests, int* done, int* indices, MPI_Status* statuses),
+                      (count, requests, done, indices, statuses)) {
   RequestSet set(offloader_if_given(done, indices), count, requests);
   return set.has_ours() ? set.some(false, done, indices, statuses)
                         : LIBRARY(MPI_Testsome)(count, requests, done, indices, statuses);
@@ -93,21 +103,25 @@ int MPI_Testsome(int count, MPI_Request* requests, int* done, int* indices, MPI_
 
 #if MPI_VERSION > 4 || (MPI_VERSION == 4 && MPI_SUBVERSION >= 1)
 
-int MPI_Request_get_status_all(int count, const MPI_Request* requests, int* flag, MPI_Status* statuses) {
+ENTRY_POINT_WITH_PMPI(MPI_Request_get_status_all,
+                      (int count, const MPI_Request* requests, int* flag, MPI_Status* statuses),
+                      (count, requests, flag, statuses)) {
   RequestSet set(offloader_if_given(flag), count, requests, Effect::look);
   return set.has_ours() ? set.all(flag, statuses)
                         : LIBRARY(MPI_Request_get_status_all)(count, requests, flag, statuses);
 }
 
-int MPI_Request_get_status_any(int count, const MPI_Request* requests, int* index, int* flag,
-                               MPI_Status* status) {
+ENTRY_POINT_WITH_PMPI(MPI_Request_get_status_any,
+                      (int count, const MPI_Request* requests, int* index, int* flag, MPI_Status* status),
+                      (count, requests, index, flag, status)) {
   RequestSet set(offloader_if_given(index, flag), count, requests, Effect::look);
   return set.has_ours() ? set.any(index, flag, status)
                         : LIBRARY(MPI_Request_get_status_any)(count, requests, index, flag, status);
 }
 
-int MPI_Request_get_status_some(int count, const MPI_Request* requests, int* done, int* indices,
-                                MPI_Status* statuses) {
+ENTRY_POINT_WITH_PMPI(MPI_Request_get_status_some,
+                      (int count, const MPI_Request* requests, int* done, int* indices, MPI_Status* statuses),
+                      (count, requests, done, indices, statuses)) {
   RequestSet set(offloader_if_given(done, indices), count, requests, Effect::look);
   return set.has_ours() ? set.some(false, done, indices, statuses)
                         : LIBRARY(MPI_Request_get_status_some)(count, requests, done, indices, statuses);
@@ -115,12 +129,12 @@ int MPI_Request_get_status_some(int count, const MPI_Request* requests, int* don
 
 #endif
 
-int MPI_Start(MPI_Request* request) {
+ENTRY_POINT_WITH_PMPI(MPI_Start, (MPI_Request * request), (request)) {
   OffloadedRequest* offloaded = find_offloaded(request);
   return offloaded != nullptr ? start(*offloaded, "MPI_Start") : LIBRARY(MPI_Start)(request);
 }
 
-int MPI_Startall(int count, MPI_Request* requests) {
+ENTRY_POINT_WITH_PMPI(MPI_Startall, (int count, MPI_Request* requests), (count, requests)) {
   if (!RequestSet(offloader_if_given(), count, requests).has_ours())
     return LIBRARY(MPI_Startall)(count, requests);
   int result = MPI_SUCCESS;
@@ -132,7 +146,7 @@ int MPI_Startall(int count, MPI_Request* requests) {
 }
 
 // MPI forbids freeing an active collective, but a program that does so expects it to finish.
-int MPI_Request_free(MPI_Request* request) {
+ENTRY_POINT_WITH_PMPI(MPI_Request_free, (MPI_Request * request), (request)) {
   OffloadedRequest* offloaded = find_offloaded(request);
   if (offloaded == nullptr) return LIBRARY(MPI_Request_free)(request);
   RequestTable& table = LifeCycle::offloader()->requests;
@@ -141,11 +155,9 @@ int MPI_Request_free(MPI_Request* request) {
   return MPI_SUCCESS;
 }
 
-int MPI_Cancel(MPI_Request* request) {
+ENTRY_POINT_WITH_PMPI(MPI_Cancel, (MPI_Request * request), (request)) {
   const OffloadedRequest* offloaded = find_offloaded(request);
   return offloaded != nullptr
              ? refuse(*offloaded, "MPI_Cancel", "request is a collective, which cannot be cancelled")
              : LIBRARY(MPI_Cancel)(request);
 }
-
-}  // extern "C"

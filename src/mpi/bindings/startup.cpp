@@ -1,6 +1,7 @@
-// MPI's functions that start the library or make communicators. MPI_Finalize, MPI_Comm_free and every form of
-// MPI_Comm_dup reach us through attributes.
-#include "mpi/life_cycle.hpp"
+// MPI's functions that start the library or make communicators. MPI_Finalize and MPI_Comm_free reach us
+// through attributes.
+#include "mpi/bindings/life_cycle.hpp"
+#include "mpi/interpose/entry_point.hpp"
 
 using namespace sidelane::mpi;
 
@@ -13,7 +14,7 @@ int started(int result) {
 
 int construct(const char* function, MPI_Comm parent, const MPI_Comm* created,
               sidelane::core::FunctionRef<int()> library) {
-  const NotDuplicating guard;
+  const Constructing scope(std::nullopt);
   const int result = library();
   Offloader* offloader = LifeCycle::offloader();
   if (result != MPI_SUCCESS || offloader == nullptr) return result;
@@ -30,68 +31,117 @@ int construct(const char* function, MPI_Comm parent, const MPI_Comm* created,
 #define CONSTRUCT(function, ...) \
   construct(#function, comm, created, [&] { return LIBRARY(function)(comm, __VA_ARGS__, created); })
 
-extern "C" {
+// A tool's wrapper may find its own way to the library, so we start after it if we have not started under it.
+DECLARE_ENTRY_POINT(MPI_Init, (int* argc, char*** argv))
+extern "C" int MPI_Init(int* argc, char*** argv) { return started(NEXT(MPI_Init)(argc, argv)); }
+extern "C" int PMPI_Init(int* argc, char*** argv) { return implement_MPI_Init(argc, argv); }
+static int implement_MPI_Init(int* argc, char*** argv) { return started(LIBRARY(MPI_Init)(argc, argv)); }
 
-int MPI_Init(int* argc, char*** argv) { return started(LIBRARY(MPI_Init)(argc, argv)); }
-
+DECLARE_ENTRY_POINT(MPI_Init_thread, (int* argc, char*** argv, int required, int* provided))
+extern "C" int MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
+  return started(NEXT(MPI_Init_thread)(argc, argv, required, provided));
+}
+extern "C" int PMPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
+  return implement_MPI_Init_thread(argc, argv, required, provided);
+}
 // The engine never calls MPI, so the program gets the level that it asks for.
-int MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
+static int implement_MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
   return started(LIBRARY(MPI_Init_thread)(argc, argv, required, provided));
 }
 
 // For the messages about a stall.
-int MPI_Comm_set_name(MPI_Comm comm, const char* name) {
+ENTRY_POINT_WITH_PMPI(MPI_Comm_set_name, (MPI_Comm comm, const char* name), (comm, name)) {
   const int result = LIBRARY(MPI_Comm_set_name)(comm, name);
   if (result == MPI_SUCCESS && LifeCycle::offloader() != nullptr)
     LifeCycle::offloader()->communicators.rename(comm, name);
   return result;
 }
 
-int MPI_Comm_create(MPI_Comm comm, MPI_Group group, MPI_Comm* created) {
+ENTRY_POINT_WITH_PMPI(MPI_Comm_dup, (MPI_Comm comm, MPI_Comm* created), (comm, created)) {
+  const Constructing scope(comm);
+  return LIBRARY(MPI_Comm_dup)(comm, created);
+}
+
+ENTRY_POINT_WITH_PMPI(MPI_Comm_dup_with_info, (MPI_Comm comm, MPI_Info info, MPI_Comm* created),
+                      (comm, info, created)) {
+  const Constructing scope(comm);
+  return LIBRARY(MPI_Comm_dup_with_info)(comm, info, created);
+}
+
+ENTRY_POINT_WITH_PMPI(MPI_Comm_idup, (MPI_Comm comm, MPI_Comm* created, MPI_Request* request),
+                      (comm, created, request)) {
+  const Constructing scope(comm);
+  return LIBRARY(MPI_Comm_idup)(comm, created, request);
+}
+
+#if HAS_IDUP_WITH_INFO
+ENTRY_POINT_WITH_PMPI(MPI_Comm_idup_with_info,
+                      (MPI_Comm comm, MPI_Info info, MPI_Comm* created, MPI_Request* request),
+                      (comm, info, created, request)) {
+  const Constructing scope(comm);
+  return LIBRARY(MPI_Comm_idup_with_info)(comm, info, created, request);
+}
+#endif
+
+ENTRY_POINT_WITH_PMPI(MPI_Comm_create, (MPI_Comm comm, MPI_Group group, MPI_Comm* created),
+                      (comm, group, created)) {
   return CONSTRUCT(MPI_Comm_create, group);
 }
 
-int MPI_Comm_create_group(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm* created) {
+ENTRY_POINT_WITH_PMPI(MPI_Comm_create_group, (MPI_Comm comm, MPI_Group group, int tag, MPI_Comm* created),
+                      (comm, group, tag, created)) {
   return CONSTRUCT(MPI_Comm_create_group, group, tag);
 }
 
-int MPI_Comm_split(MPI_Comm comm, int color, int key, MPI_Comm* created) {
+ENTRY_POINT_WITH_PMPI(MPI_Comm_split, (MPI_Comm comm, int color, int key, MPI_Comm* created),
+                      (comm, color, key, created)) {
   return CONSTRUCT(MPI_Comm_split, color, key);
 }
 
-int MPI_Comm_split_type(MPI_Comm comm, int type, int key, MPI_Info info, MPI_Comm* created) {
+ENTRY_POINT_WITH_PMPI(MPI_Comm_split_type,
+                      (MPI_Comm comm, int type, int key, MPI_Info info, MPI_Comm* created),
+                      (comm, type, key, info, created)) {
   return CONSTRUCT(MPI_Comm_split_type, type, key, info);
 }
 
-int MPI_Intercomm_merge(MPI_Comm comm, int high, MPI_Comm* created) {
+ENTRY_POINT_WITH_PMPI(MPI_Intercomm_merge, (MPI_Comm comm, int high, MPI_Comm* created),
+                      (comm, high, created)) {
   return CONSTRUCT(MPI_Intercomm_merge, high);
 }
 
-int MPI_Cart_create(MPI_Comm comm, int dimensions, const int* sizes, const int* periodic, int reorder,
-                    MPI_Comm* created) {
+ENTRY_POINT_WITH_PMPI(MPI_Cart_create,
+                      (MPI_Comm comm, int dimensions, const int* sizes, const int* periodic, int reorder,
+                       MPI_Comm* created),
+                      (comm, dimensions, sizes, periodic, reorder, created)) {
   return CONSTRUCT(MPI_Cart_create, dimensions, sizes, periodic, reorder);
 }
 
-int MPI_Cart_sub(MPI_Comm comm, const int* remaining, MPI_Comm* created) {
+ENTRY_POINT_WITH_PMPI(MPI_Cart_sub, (MPI_Comm comm, const int* remaining, MPI_Comm* created),
+                      (comm, remaining, created)) {
   return CONSTRUCT(MPI_Cart_sub, remaining);
 }
 
-int MPI_Graph_create(MPI_Comm comm, int nodes, const int* index, const int* edges, int reorder,
-                     MPI_Comm* created) {
+ENTRY_POINT_WITH_PMPI(MPI_Graph_create,
+                      (MPI_Comm comm, int nodes, const int* index, const int* edges, int reorder,
+                       MPI_Comm* created),
+                      (comm, nodes, index, edges, reorder, created)) {
   return CONSTRUCT(MPI_Graph_create, nodes, index, edges, reorder);
 }
 
-int MPI_Dist_graph_create(MPI_Comm comm, int count, const int* sources, const int* degrees,
-                          const int* destinations, const int* weights, MPI_Info info, int reorder,
-                          MPI_Comm* created) {
+ENTRY_POINT_WITH_PMPI(MPI_Dist_graph_create,
+                      (MPI_Comm comm, int count, const int* sources, const int* degrees,
+                       const int* destinations, const int* weights, MPI_Info info, int reorder,
+                       MPI_Comm* created),
+                      (comm, count, sources, degrees, destinations, weights, info, reorder, created)) {
   return CONSTRUCT(MPI_Dist_graph_create, count, sources, degrees, destinations, weights, info, reorder);
 }
 
-int MPI_Dist_graph_create_adjacent(MPI_Comm comm, int in, const int* sources, const int* source_weights,
-                                   int out, const int* destinations, const int* destination_weights,
-                                   MPI_Info info, int reorder, MPI_Comm* created) {
+ENTRY_POINT_WITH_PMPI(MPI_Dist_graph_create_adjacent,
+                      (MPI_Comm comm, int in, const int* sources, const int* source_weights, int out,
+                       const int* destinations, const int* destination_weights, MPI_Info info, int reorder,
+                       MPI_Comm* created),
+                      (comm, in, sources, source_weights, out, destinations, destination_weights, info,
+                       reorder, created)) {
   return CONSTRUCT(MPI_Dist_graph_create_adjacent, in, sources, source_weights, out, destinations,
                    destination_weights, info, reorder);
 }
-
-}  // extern "C"

@@ -12,10 +12,9 @@ using Entry = Communicators::Entry;
 
 // The library calls this within the duplicating call, the nonblocking one too, so it is in order with the
 // parent's collectives on every rank and needs no message.
-int on_duplicate(MPI_Comm /*parent*/, int /*key*/, void* /*extra*/, void* value, void* copy,
-                 int* copied) try {
+int on_duplicate(MPI_Comm comm, int /*key*/, void* /*extra*/, void* value, void* copy, int* copied) try {
   *copied = 0;
-  if (NotDuplicating::active) return MPI_SUCCESS;
+  if (!Constructing::take(comm)) return MPI_SUCCESS;
   std::optional<core::Team>& parent = (*static_cast<Entry*>(value))->team;
   std::optional<core::Team> team;
   if (parent) team.emplace(parent->sequence().branch(), *parent, parent->topology().neighbors);
@@ -24,12 +23,6 @@ int on_duplicate(MPI_Comm /*parent*/, int /*key*/, void* /*extra*/, void* value,
   return MPI_SUCCESS;
 } catch (const std::bad_alloc&) {
   return MPI_ERR_NO_MEM;
-}
-
-int on_free(MPI_Comm comm, int /*key*/, void* value, void* /*extra*/) {
-  const std::unique_ptr<Entry> entry(static_cast<Entry*>(value));
-  if (entry->use_count() > 1) (*entry)->keep_error_handler(comm);
-  return MPI_SUCCESS;
 }
 
 Neighbors cartesian_neighbors(MPI_Comm comm) {
@@ -99,22 +92,30 @@ bool is_intercommunicator(MPI_Comm comm) {
   return is_inter != 0;
 }
 
+int Communicators::on_free(MPI_Comm comm, int /*key*/, void* value, void* /*extra*/) {
+  cache.erase(comm);
+  const std::unique_ptr<Entry> entry(static_cast<Entry*>(value));
+  if (entry->use_count() > 1) (*entry)->keep_error_handler(comm);
+  return MPI_SUCCESS;
+}
+
 Communicators::Communicators(core::Context& context) : context_(context) {
   check(LIBRARY(MPI_Comm_create_keyval)(on_duplicate, on_free, &key_, nullptr), "create an attribute key");
   LIBRARY(MPI_Comm_group)(MPI_COMM_WORLD, &world_group_);
 }
 
-void Communicators::add_predefined() {
+void Communicators::add_predefined() const {
+  cache.clear();  // of an earlier runtime
   core::Team& world = context_.world();
   attach(MPI_COMM_SELF,
          core::Team(world.sequence().branch(), {world.peer(world.rank())}, 0, context_.engine().host_of()));
-  world_ = add_whole(MPI_COMM_WORLD);
+  add_whole(MPI_COMM_WORLD);
   rename(MPI_COMM_WORLD, "MPI_COMM_WORLD");
 }
 
-const Entry* Communicators::add_whole(MPI_Comm comm) const {
+void Communicators::add_whole(MPI_Comm comm) const {
   core::Team& world = context_.world();
-  return attach(comm, core::Team(world.sequence().branch(), world, std::nullopt));
+  attach(comm, core::Team(world.sequence().branch(), world, std::nullopt));
 }
 
 void Communicators::rename(MPI_Comm comm, const char* name) const {
@@ -127,18 +128,20 @@ Communicators::~Communicators() {
   LIBRARY(MPI_Comm_free_keyval)(&key_);
 }
 
-const Entry* Communicators::attach(MPI_Comm comm, std::optional<core::Team> team) const {
+void Communicators::attach(MPI_Comm comm, std::optional<core::Team> team) const {
   auto entry = std::make_unique<Entry>(std::make_shared<Communicator>(std::move(team)));
   check(LIBRARY(MPI_Comm_set_attr)(comm, key_, entry.get()), "mark a communicator");
-  return entry.release();
+  cache.insert(comm, entry.release());
 }
 
-const Entry* Communicators::find(MPI_Comm comm) const {
-  if (comm == MPI_COMM_WORLD) return world_;
+const Entry* Communicators::look_up(MPI_Comm comm) const {
+  if (comm == MPI_COMM_NULL || comm == MPI_Comm{}) return nullptr;
   void* value = nullptr;
   int found = 0;
   LIBRARY(MPI_Comm_get_attr)(comm, key_, &value, &found);
-  return found != 0 ? static_cast<const Entry*>(value) : nullptr;
+  if (found == 0) return nullptr;
+  cache.insert(comm, static_cast<const Entry*>(value));
+  return static_cast<const Entry*>(value);
 }
 
 std::vector<int> Communicators::world_ranks(MPI_Comm comm) const {

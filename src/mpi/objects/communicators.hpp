@@ -6,6 +6,7 @@
 
 #include "api/context.hpp"
 #include "mpi/abi/library.hpp"
+#include "mpi/objects/handle_cache.hpp"
 
 namespace sidelane::mpi {
 
@@ -35,36 +36,51 @@ class Communicators {
   ~Communicators();
 
   // MPI_COMM_WORLD and MPI_COMM_SELF, if the context spans the job.
-  void add_predefined();
+  void add_predefined() const;
   // A communicator that has the context's ranks, in their order.
-  const Entry* add_whole(MPI_Comm comm) const;
+  void add_whole(MPI_Comm comm) const;
   void rename(MPI_Comm comm, const char* name) const;
 
   // Null for an intercommunicator, and for one whose creation was not seen.
-  const Entry* find(MPI_Comm comm) const;
+  const Entry* find(MPI_Comm comm) const {
+    const Entry* cached = cache.find(comm);
+    return cached != nullptr ? cached : look_up(comm);
+  }
   // Collective over `created`, which may be null.
   void add_created(MPI_Comm parent, MPI_Comm created);
 
  private:
-  const Entry* attach(MPI_Comm comm, std::optional<core::Team> team) const;
+  static int on_free(MPI_Comm comm, int key, void* value, void* extra);
+  const Entry* look_up(MPI_Comm comm) const;
+  void attach(MPI_Comm comm, std::optional<core::Team> team) const;
   [[nodiscard]] std::vector<int> world_ranks(MPI_Comm comm) const;
+
+  static inline constinit HandleCache<MPI_Comm, Entry> cache;
 
   core::Context& context_;
   int key_ = MPI_KEYVAL_INVALID;
   MPI_Group world_group_{};
-  const Entry* world_ = nullptr;
   std::atomic<std::uint64_t> teams_named_ = 0;
 };
 
-// Held during a constructor that is no duplication. Open MPI's MPI_Comm_create_group copies attributes,
-// although MPI says that it does not, and would so advance the parent's sequence on some of its ranks only.
-class NotDuplicating {
+// Held during a constructor. The team's attribute is copied only in a duplication that we see, of that very
+// parent. Open MPI also copies attributes in MPI_Comm_create_group, which only some of the parent's ranks
+// call, and that must not advance the parent's sequence.
+class Constructing {
  public:
-  NotDuplicating() { active = true; }
-  NotDuplicating(const NotDuplicating&) = delete;
-  ~NotDuplicating() { active = false; }
+  // With the parent, for a duplication.
+  explicit Constructing(std::optional<MPI_Comm> parent) : outer_(std::exchange(duplicated, parent)) {}
+  Constructing(const Constructing&) = delete;
+  ~Constructing() { duplicated = outer_; }
 
-  static inline thread_local bool active = false;
+  // True once in a duplication of `parent`.
+  static bool take(MPI_Comm parent) {
+    return duplicated == parent && std::exchange(duplicated, std::nullopt);
+  }
+
+ private:
+  static inline thread_local std::optional<MPI_Comm> duplicated;
+  std::optional<MPI_Comm> outer_;  // the program's attribute functions may make communicators too
 };
 
 bool is_intercommunicator(MPI_Comm comm);

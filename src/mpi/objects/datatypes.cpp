@@ -1,5 +1,7 @@
 #include "mpi/objects/datatypes.hpp"
 
+#include "datatype/kernels.hpp"
+
 namespace sidelane::mpi {
 
 Datatypes::Datatypes() {
@@ -18,16 +20,22 @@ Datatypes& Datatypes::instance() {
 
 int Datatypes::on_free(MPI_Datatype type, int /*key*/, void* /*value*/, void* /*extra*/) {
   const std::lock_guard lock(instance().mutex_);
+  cache.erase(type);
   instance().known_.erase(type);
   return MPI_SUCCESS;
 }
 
-const Datatype& Datatypes::get(MPI_Datatype type) {
+const Datatype& Datatypes::look_up(MPI_Datatype type) {
   Datatypes& self = instance();
   std::unique_lock lock(self.mutex_);
-  if (const auto found = self.known_.find(type); found != self.known_.end()) return found->second;
+  if (const auto found = self.known_.find(type); found != self.known_.end()) {
+    cache.insert(type, &found->second);
+    return found->second;
+  }
   lock.unlock();
   Datatype flattened = flatten(type);
+  for (std::size_t op = 0; flattened.element && op < flattened.kernels.size(); ++op)
+    flattened.kernels[op] = core::find_kernel(*flattened.element, static_cast<Op>(op)) != nullptr;
   lock.lock();
   const auto [entry, is_first] = self.known_.emplace(type, std::move(flattened));
   const Datatype& known = entry->second;

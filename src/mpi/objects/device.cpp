@@ -1,41 +1,57 @@
 #include "mpi/objects/device.hpp"
 
-#include <dlfcn.h>
+#include <algorithm>
+#include <mutex>
 
-#include <atomic>
-
-#include "mpi/interpose/loaded_objects.hpp"
+#include "base/host_resources.hpp"
+#include "base/loaded_objects.hpp"
+#include "datatype/layout.hpp"
+#include "mpi/objects/gpu_runtimes.hpp"
 
 namespace sidelane::mpi {
 namespace {
 
-// From cuda.h: cuPointerGetAttribute, CU_POINTER_ATTRIBUTE_MEMORY_TYPE and CU_MEMORYTYPE_HOST.
-using GetAttribute = int (*)(void* value, int attribute, std::uint64_t pointer);
-constexpr int memory_type = 2;
-constexpr unsigned host_memory = 1;
-
-std::atomic<GetAttribute> get_attribute = nullptr;
+// One for each run time. They are never freed, as MPI may be called from an exit handler.
+constinit std::array<std::atomic<const PointerQuery*>, gpu_runtimes.size()> pointer_queries{};
 
 }  // namespace
 
-void look_for_device_driver() {
-  for (const LoadedObject& object : loaded_objects()) {
-    if (has_device_driver() || !object.file_name().starts_with("libcuda.so")) continue;
-    // It stays open, since we keep a pointer into it.
-    if (void* driver = open_if_loaded(object.path).release()) {
-      get_attribute = reinterpret_cast<GetAttribute>(dlsym(driver, "cuPointerGetAttribute"));
-    }
+std::string Devices::survey() {
+  bind_runtimes();
+  std::string used;
+  for (std::size_t i = 0; i < gpu_runtimes.size(); ++i) {
+    const bool is_present = pointer_queries[i] != nullptr || core::has_file(gpu_runtimes[i].device_files);
+    const bool is_reached = library_is_aware_of(gpu_runtimes[i].vendor);
+    if (is_present || is_reached) may_be_used = true;
+    if (is_present && is_reached) used = gpu_runtimes[i].name;
   }
+  return used;
 }
 
-bool has_device_driver() { return get_attribute.load(std::memory_order_acquire) != nullptr; }
+void Devices::bind_runtimes() {
+  static constinit std::atomic<std::uint64_t> loads_seen = 0;
+  static constinit std::mutex mutex;
+  const std::uint64_t loads = core::load_count();
+  if (loads == loads_seen.load(std::memory_order_acquire)) return;
+  const std::lock_guard lock(mutex);
+  for (const core::LoadedObject& object : core::loaded_objects()) {
+    for (std::size_t i = 0; i < gpu_runtimes.size(); ++i) {
+      if (pointer_queries[i] != nullptr || !object.file_name().starts_with(gpu_runtimes[i].file)) continue;
+      // It stays open, since we keep pointers into it.
+      void* library = core::open_if_loaded(object.path).release();
+      PointerQuery query = library != nullptr ? gpu_runtimes[i].bind(library) : PointerQuery();
+      if (!query) continue;
+      pointer_queries[i] = new PointerQuery(std::move(query));
+      has_runtime = true;
+    }
+  }
+  loads_seen.store(loads, std::memory_order_release);
+}
 
-// The call fails for memory that the driver does not know, and before cuInit.
-bool is_device_memory(std::int64_t address) {
-  const GetAttribute query = get_attribute.load(std::memory_order_acquire);
-  unsigned type = 0;
-  return query != nullptr && query(&type, memory_type, static_cast<std::uint64_t>(address)) == 0 &&
-         type > host_memory;
+bool Devices::ask_runtimes(std::int64_t address) {
+  return std::any_of(pointer_queries.begin(), pointer_queries.end(), [&](const PointerQuery* query) {
+    return query != nullptr && (*query)(core::pointer_to(address));
+  });
 }
 
 }  // namespace sidelane::mpi

@@ -217,7 +217,7 @@ Datatype flatten(MPI_Datatype type) {
   check(LIBRARY(MPI_Type_get_true_extent_x)(type, &true_lb, &true_extent), "measure a datatype");
   Contents arguments(type);
   const int combiner = arguments.combiner();
-  Datatype result{size, extent, true_lb};
+  Datatype result{size, extent, true_lb, true_extent};
   result.is_predefined = combiner == MPI_COMBINER_NAMED || combiner == MPI_COMBINER_F90_INTEGER ||
                          combiner == MPI_COMBINER_F90_REAL || combiner == MPI_COMBINER_F90_COMPLEX;
   if (result.is_predefined) {

@@ -8,7 +8,7 @@ namespace sidelane::mpi {
 
 bool needs_library(std::span<const TypedBlock> blocks) {
   return std::any_of(blocks.begin(), blocks.end(), [](const TypedBlock& block) {
-    return !block.type->layout || is_device_memory(block.address + block.type->true_lb);
+    return !block.type->layout || Devices::owns(block.address + block.type->true_lb);
   });
 }
 

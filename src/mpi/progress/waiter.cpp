@@ -26,11 +26,10 @@ void Waiter::poll(Requests requests) {
   count_wait(requests, since);
 }
 
-void Waiter::wait(Requests requests, core::FunctionRef<bool()> done, bool library_has_requests) {
-  using namespace std::chrono_literals;
+void Waiter::wait(Requests requests, core::FunctionRef<bool()> done) {
   const Clock::time_point since = reporter_.now();
   const auto poll = [this] { poll_library(); };
-  context_.engine().wait(done, {.longest_sleep = library_has_requests ? 0us : 100us, .when_idle = poll});
+  context_.engine().wait(done, {.longest_sleep = {}, .when_idle = poll});
   if (!requests.empty()) requests[0]->trace(core::Timeline::Kind::wait, since, reporter_.now());
   count_wait(requests, since);
 }
@@ -42,7 +41,8 @@ bool Waiter::run_final(const Call& call) {
   own.may_wait_forever = true;  // a rank may have work left
   context_.post(own, core::ProgressDriver::Caller::waits);
   const auto done = [&] { return !own.pending(); };
-  wait({}, done, false);
+  const auto poll = [this] { poll_library(); };
+  context_.engine().wait(done, {.longest_sleep = std::chrono::microseconds(100), .when_idle = poll});
   if (own.error) core::say(fmt::format("MPI_Finalize: {}", own.error->what()));
   return !own.error;
 }

@@ -16,8 +16,8 @@ class Waiter {
 
   // The time of both counts as exposed time of `requests`.
   void poll(Requests requests);
-  // Does not sleep if the library has requests in the same call, since only polling completes those.
-  void wait(Requests requests, core::FunctionRef<bool()> done, bool library_has_requests);
+  // Like the library's own wait, it never sleeps: peers may need the library's answers at any moment.
+  void wait(Requests requests, core::FunctionRef<bool()> done);
 
   // Runs a collective of Sidelane's own over all ranks, at the end of the job. False if it failed.
   bool run_final(const Call& call);

@@ -1,5 +1,8 @@
 #include "mpi/requests/offloaded_request.hpp"
 
+#include "mpi/objects/device.hpp"
+#include "mpi/objects/overlap.hpp"
+
 namespace sidelane::mpi {
 namespace {
 
@@ -31,13 +34,14 @@ void OffloadedRequest::prepare(const CallSite& site, const Communicators::Entry&
     operation_.shape.element = core::traits(operation_.type).packed;
   }
   describe(arguments, team.topology(), operation_.shape, blocks_);
-  staged_send_ = bind_buffer(blocks_.send, verify, operation_.send);
+  Devices::notice_new_runtimes();
+  const bool sends_a_copy = check_overlap(blocks_.send, blocks_.receive, operation_.shape, team.topology());
+  staged_send_ = bind_buffer(blocks_.send, verify || sends_a_copy, operation_.send);
   staged_receive_ = bind_buffer(blocks_.receive, verify, operation_.receive);
   if (verify) verifier_ = std::make_unique<Verifier>();
   operation_.timed = counters_ != nullptr;
   operation_.function = site.function;
   operation_.persistent = is_persistent();
-  // Last, so that a rejected call leaves the sequence as it was.
   if (is_persistent()) {
     starts_ = team.sequence().branch();
   } else {

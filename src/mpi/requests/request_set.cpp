@@ -76,7 +76,7 @@ RequestSet::RequestSet(Offloader* offloader, int count, const MPI_Request* reque
 
 void RequestSet::advance(bool wait, core::FunctionRef<bool()> done) {
   if (wait) {
-    offloader_->waiter.wait(active_, done, !their_positions_.empty());
+    offloader_->waiter.wait(active_, done);
   } else if (!done()) {
     offloader_->waiter.poll(active_);
   }
@@ -117,18 +117,56 @@ int RequestSet::one(int* flag, MPI_Status* status) {
   return MPI_SUCCESS;
 }
 
+// MPICH advances a file's request only while that request is tested, and a peer may need it to advance before
+// it can post its part of ours. A test of all requests completes none while one is pending, so one is added.
+int RequestSet::advance_theirs(MPI_Status* statuses) {
+  int flag = 0;
+  if (effect_ == Effect::look) return LIBRARY_TEST(all, size(), theirs_.data(), &flag, statuses);
+  const auto query = [](void*, MPI_Status*) { return MPI_SUCCESS; };
+  const auto free = [](void*) { return MPI_SUCCESS; };
+  const auto cancel = [](void*, int) { return MPI_SUCCESS; };
+  MPI_Request pending{};
+  int result = LIBRARY(MPI_Grequest_start)(query, free, cancel, nullptr, &pending);
+  if (result != MPI_SUCCESS) return result;
+  theirs_.push_back(pending);
+  std::pmr::vector<MPI_Status> all_statuses(theirs_.size(), &memory_);
+  result = LIBRARY(MPI_Testall)(size(), theirs_.data(), &flag, all_statuses.data());
+  theirs_.pop_back();
+  LIBRARY(MPI_Grequest_complete)(pending);
+  LIBRARY(MPI_Request_free)(&pending);
+  if (result == MPI_SUCCESS) return result;
+  // One has failed, and the library has completed what it could.
+  copy_back();
+  if (statuses == MPI_STATUSES_IGNORE) return result;
+  std::copy_n(all_statuses.begin(), size(), statuses);
+  for (const int i : positions_) statuses[i].MPI_ERROR = MPI_ERR_PENDING;
+  return result;
+}
+
 int RequestSet::all(int* flag, MPI_Status* statuses) {
   std::size_t next = 0;
   const auto ours_done = [&] {
     while (next < active_.size() && active_[next]->is_done()) ++next;
     return next == active_.size();
   };
-  if (flag == nullptr) await_all();
-  advance(flag == nullptr, ours_done);
-  // A test changes nothing unless all are complete, so the library is asked only once ours are.
-  if (flag != nullptr && (*flag = ours_done() ? 1 : 0) == 0) return MPI_SUCCESS;
-  const int result = flag == nullptr ? LIBRARY(MPI_Waitall)(size(), theirs_.data(), statuses)
-                                     : LIBRARY_TEST(all, size(), theirs_.data(), flag, statuses);
+  int result = MPI_SUCCESS;
+  if (flag == nullptr) {
+    int theirs_done = 0;
+    await_all();
+    advance(true, [&] {
+      if (ours_done()) return true;
+      if (!their_positions_.empty() && theirs_done == 0 && result == MPI_SUCCESS)
+        result = LIBRARY(MPI_Testall)(size(), theirs_.data(), &theirs_done, statuses);
+      return false;
+    });
+    if (theirs_done == 0 && result == MPI_SUCCESS)
+      result = LIBRARY(MPI_Waitall)(size(), theirs_.data(), statuses);
+  } else {
+    advance(false, ours_done);
+    *flag = 0;
+    if (!ours_done()) return their_positions_.empty() ? MPI_SUCCESS : advance_theirs(statuses);
+    result = LIBRARY_TEST(all, size(), theirs_.data(), flag, statuses);
+  }
   copy_back();
   if (flag != nullptr && *flag == 0 && result == MPI_SUCCESS) return result;
 

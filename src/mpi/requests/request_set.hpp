@@ -27,6 +27,7 @@ class RequestSet {
  private:
   void advance(bool wait, core::FunctionRef<bool()> done);
   int finish(std::size_t index, MPI_Status* status, std::optional<int> reported = std::nullopt);
+  int advance_theirs(MPI_Status* statuses);
   void await_all();
   void copy_back();
   [[nodiscard]] int size() const { return static_cast<int>(theirs_.size()); }

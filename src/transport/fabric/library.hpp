@@ -1,5 +1,4 @@
-// libfabric, loaded on first use: loading it takes a large part of a second, which a job on one host is
-// spared.
+// libfabric, loaded on first use: a job on one host does without it.
 #pragma once
 
 #include <rdma/fabric.h>

@@ -1,16 +1,20 @@
 // The drop-in layer's one runtime, between MPI_Init and MPI_Finalize.
 #pragma once
 
+#include "mpi/bindings/presence.hpp"
 #include "mpi/runtime.hpp"
 
 namespace sidelane::mpi {
 
 class LifeCycle {
  public:
-  // Collective, once the library is initialised.
+  // Collective, once the library is initialised. Only the first call does anything.
   static void start();
   // Collective. With no call in flight, starts afresh from the environment. Communicators must be made anew.
   static void restart();
+
+  // For when the program has used MPI without us. Says so, unless we have been started.
+  static void report_if_bypassed();
 
   // Null before and after; everything then goes to the library.
   static Runtime* runtime() { return instance.load(std::memory_order_acquire); }
@@ -23,8 +27,10 @@ class LifeCycle {
   }
 
  private:
+  static void start_runtime(std::optional<StartUpAlarm>& alarm);
   static void stop();
 
+  static inline std::atomic<bool> was_started = false;
   static inline std::atomic<Runtime*> instance = nullptr;
 };
 

@@ -1,4 +1,4 @@
-// Stands in for the CUDA driver and for an MPI library that can reach device memory. That memory faults on
+// Stands in for device memory, and for an MPI library that can reach it. That memory faults on
 // any access, except within MPI_Pack, MPI_Unpack and stand_in_copy.
 #pragma GCC visibility push(default)
 #include <mpi.h>
@@ -43,19 +43,17 @@ void stand_in_copy(void* to, const void* from, std::size_t bytes) {
   std::memcpy(to, from, bytes);
 }
 
-int cuPointerGetAttribute(void* value, int attribute,
-                          std::uintptr_t pointer) {  // NOLINT(*-identifier-naming)
-  constexpr int memory_type = 2;
-  constexpr unsigned device = 2;
-  constexpr int invalid_value = 1;
-  const auto holds = [&](auto memory) {
-    return pointer - reinterpret_cast<std::uintptr_t>(memory.data()) < memory.size();
-  };
-  if (attribute != memory_type || std::none_of(allocations.begin(), allocations.end(), holds))
-    return invalid_value;
-  *static_cast<unsigned*>(value) = device;
-  return 0;
+bool stand_in_owns(std::uintptr_t address) {
+  return std::any_of(allocations.begin(), allocations.end(), [&](auto memory) {
+    return address - reinterpret_cast<std::uintptr_t>(memory.data()) < memory.size();
+  });
 }
+
+// NOLINTBEGIN(*-identifier-naming)
+int MPIX_Query_cuda_support() { return 1; }
+int MPIX_Query_hip_support() { return 1; }
+int MPIX_Query_ze_support() { return 1; }
+// NOLINTEND(*-identifier-naming)
 
 int PMPI_Pack(const void* in, int count, MPI_Datatype type, void* out, int size, int* position,
               MPI_Comm comm) {

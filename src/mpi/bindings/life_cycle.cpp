@@ -1,0 +1,106 @@
+#include "mpi/bindings/life_cycle.hpp"
+
+#include <dlfcn.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "mpi/interpose/entry_point.hpp"
+
+namespace sidelane::mpi {
+namespace {
+
+// Before the ranks can agree on them. A bad value is reported when they do.
+core::Settings own_settings() try { return core::Settings::from_environment(); } catch (const Error&) {
+  return core::Settings::parse({});
+}
+
+bool all_ranks_have_sidelane() {
+  const core::Settings settings = own_settings();
+  const std::optional<Absence> absence = settings.check_ranks ? find_absent_rank() : std::nullopt;
+  if (!absence || !absence->is_reporter || settings.offload == core::Offload::off) return !absence;
+  core::say(fmt::format("{} rank {} runs without Sidelane. {}",
+                        settings.strict ? "SIDELANE_STRICT is set, but" : "running on plain MPI, as",
+                        absence->rank, advice_on_absence));
+  if (settings.strict) LIBRARY(MPI_Abort)(MPI_COMM_WORLD, EXIT_FAILURE);
+  return false;
+}
+
+// For a program none of whose calls came to us.
+[[gnu::destructor]] void report_at_exit() {
+  const auto ask = reinterpret_cast<decltype(&PMPI_Initialized)>(dlsym(RTLD_DEFAULT, "PMPI_Initialized"));
+  int is_initialised = 0;
+  if (ask != nullptr && ask(&is_initialised) == MPI_SUCCESS && is_initialised != 0)
+    LifeCycle::report_if_bypassed();
+}
+
+}  // namespace
+
+void LifeCycle::report_if_bypassed() {
+  static constinit std::atomic<bool> is_reported = false;
+  if (was_started.load(std::memory_order_relaxed) || is_reported.load(std::memory_order_relaxed) ||
+      is_reported.exchange(true))
+    return;
+  const core::Settings settings = own_settings();
+  if (settings.offload == core::Offload::off) return;
+  const char* rank = std::getenv(std::getenv("PMIX_RANK") != nullptr ? "PMIX_RANK" : "PMI_RANK");
+  if (settings.strict || rank == nullptr || std::string_view(rank) == "0") {
+    core::say(
+        "not active, as it has not seen MPI_Init: the program uses only MPI sessions, or has the MPI library "
+        "before Sidelane in its link order");
+  }
+  if (!settings.strict) return;
+  std::fflush(nullptr);
+  std::_Exit(EXIT_FAILURE);
+}
+
+void LifeCycle::start() {
+  if (was_started.exchange(true)) return;
+  link_tools();
+  std::optional<StartUpAlarm> alarm(std::in_place);
+  if (all_ranks_have_sidelane()) start_runtime(alarm);
+}
+
+void LifeCycle::start_runtime(std::optional<StartUpAlarm>& alarm) {
+  int level = 0;
+  LIBRARY(MPI_Query_thread)(&level);
+  OptionalMutex::is_needed = level == MPI_THREAD_MULTIPLE;
+  MPI_Comm comm{};
+  LIBRARY(MPI_Comm_dup)(MPI_COMM_WORLD, &comm);
+  const core::Bootstrap bootstrap = bootstrap_over(comm);
+
+  // MPI_Finalize deletes attributes newest first. Libraries such as PETSc and HDF5 still communicate from
+  // theirs, so ours is set before any other and we stop when it goes.
+  const auto on_finalize = [](MPI_Comm, int, void*, void*) {
+    stop();
+    return MPI_SUCCESS;
+  };
+  int key = 0;
+  LIBRARY(MPI_Comm_create_keyval)(never_copy, on_finalize, &key, nullptr);
+  LIBRARY(MPI_Comm_set_attr)(last_finalized_comm(), key, nullptr);
+  LIBRARY(MPI_Comm_free_keyval)(&key);
+
+  try {
+    core::Configuration settings = core::agree_on_settings(bootstrap);
+    alarm.reset();
+    instance = new Runtime(bootstrap, comm, std::move(settings), Runtime::Serves::whole_job,
+                           [] { require_compatible_tools(); });
+  } catch (const Error& error) {  // which all ranks have, so that they can end in order
+    if (bootstrap.rank() == 0) core::say(error.what());
+    LIBRARY(MPI_Barrier)(comm);
+    LIBRARY(MPI_Finalize)();
+    std::exit(EXIT_FAILURE);
+  }
+}
+
+void LifeCycle::restart() {
+  stop();
+  std::optional<StartUpAlarm> no_alarm;
+  start_runtime(no_alarm);
+}
+
+void LifeCycle::stop() {
+  if (const std::unique_ptr<Runtime> ended{instance.exchange(nullptr)}) ended->stop();
+}
+
+}  // namespace sidelane::mpi

@@ -1,0 +1,58 @@
+// The MPI functions that the layer defines. Each has an implementation, and an exported MPI_X that leads
+// there either directly or through a profiling tool:
+//
+//   program -> [tool's MPI_X, if it comes first] -> our MPI_X -> [tool's MPI_X, if it comes later]
+//           -> implementation -> the library's PMPI_X
+#pragma once
+
+#include <atomic>
+#include <span>
+
+#include "mpi/abi/library.hpp"
+
+namespace sidelane::mpi {
+
+// The linker puts them all in one array, so they are ready before any constructor has run.
+struct alignas(32) EntryPoint {
+  const char* name;
+  void* implementation;
+  void* target;  // of the exported function; null until link_tools()
+
+  void* next();
+};
+
+std::span<EntryPoint> entry_points();
+
+// Puts the implementations under the profiling tools and Fortran bindings that are loaded. Only the first
+// call does anything: ranks may load more at different times, and must all send a collective the same way.
+void link_tools();
+// Throws if a tool would take calls to the library behind our back.
+void require_compatible_tools();
+
+inline void* EntryPoint::next() {
+  const std::atomic_ref current(target);
+  if (current.load(std::memory_order_relaxed) == nullptr) link_tools();
+  return current.load(std::memory_order_relaxed);
+}
+
+}  // namespace sidelane::mpi
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and parameter lists
+#define DECLARE_ENTRY_POINT(Name, parameters)                                                           \
+  static int implement_##Name parameters;                                                               \
+  [[gnu::section("sidelane_entry_points"), gnu::used]] static ::sidelane::mpi::EntryPoint entry_##Name{ \
+      #Name, reinterpret_cast<void*>(implement_##Name), nullptr};
+#define NEXT(Name) reinterpret_cast<decltype(&Name)>(entry_##Name.next())
+
+// The implementation's body follows. A program's own PMPI_X still reaches the library.
+#define ENTRY_POINT(Name, parameters, names)                  \
+  DECLARE_ENTRY_POINT(Name, parameters)                       \
+  extern "C" int Name parameters { return NEXT(Name) names; } \
+  static int implement_##Name parameters
+
+// For a function of which we must see every call, whoever makes it: PMPI_X is ours too.
+#define ENTRY_POINT_WITH_PMPI(Name, parameters, names)                 \
+  static int implement_##Name parameters;                              \
+  extern "C" int P##Name parameters { return implement_##Name names; } \
+  ENTRY_POINT(Name, parameters, names)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -1,0 +1,15 @@
+// Finds send and receive buffers that share memory.
+#pragma once
+
+#include "mpi/objects/user_buffer.hpp"
+#include "schedule/shape.hpp"
+#include "schedule/topology.hpp"
+
+namespace sidelane::mpi {
+
+// Throws if blocks overlap. Returns true where the call goes on, but must send from a copy: if the overlap
+// is one that programs get away with, or if there are too many pieces to compare at every call.
+bool check_overlap(std::span<const TypedBlock> send, std::span<const TypedBlock> receive,
+                   const core::Shape& shape, const core::Topology& team);
+
+}  // namespace sidelane::mpi

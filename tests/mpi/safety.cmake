@@ -1,0 +1,45 @@
+# What makes Sidelane safe as a cluster's default.
+foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
+  set(tests $<TARGET_FILE:mpi_tests-${family}>)
+
+  contract(unseen_calls 3 --report ".collectives.bcast.offloaded == 24 and .collectives.allreduce.offloaded == 5
+           and .collectives.allreduce.reasons == {unseen_communicator: 5}")
+  contract(profiling_names_complete_requests 2)
+  contract(file_beside_collective 2 --report ".collectives.allreduce.offloaded == 12")
+  contract(waits_without_sleeping 2)
+  contract(overlapping_buffers 2 --says "MPI_Ialltoallv: sendbuf and recvbuf are the same" --says "MPI_Iallreduce: sendbuf and recvbuf overlap")
+  contract(rejected_on_one_rank 2 --says "root is 7" --report ".offloaded == 4 and .collectives.bcast.reasons == {small: 1}")
+  launch(descriptors_used_up 2 ${fabric} --mpi ${family} prlimit --nofile=200: ${tests} descriptors_used_up 200)
+  launch(too_few_descriptors 2 --once "running on plain MPI" --says "see ulimit -Hn" --report ".offloaded == 0"
+         ${fabric} --mpi ${family} prlimit --nofile=80 ${tests} large_sum)
+
+  preloadable(stand_in_gpu_aware stand_in_gpu_aware.cpp libgpu-aware.so)
+  set(aware $<TARGET_FILE:stand_in_gpu_aware-${family}>)
+  foreach(case "cuda;libcuda.so.1;CUDA" "rocm;libhsa-runtime64.so.1;ROCm" "level_zero;libze_loader.so.1;Level Zero")
+    list(POP_FRONT case name file title)
+    preloadable(stand_in_${name} stand_in_gpu_runtime.cpp ${file})
+    set(runtime $<TARGET_FILE:stand_in_${name}-${family}>)
+    launch(gpu.${name}.loaded_late 2 SIDELANE_BUFFERS=host LD_PRELOAD=${aware} ${tests} load_library+device_buffers ${runtime})
+    contract(large_sum.gpu.${name} 2 --once "it is GPU-aware, and rank 0 may use ${title}"
+             --report ".collectives.allreduce.reasons == {gpu_aware_library: 2}" LD_PRELOAD=${aware}:${runtime})
+  endforeach()
+  contract(device_buffers 2 ${all} LD_PRELOAD=${aware}:${runtime})
+  contract(large_sum.gpu.host_buffers 2 SIDELANE_BUFFERS=host LD_PRELOAD=${aware}:${runtime})
+  launch(gpu.on_one_rank 2 --once "rank 1 may use Level Zero" --report ".offloaded == 0" --mpi ${family} sh -c
+         "[ $OMPI_COMM_WORLD_RANK$PMI_RANK = 0 ] || export LD_PRELOAD=${aware}:${runtime}:$LD_PRELOAD && exec ${tests} large_sum")
+
+  set(cases profilers inactive absent_ranks wrapper_script)
+  if(SIDELANE_TEST_APPLICATIONS)
+    list(APPEND cases eztrace)
+  endif()
+  foreach(case IN LISTS cases)
+    sidelane_test(${family}.surroundings.${case} 180 ${CMAKE_CURRENT_SOURCE_DIR}/surroundings $<TARGET_FILE:sidelane_cli>
+                  ${family} ${SIDELANE_MPIRUN_${family}} ${SIDELANE_MPICC_${family}} ${case})
+  endforeach()
+endforeach()
+
+if("mpich" IN_LIST SIDELANE_MPI_FAMILIES)
+  set(family mpich)
+  contract(request_freed_in_finalize 2)
+  launch(psm_is_not_loaded 2 ${fabric} $<TARGET_FILE:mpi_tests-mpich> large_sum+psm_is_not_loaded)
+endif()
