@@ -89,7 +89,7 @@ std::optional<Offloaded> Selection::offloaded(Collective collective, const Hosts
   return std::nullopt;
 }
 
-bool Selection::is_overridden(const Shape& shape) const {
+bool Selection::has_override(const Shape& shape) const {
   const std::vector<TuningRule>& given = rules_[static_cast<std::size_t>(shape.collective)];
   return std::any_of(given.begin(), given.end(), [&](const TuningRule& rule) {
     return !rule.offloaded && rule.bytes.holds(shape.agreed_bytes());

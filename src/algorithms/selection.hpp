@@ -37,7 +37,9 @@ class Selection {
 
   [[nodiscard]] const Algorithm& choose(const Shape& shape, const Hosts& hosts) const;
   // Whether SIDELANE_ALGORITHMS names an algorithm for the call, which only the executor can follow.
-  [[nodiscard]] bool is_overridden(const Shape& shape) const;
+  [[nodiscard]] bool is_overridden(const Shape& shape) const {
+    return !rules_[static_cast<std::size_t>(shape.collective)].empty() && has_override(shape);
+  }
   // For SIDELANE_OFFLOAD=auto. `bytes` is called only if the size matters.
   // Nothing if no rule says.
   [[nodiscard]] std::optional<Offloaded> offloaded(Collective collective, const Hosts& hosts,
@@ -49,6 +51,8 @@ class Selection {
                                    FunctionRef<std::uint64_t()> bytes);
 
  private:
+  [[nodiscard]] bool has_override(const Shape& shape) const;
+
   std::array<std::vector<TuningRule>, collective_count> rules_;
 };
 

@@ -119,7 +119,7 @@ sidelane_status sidelane_context_create(int rank, int size, sidelane_allgather a
 }
 
 void sidelane_context_free(sidelane_context* context) {
-  if (context != nullptr) context->world.context->engine().close();
+  if (context != nullptr) context->world.context->close();
   delete context;
 }
 

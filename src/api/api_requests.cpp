@@ -52,7 +52,7 @@ Operation* predecessor(sidelane_request* after, const sidelane_request& request)
 OwnedRequest post(sidelane_team* team, const sidelane_call* call, sidelane_request* after) {
   OwnedRequest request = describe(team, call, Kind::once);
   Operation* first = predecessor(after, *request);
-  request->operation.take(team->team.sequence().next());
+  request->operation.take(team->context->skip(team->team));
   request->context->post(request->operation, Caller::computes, first);
   return request;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/local_engine.hpp"
+#include "engine/shm_collectives/hierarchical_backend.hpp"
 #include "remote/client/node_daemon.hpp"
 #include "remote/client/remote_engine.hpp"
 #include "remote/protocol/admission.hpp"
@@ -31,17 +32,33 @@ Channel reach_dpu(const Bootstrap& bootstrap, const HostMap& where, const Settin
 
 }  // namespace
 
-Context::Context(const Bootstrap& bootstrap, const Configuration& settings)
+Context::Context(const Bootstrap& bootstrap, const Configuration& settings, Matching matching)
     : timeline_(settings.is_traced ? std::make_unique<Timeline>(bootstrap.size()) : nullptr),
       placement_(settings.engine),
+      selection_(settings.selection),
+      matching_(matching),
+      host_{.limits = {settings.warn_after, settings.timeout}},
       engine_(start_engine(bootstrap, settings)),
       world_(Sequence(), everyone(bootstrap.size()), bootstrap.rank(), engine_->host_of()) {
   world_.rename("the world team");
 }
 
+void Context::share_host(const Bootstrap& bootstrap, const HostMap& where,
+                         const Configuration& settings) try {
+  bool is_any_host_shared = false;
+  for (int rank = 0; rank < bootstrap.size(); ++rank) is_any_host_shared |= where.host_of[rank] != rank;
+  if (settings.transport == TransportChoice::automatic && (is_any_host_shared || bootstrap.size() == 1))
+    host_.segment = std::make_shared<HostSegment>(bootstrap, where);
+} catch (const Error& error) {  // which all ranks have
+  if (settings.strict) throw;
+  if (bootstrap.rank() == 0)
+    say(fmt::format("blocking collectives do without shared memory: {}", error.what()));
+}
+
 std::unique_ptr<ProgressDriver> Context::start_engine(const Bootstrap& bootstrap,
                                                       const Configuration& settings) {
   const HostMap where(bootstrap);
+  share_host(bootstrap, where, settings);
   const HostCores cores(bootstrap, where);
   const bool finds_cores = settings.cores == CoreChoice::automatic;
   const std::optional<cpu_set_t> for_thread = finds_cores ? std::optional(cores.for_thread()) : std::nullopt;
@@ -66,8 +83,9 @@ std::unique_ptr<ProgressDriver> Context::start_engine(const Bootstrap& bootstrap
     }
   }
   const Executor::Options options{settings.selection, {settings.warn_after, settings.timeout}, timeline()};
-  return std::make_unique<ProgressDriver>(
-      bootstrap, std::make_unique<LocalEngine>(bootstrap, settings, options), for_thread, has_own_core);
+  auto engine = std::make_unique<LocalEngine>(bootstrap, settings, options);
+  host_.buffers = engine->shared_buffers();
+  return std::make_unique<ProgressDriver>(bootstrap, std::move(engine), for_thread, has_own_core);
 }
 
 void Context::post(Operation& operation, ProgressDriver::Caller caller, Operation* after) {
@@ -77,15 +95,44 @@ void Context::post(Operation& operation, ProgressDriver::Caller caller, Operatio
 
 Team::Blocking& Context::set_up(Team& team) {
   auto blocking = std::make_shared<Team::Blocking>();
-  blocking->backends.push_back(std::make_unique<ExecutorBackend>(*engine_));
+  auto executor = std::make_unique<ExecutorBackend>(*engine_);
+  if (host_.segment) {
+    std::vector<int> labels(team.size());
+    for (int rank = 0; rank < team.size(); ++rank)
+      labels[rank] = host_.segment->host_of()[index(team.peer(rank))];
+    Hosts hosts(labels);
+    if (hosts.count() == 1) {
+      if (auto collectives = HostCollectives::attach(host_, *team.state_, team.sequence().series()))
+        blocking->backends.push_back(
+            std::make_unique<ShmBackend>(std::move(collectives), selection_, matching_, *executor));
+    } else if (hosts.count() < hosts.ranks() && matching_ == Matching::by_form) {
+      // Otherwise a host could not tell that ranks of another have posted the call.
+      blocking->backends.push_back(
+          std::make_unique<HierarchicalBackend>(host_, selection_, *engine_, std::move(hosts)));
+    }
+  }
+  blocking->backends.push_back(std::move(executor));
   team.blocking_ = std::move(blocking);
   return *team.blocking_;
 }
 
-CollectiveBackend& Context::backend_for(Team& team, const WaitPolicy& policy) {
-  auto backend = team.blocking_->backends.begin();
-  while (!(*backend)->takes(team.blocking_->call, policy)) ++backend;
-  return **backend;
+void Context::run(Team& team, const WaitPolicy& policy, CollectiveBackend& backend) {
+  Team::Blocking& blocking = *team.blocking_;
+  blocking.call.take(team.sequence().next());
+  if (&backend != blocking.backends[0].get()) blocking.backends[0]->skip(blocking.call.sequence);
+  backend.run(blocking.call, policy);
+}
+
+SequenceNumber Context::skip(Team& team) {
+  if (matching_ == Matching::any_form) blocking_call(team);  // a peer may run this call
+  const SequenceNumber sequence = team.sequence().next();
+  if (team.blocking_) team.blocking_->backends[0]->skip(sequence);
+  return sequence;
+}
+
+void Context::close() {
+  if (host_.segment) host_.segment->close();
+  engine_->close();
 }
 
 }  // namespace sidelane::core

@@ -10,6 +10,11 @@
 
 namespace sidelane::core {
 
+inline std::int64_t address_of(const void* pointer) { return reinterpret_cast<std::intptr_t>(pointer); }
+inline std::byte* pointer_to(std::int64_t address) {
+  return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
 // A list of strided repeats, which may nest, so a regular type stays small however many pieces it has.
 // A buffer's layout holds addresses; a datatype's holds displacements.
 class Layout {
@@ -20,12 +25,20 @@ class Layout {
     pieces_.clear();
     size_ = 0;
   }
-  void append(std::int64_t at, std::uint64_t bytes) { add({at, 1, 0, bytes, nullptr}); }
+  void append(std::int64_t at, std::uint64_t bytes) {
+    if (size_ > 0 || bytes == 0) return add({at, 1, 0, bytes, nullptr});
+    pieces_.push_back({at, 1, 0, size_ = bytes, nullptr});
+  }
   // `count` copies of `element`, `stride` apart.
   void append(std::int64_t at, std::uint64_t count, std::int64_t stride, const Shared& element);
 
   [[nodiscard]] std::uint64_t size() const { return size_; }
   [[nodiscard]] std::size_t piece_count() const { return pieces_.size(); }
+  // The start of a buffer that lies in one piece, or else null.
+  [[nodiscard]] std::byte* contiguous() const {
+    const bool is_one = pieces_.size() == 1 && pieces_[0].count == 1 && !pieces_[0].inner;
+    return is_one ? pointer_to(pieces_[0].at) : nullptr;
+  }
   // Where a part of the stream starts, if it lies in one piece.
   [[nodiscard]] std::optional<std::int64_t> locate(std::uint64_t offset, std::uint64_t bytes) const;
 
@@ -58,10 +71,5 @@ class Layout {
   std::vector<Piece> pieces_;
   std::uint64_t size_ = 0;
 };
-
-inline std::int64_t address_of(const void* pointer) { return reinterpret_cast<std::intptr_t>(pointer); }
-inline std::byte* pointer_to(std::int64_t address) {
-  return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
-}
 
 }  // namespace sidelane::core

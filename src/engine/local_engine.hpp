@@ -31,6 +31,7 @@ class LocalEngine final : public Engine, Listener {
   Mapping allocate(std::size_t bytes) override { return network_.allocate(bytes).mapping; }
   void forget(const Mapping& memory) override { network_.forget(memory); }
 
+  [[nodiscard]] std::shared_ptr<SharedBuffers> shared_buffers() const { return network_.shared_buffers(); }
   [[nodiscard]] EngineTraits traits() const override { return traits_; }
   [[nodiscard]] std::span<const int> host_of() const override { return network_.host_of(); }
   [[nodiscard]] std::string transports() const override { return network_.description(); }

@@ -18,6 +18,7 @@ struct SequenceNumber {
 class Sequence {
  public:
   explicit Sequence(std::uint64_t series = 0, std::uint64_t first = 0) : series_(series), next_(first) {}
+  [[nodiscard]] SequenceNumber peek() const { return {series_, next_}; }
   SequenceNumber next() { return {series_, next_++}; }
   // For a team or persistent operation, which is made in order with this series and then runs on its own.
   Sequence branch(std::uint64_t variant = 0) {

@@ -14,7 +14,7 @@ namespace sidelane::core {
 namespace {
 
 SharedMemory in_a_file_of_its_own(std::size_t bytes) {
-  FileDescriptor file = Segment::create_file(bytes);
+  FileDescriptor file = create_memory_file(bytes);
   Mapping mapping(file, 0, bytes);
   return {std::move(mapping), std::move(file)};
 }
@@ -88,6 +88,8 @@ SharedMemory Network::allocate(std::size_t bytes) {
   for (const auto& fabric : fabrics_) fabric->registrar().keep(memory.mapping.span());
   return memory;
 }
+
+std::shared_ptr<SharedBuffers> Network::shared_buffers() const { return shm_ ? shm_->buffers() : nullptr; }
 
 void Network::forget(const Mapping& memory) {
   if (shm_) shm_->forget(memory);

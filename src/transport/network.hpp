@@ -10,6 +10,7 @@
 
 namespace sidelane::core {
 
+class SharedBuffers;
 class ShmTransport;
 class FabricTransport;
 
@@ -43,6 +44,8 @@ class Network {
   // forget().
   SharedMemory allocate(std::size_t bytes);
   void forget(const Mapping& memory);
+  // Null without shared memory.
+  [[nodiscard]] std::shared_ptr<SharedBuffers> shared_buffers() const;
 
   // After this nothing touches any buffer, and there are no transports.
   void disconnect();

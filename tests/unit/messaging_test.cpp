@@ -123,13 +123,13 @@ class Endpoint final : core::MessageUser {
 
 class Messages : public testing::Test {
  protected:
-  void start(int count, std::uint64_t budget = core::default_eager_budget, Inbox* local = nullptr) {
+  void start(int count, std::uint64_t budget = core::default_eager_budget, Inbox* second = nullptr) {
     for (int rank = 0; rank < count; ++rank) {
       peers.push_back(Peer{rank});
       inboxes.emplace_back(Peer{rank}, inboxes);
     }
     for (int rank = 0; rank < count; ++rank)
-      ranks.emplace_back(rank, peers, inboxes[rank], rank == 0 ? local : nullptr, budget);
+      ranks.emplace_back(rank, peers, inboxes[rank], rank == 0 ? second : nullptr, budget);
   }
   bool step() {
     int moved = 0;
@@ -152,6 +152,7 @@ class Messages : public testing::Test {
 
   std::vector<Peer> peers;
   std::deque<Inbox> inboxes;
+  Inbox local{Peer{0}, inboxes};
   std::deque<Endpoint> ranks;
 };
 
@@ -218,7 +219,6 @@ TEST_F(Messages, SmallOnesOvertakeALargeOneToTheSamePeer) {
 }
 
 TEST_F(Messages, AFrameCountsOnlyFromTheRankThatItNamesAndOnItsRoute) {
-  Inbox local(Peer{0}, inboxes);
   start(3, core::default_eager_budget, &local);
   const Transfer& received = ranks[0].receive(1, 7, 16);
   forge(inboxes[0], 2, 1, FrameKind::eager, 0, 16);

@@ -38,7 +38,8 @@ Diagnosis::Diagnosis(std::span<const CallState> states, std::span<const Peer> pe
                      ranks_in(CallState::waiting, states, peers));
   if (limits.timeout == Clock::duration()) return;
   fails = quiet >= limits.timeout;
-  outcome = fails ? ". It fails, as SIDELANE_TIMEOUT has passed." : ". It goes on waiting.";
+  outcome =
+      fails ? fmt::format(". It fails, as {} has passed.", limits.timeout_name) : ". It goes on waiting.";
 }
 
 }  // namespace sidelane::core

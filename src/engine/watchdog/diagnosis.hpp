@@ -11,6 +11,12 @@ namespace sidelane::core {
 struct StallLimits {
   Clock::duration warn_after{};  // zero for never
   Clock::duration timeout{};
+  const char* timeout_name = "SIDELANE_TIMEOUT";
+
+  // For a call whose own timeout may be zero, for none.
+  [[nodiscard]] StallLimits with_timeout(Clock::duration own) const {
+    return own > Clock::duration() ? StallLimits{warn_after, own, "the team's timeout"} : *this;
+  }
 };
 
 // Where a rank is with a call. `passed`: it has gone on to later calls, and does not recall this one.

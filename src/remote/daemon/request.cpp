@@ -31,7 +31,7 @@ void read_blocks(const control::Blocks* blocks, int expected, bool may_be_empty,
   }
 }
 
-RankBuffer read_buffer(const control::Buffer& described, const SharedBuffers* shared) {
+RankBuffer read_buffer(const control::Buffer& described, const BufferTable* shared) {
   const std::span carried = bytes_of(described.carried());
   RankBuffer buffer{described.bytes(), {carried.begin(), carried.end()}};
   require(buffer.bytes <= largest_buffer, "is too large");
@@ -132,7 +132,7 @@ std::shared_ptr<TeamState> read_team(const control::Team& team, Peer self, std::
   return state;
 }
 
-void read_post(const control::Post& post, const SharedBuffers* shared, Request& request) {
+void read_post(const control::Post& post, const BufferTable* shared, Request& request) {
   require(post.collective() < collective_count && post.send() != nullptr && post.receive() != nullptr,
           "is incomplete");
   const Topology& team = request.team->topology;

@@ -10,7 +10,7 @@
 
 namespace sidelane::daemon {
 
-using SharedBuffers = std::map<std::uint64_t, std::shared_ptr<const Mapping>>;
+using BufferTable = std::map<std::uint64_t, std::shared_ptr<const Mapping>>;
 
 struct RankBuffer {
   struct Run {
@@ -44,6 +44,6 @@ struct Request : Operation {
 
 // Both throw for what no rank would send. `shared` is null on a DPU, where keys are libfabric's.
 std::shared_ptr<TeamState> read_team(const control::Team& team, Peer self, std::span<const int> host_of);
-void read_post(const control::Post& post, const SharedBuffers* shared, Request& request);
+void read_post(const control::Post& post, const BufferTable* shared, Request& request);
 
 }  // namespace sidelane::daemon

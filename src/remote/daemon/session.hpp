@@ -68,7 +68,7 @@ class Session final : Listener {
   std::unique_ptr<Timeline> timeline_;
   std::optional<RankAccess> access_;
   std::optional<Network> network_;
-  SharedBuffers shared_;
+  BufferTable shared_;
   std::uint64_t buffers_made_ = 0;
   std::unordered_map<std::uint32_t, KnownTeam> teams_;
   std::vector<Slot> slots_;

@@ -25,10 +25,16 @@ Doorbell::Doorbell() : socket_(datagram_socket()) {
 }
 
 // A full queue is no failure: its owner has been woken already.
-bool Doorbell::ring(const Name& other) const {
+void Doorbell::ring(const Name& other) const {
   const SocketAddress address = address_of(other);
-  return sendto(socket_.get(), "", 1, MSG_NOSIGNAL, address.get(), address.length) >= 0 ||
-         errno != ECONNREFUSED;
+  sendto(socket_.get(), "", 1, MSG_NOSIGNAL, address.get(), address.length);
+}
+
+bool Doorbell::exists(const Name& name) try {
+  const SocketAddress address = address_of(name);
+  return connect(datagram_socket().get(), address.get(), address.length) == 0 || errno != ECONNREFUSED;
+} catch (const Error&) {
+  return true;  // that we have no descriptor to spare says nothing of the other
 }
 
 void Doorbell::silence() const {

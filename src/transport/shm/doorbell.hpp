@@ -17,11 +17,12 @@ class Doorbell {
   [[nodiscard]] const Name& name() const { return name_; }
   [[nodiscard]] int descriptor() const { return socket_.get(); }
 
+  void ring(const Name& other) const;
   // False if nobody has that name any more.
-  [[nodiscard]] bool ring(const Name& other) const;
+  static bool exists(const Name& name);
   void silence() const;
 
-  // Anyone on the host can write to the socket, so a file counts only if it comes with the job's token.
+  // Anyone on the host can write to the socket, so a file counts only if it comes with the sender's token.
   static void send_file(const Name& other, const FileDescriptor& file, std::uint64_t token);
   // The file must have been sent already.
   [[nodiscard]] FileDescriptor receive_file(std::uint64_t token) const;

@@ -1,10 +1,6 @@
 #include "transport/shm/segment.hpp"
 
 #include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -12,19 +8,9 @@
 
 #include "base/error.hpp"
 #include "transport/shm/ring.hpp"
+#include "transport/shm/shared_file.hpp"
 
 namespace sidelane::core {
-namespace {
-
-// Growing a file past this limit raises SIGXFSZ, which would kill the program.
-void check_file_size_limit(std::uint64_t bytes) {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) {
-    fail(SIDELANE_UNAVAILABLE, "shared memory needs a file size of {} bytes; raise ulimit -f", bytes);
-  }
-}
-
-}  // namespace
 
 // A rank touches one ring to and one from each peer: about 4 MiB in all, until rings reach their least size.
 std::size_t Segment::capacity_for(std::size_t ranks) {
@@ -39,15 +25,8 @@ std::size_t Segment::fixed_bytes(std::size_t ranks) {
   return round_up(ring_offset(ranks, ranks * ranks), page_size());
 }
 
-FileDescriptor Segment::create_file(std::uint64_t bytes) {
-  check_file_size_limit(bytes);
-  FileDescriptor file(memfd_create("sidelane", MFD_CLOEXEC), "memfd_create");
-  if (ftruncate(file.get(), static_cast<off_t>(bytes)) != 0) fail_system_call("ftruncate");
-  return file;
-}
-
-Segment::Segment(FileDescriptor file, std::size_t ranks)
-    : file_(std::move(file)), ranks_(ranks), mapping_(file_, 0, fixed_bytes(ranks)) {}
+Segment::Segment(const FileDescriptor& file, std::size_t ranks)
+    : file_(file), ranks_(ranks), mapping_(file_, 0, fixed_bytes(ranks)) {}
 
 std::span<std::byte> Segment::ring(std::size_t from, std::size_t to) const {
   return mapping_.span().subspan(ring_offset(ranks_, to * ranks_ + from),
@@ -62,13 +41,6 @@ std::uint64_t Segment::grow(std::uint64_t bytes) const {
     if (errno != EINTR) fail_system_call(fmt::format("cannot allocate {} bytes of shared memory", bytes));
   }
   return offset;
-}
-
-bool Segment::holds_buffer(std::uint64_t offset, std::uint64_t bytes) const {
-  struct stat status {};
-  if (fstat(file_.get(), &status) != 0) return false;
-  const auto end = static_cast<std::uint64_t>(status.st_size);
-  return offset >= mapping_.size() && offset <= end && bytes <= end - offset;
 }
 
 }  // namespace sidelane::core

@@ -12,11 +12,10 @@ class Segment {
   // What a sleeping engine wants to be woken for.
   enum class Sleep : std::uint32_t { awake, until_frame, until_frame_or_room };
 
-  static FileDescriptor create_file(std::uint64_t bytes);
-  static FileDescriptor create(std::size_t ranks) { return create_file(fixed_bytes(ranks)); }
-  Segment(FileDescriptor file, std::size_t ranks);
+  // The file's size before any buffer is allocated.
+  static std::size_t fixed_bytes(std::size_t ranks);
+  Segment(const FileDescriptor& file, std::size_t ranks);
 
-  [[nodiscard]] const FileDescriptor& file() const { return file_; }
   [[nodiscard]] std::atomic_ref<Sleep> sleep(std::size_t rank) const {
     return std::atomic_ref(*reinterpret_cast<Sleep*>(mapping_.data() + (1 + rank) * slot_bytes));
   }
@@ -30,17 +29,14 @@ class Segment {
   // Backs `bytes` more of the file with memory and returns their offset. Offsets are never reused, so a
   // peer's mapping of a freed buffer cannot be mistaken for a new one.
   [[nodiscard]] std::uint64_t grow(std::uint64_t bytes) const;
-  // Whether the range lies in the part of the file that grow() has added.
-  [[nodiscard]] bool holds_buffer(std::uint64_t offset, std::uint64_t bytes) const;
 
  private:
   static constexpr std::size_t slot_bytes = 128;
 
   static std::size_t capacity_for(std::size_t ranks);
   static std::size_t ring_offset(std::size_t ranks, std::size_t ring);
-  static std::size_t fixed_bytes(std::size_t ranks);
 
-  FileDescriptor file_;
+  const FileDescriptor& file_;
   std::size_t ranks_;
   Mapping mapping_;
 };

@@ -17,12 +17,8 @@ using Sleep = Segment::Sleep;
 
 // Below this, two copies through a ring that stays in cache beat pinning pages for one.
 constexpr std::uint64_t single_copy_from = 256 * KiB;
-constexpr std::size_t most_views = 256;
 // So that a peer that keeps writing cannot starve the others.
 constexpr int frames_per_poll = 64;
-
-// In the key of a shared buffer. Private memory has none.
-enum KeyWord { file_offset, length, owner_address };
 
 // Each side stores, fences and then looks at what the other stores, so that at least one of them sees the
 // other.
@@ -35,22 +31,14 @@ ShmTransport::ShmTransport(const Bootstrap& bootstrap, std::span<const int> memb
     : job_(job),
       identity_(hash_pair(job, bootstrap.rank())),
       member_(std::find(members.begin(), members.end(), bootstrap.rank()) - members.begin()),
+      file_(bootstrap, members, Segment::fixed_bytes(members.size())),
       link_of_(bootstrap.size()) {
-  FileDescriptor file;
   bootstrap.run_or_fail_all([&] {
-    doorbell_.emplace();
-    if (member_ == 0) file = Segment::create(members.size());
+    segment_.emplace(file_.file(), members.size());
+    buffers_ = std::make_shared<SharedBuffers>(file_.file(), Segment::fixed_bytes(members.size()));
   });
   const std::vector<PeerInfo> infos =
-      bootstrap.gather(PeerInfo{doorbell_->name(), getpid(), reinterpret_cast<std::uintptr_t>(&identity_)});
-  bootstrap.run_or_fail_all([&] {
-    if (member_ != 0) return;
-    for (const int rank : members.subspan(1)) Doorbell::send_file(infos[rank].doorbell, file, job);
-  });
-  bootstrap.run_or_fail_all([&] {
-    segment_.emplace(member_ == 0 ? std::move(file) : doorbell_->receive_file(job), members.size());
-  });
-
+      bootstrap.gather(PeerInfo{getpid(), reinterpret_cast<std::uintptr_t>(&identity_)});
   for (std::size_t other = 0; other < members.size(); ++other) {
     if (other == member_) continue;
     link_of_[members[other]] = static_cast<std::uint32_t>(links_.size());
@@ -62,10 +50,9 @@ ShmTransport::ShmTransport(const Bootstrap& bootstrap, std::span<const int> memb
 
 SharedMemory ShmTransport::allocate(std::size_t bytes) {
   const std::uint64_t offset = segment_->grow(bytes);
-  Mapping memory(segment_->file(), offset, bytes);
-  shared_.insert(memory.span(), offset);
-  return {std::move(memory), FileDescriptor(fcntl(segment_->file().get(), F_DUPFD_CLOEXEC, 0), "dup"),
-          offset};
+  Mapping memory(file_.file(), offset, bytes);
+  buffers_->add(memory, offset);
+  return {std::move(memory), FileDescriptor(fcntl(file_.file().get(), F_DUPFD_CLOEXEC, 0), "dup"), offset};
 }
 
 Transport::Abilities ShmTransport::abilities() {
@@ -77,7 +64,7 @@ void ShmTransport::wake(const Link& other, Sleep if_at_least) {
   store_load_fence();
   const std::atomic_ref<Sleep> sleep = segment_->sleep(other.member);
   if (sleep.load(std::memory_order_relaxed) >= if_at_least && sleep.exchange(Sleep::awake) != Sleep::awake) {
-    std::ignore = doorbell_->ring(other.info.doorbell);  // probe() finds a peer that has gone
+    file_.wake(other.member);
   }
 }
 
@@ -112,7 +99,7 @@ bool ShmTransport::poll(TransportEvents& events) {
 }
 
 void ShmTransport::probe(Peer peer) {
-  link(peer).gone = !is_connected(peer) || !doorbell_->ring(link(peer).info.doorbell);
+  link(peer).gone = !is_connected(peer) || !file_.is_alive(link(peer).member);
 }
 
 // As in a sequence lock: we set the flag before our buffers change, and a reader looks at it after its copy.
@@ -135,41 +122,17 @@ Waitable::Watch ShmTransport::prepare_to_sleep(bool /*expecting*/) {
   const bool missed = std::any_of(links_.begin(), links_.end(), [](Link& other) {
     return !other.in.peek().empty() || other.out.take_new_room() || other.gone;
   });
-  return {doorbell_->descriptor(), POLLIN, missed ? Clock::duration::zero() : Clock::duration::max()};
+  return {file_.doorbell().descriptor(), POLLIN, missed ? Clock::duration::zero() : Clock::duration::max()};
 }
 
 void ShmTransport::wake_up(bool signalled) {
   segment_->sleep(member_).store(Sleep::awake, std::memory_order_relaxed);
-  if (signalled) doorbell_->silence();
+  if (signalled) file_.doorbell().silence();
 }
 
-RemoteMemory ShmTransport::describe(const std::byte* local) {
-  RemoteMemory remote{reinterpret_cast<std::uintptr_t>(local)};
-  if (const auto* buffer = shared_.find({local, 1})) {
-    remote.key = {buffer->value, buffer->memory.size(),
-                  reinterpret_cast<std::uintptr_t>(buffer->memory.data())};
-  }
-  return remote;
-}
-
-// All of `remote` comes from a frame, so none of it is believed.
 const std::byte* ShmTransport::view(const RemoteMemory& remote, std::uint64_t bytes) {
-  if (remote.key[length] == 0) return nullptr;
-  auto found = views_.find(remote.key[file_offset]);
-  if (found == views_.end()) {
-    if (!segment_->holds_buffer(remote.key[file_offset], remote.key[length])) return nullptr;
-    if (views_.size() == most_views) views_.clear();
-    try {
-      Mapping mapping(segment_->file(), remote.key[file_offset], remote.key[length],
-                      Mapping::Mode::read_only);
-      found = views_.emplace(remote.key[file_offset], std::move(mapping)).first;
-    } catch (const Error&) {
-      return nullptr;  // out of address space; the caller has other ways
-    }
-  }
-  const Mapping& buffer = found->second;
-  const std::uint64_t start = remote.address - remote.key[owner_address];
-  return start <= buffer.size() && bytes <= buffer.size() - start ? buffer.data() + start : nullptr;
+  last_view_ = buffers_->view(remote, bytes);
+  return last_view_.get();
 }
 
 bool ShmTransport::should_read(Peer peer, std::uint64_t bytes) {

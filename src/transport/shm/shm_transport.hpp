@@ -1,15 +1,13 @@
 // The transport within a host: frames through shared rings, and large messages fetched by their receiver.
 #pragma once
 
-#include <optional>
-#include <unordered_map>
 #include <vector>
 
 #include "bootstrap/bootstrap.hpp"
-#include "transport/address_map.hpp"
-#include "transport/shm/doorbell.hpp"
 #include "transport/shm/ring.hpp"
 #include "transport/shm/segment.hpp"
+#include "transport/shm/shared_buffers.hpp"
+#include "transport/shm/shared_file.hpp"
 #include "transport/transport.hpp"
 
 namespace sidelane::core {
@@ -21,7 +19,8 @@ class ShmTransport final : public Transport, Reader {
 
   // Memory that peers can view. `bytes` is a multiple of the page size.
   SharedMemory allocate(std::size_t bytes);
-  void forget(const Mapping& memory) { shared_.erase(memory.data()); }
+  void forget(const Mapping& memory) { buffers_->forget(memory); }
+  [[nodiscard]] const std::shared_ptr<SharedBuffers>& buffers() const { return buffers_; }
 
   Abilities abilities() override;
   std::byte* reserve(Peer peer, std::size_t bytes) override { return link(peer).out.reserve(bytes); }
@@ -34,7 +33,6 @@ class ShmTransport final : public Transport, Reader {
 
  private:
   struct PeerInfo {
-    Doorbell::Name doorbell;
     std::int64_t process;
     std::uint64_t identity_address;  // of identity_
   };
@@ -49,7 +47,7 @@ class ShmTransport final : public Transport, Reader {
     bool gone = false;
   };
 
-  RemoteMemory describe(const std::byte* local) override;
+  RemoteMemory describe(const std::byte* local) override { return buffers_->describe({local, 1}); }
   const std::byte* view(const RemoteMemory& remote, std::uint64_t bytes) override;
   bool should_read(Peer peer, std::uint64_t bytes) override;
   bool read(Peer peer, const RemoteMemory& remote, std::span<std::byte> into) override;
@@ -63,12 +61,12 @@ class ShmTransport final : public Transport, Reader {
   std::uint64_t job_;
   std::uint64_t identity_;
   std::size_t member_;
-  std::optional<Doorbell> doorbell_;
+  SharedFile file_;
   std::optional<Segment> segment_;
   std::vector<Link> links_;
   std::vector<std::uint32_t> link_of_;
-  AddressMap<std::uint64_t> shared_;                  // our buffers' file offsets
-  std::unordered_map<std::uint64_t, Mapping> views_;  // peers' buffers, by file offset
+  std::shared_ptr<SharedBuffers> buffers_;
+  SharedBuffers::View last_view_;
 };
 
 }  // namespace sidelane::core
