@@ -44,10 +44,15 @@ struct BufferArguments {
 };
 
 struct Arguments {
+  // An aggregate would be cleared as a whole first, which costs as much as routing the call.
+  Arguments(const BufferArguments& from = {}, const BufferArguments& to = {}, int root_rank = 0,
+            MPI_Op operation = {})
+      : send(from), receive(to), root(root_rank), op(operation) {}
+
   BufferArguments send;
   BufferArguments receive;
-  int root = 0;
-  MPI_Op op{};
+  int root;
+  MPI_Op op;
 };
 
 enum class Mode { blocking, nonblocking, persistent };

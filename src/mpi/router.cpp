@@ -20,20 +20,26 @@ int Router::route_timed(const CallSite& site, const Arguments& arguments, MPI_Re
   return result;
 }
 
-inline std::optional<Reason> Router::reason_against(const CallSite& site, const Arguments& arguments,
-                                                    const core::Topology& team) const {
-  if (may_use_gpus_) return Reason::gpu_aware_library;
-  if (site.mode == Mode::blocking && settings_.offload == core::Offload::nonblocking) return Reason::blocking;
+inline bool Router::is_left_to_library(const CallSite& site, const Arguments& arguments,
+                                       const core::Topology& team, Reason& reason) const {
+  const auto because = [&](Reason found) {
+    reason = found;
+    return true;
+  };
+  if (may_use_gpus_) return because(Reason::gpu_aware_library);
+  const bool blocks = site.mode == Mode::blocking;
+  if (blocks && settings_.offload == core::Offload::nonblocking) return because(Reason::blocking);
   const auto bytes = [&] { return agreed_bytes(site.collective, arguments, team); };
-  const std::optional<core::Offloaded> forms =
-      settings_.selection.offloaded(site.collective, *team.hosts, bytes);
-  if (site.mode == Mode::blocking && forms != core::Offloaded::all) return Reason::blocking;
-  if (forms == core::Offloaded::none) return Reason::tuned;
+  if (const auto forms = settings_.table.empty()
+                             ? std::nullopt
+                             : settings_.selection.offloaded(site.collective, *team.hosts, bytes)) {
+    if (blocks && forms != core::Offloaded::all) return because(Reason::blocking);
+    return forms == core::Offloaded::none && because(Reason::tuned);
+  }
+  if (blocks) return because(Reason::blocking);
   // One who asks to verify results wants that for small calls too.
-  if (!forms && !settings_.verify &&
-      core::Selection::is_one_small_message(site.collective, *team.hosts, bytes))
-    return Reason::small;
-  return std::nullopt;
+  return !settings_.verify && core::Selection::is_one_small_message(site.collective, *team.hosts, bytes) &&
+         because(Reason::small);
 }
 
 inline Router::Route Router::choose(const CallSite& site, const Arguments& arguments) const {
@@ -43,14 +49,15 @@ inline Router::Route Router::choose(const CallSite& site, const Arguments& argum
   if (communicator == nullptr) return {Reason::unseen_communicator};
   const std::optional<core::Team>& team = (*communicator)->team;
   if (!team) return {Reason::other_job};
-  if (settings_.offload != core::Offload::all) {
-    if (const auto reason = reason_against(site, arguments, team->topology())) return {reason};
-  }
-  if (!traits(site.collective).reduces()) return {std::nullopt, communicator};
+  if (Reason reason{}; settings_.offload != core::Offload::all &&
+                       is_left_to_library(site, arguments, team->topology(), reason))
+    return {reason};
   std::pair<Type, Op> reduction;
-  if (const auto reason = classify_reduction(arguments, reduction)) return {reason};
-  if (!offloader_->context.engine().can_reduce(reduction.first)) return {Reason::unusual_reduction};
-  return {std::nullopt, communicator, reduction};
+  if (traits(site.collective).reduces()) {
+    if (const auto reason = classify_reduction(arguments, reduction)) return {*reason};
+    if (!offloader_->context.engine().can_reduce(reduction.first)) return {Reason::unusual_reduction};
+  }
+  return {Reason{}, communicator, reduction};
 }
 
 int Router::route(const CallSite& site, const Arguments& arguments, MPI_Request* request,
@@ -59,8 +66,8 @@ int Router::route(const CallSite& site, const Arguments& arguments, MPI_Request*
   Reason reason{};
   OffloadedRequest* offloaded = nullptr;
   try {
-    if (const Route chosen = choose(site, arguments); chosen.reason) {
-      reason = *chosen.reason;
+    if (const Route chosen = choose(site, arguments); chosen.communicator == nullptr) {
+      reason = chosen.reason;
     } else {
       if (site.mode != Mode::blocking && request == nullptr) throw MpiError(MPI_ERR_ARG, "request is null");
       offloaded = &post(site, arguments, chosen, began);

@@ -31,6 +31,11 @@ class Router {
   Router(const core::Configuration& settings, Reporter& reporter, Offloader* offloader, bool may_use_gpus)
       : settings_(settings), reporter_(reporter), offloader_(offloader), may_use_gpus_(may_use_gpus) {}
 
+  // True if all such calls go to the library and are not counted, so that the caller need not describe them.
+  [[nodiscard]] bool passes_all(Mode mode) const {
+    return mode == Mode::blocking ? passes_blocking_ : passes_everything_;
+  }
+
   // `request` is null for a blocking call.
   int collective(const CallSite& site, const Arguments& arguments, MPI_Request* request,
                  LibraryCall library) {
@@ -39,11 +44,11 @@ class Router {
   }
 
  private:
-  // What an offloaded call needs, or why the library runs it.
+  // No optional members: the processor stalls when it reads back at once what was written in parts.
   struct Route {
-    std::optional<Reason> reason;
+    Reason reason{};  // why the library runs the call, if there is no communicator
     const Communicators::Entry* communicator = nullptr;
-    std::optional<std::pair<Type, Op>> reduction;
+    std::pair<Type, Op> reduction{};
   };
 
   int route_timed(const CallSite& site, const Arguments& arguments, MPI_Request* request,
@@ -51,8 +56,8 @@ class Router {
   int route(const CallSite& site, const Arguments& arguments, MPI_Request* request, LibraryCall library);
   [[nodiscard]] Route choose(const CallSite& site, const Arguments& arguments) const;
   // Unless SIDELANE_OFFLOAD is all.
-  [[nodiscard]] std::optional<Reason> reason_against(const CallSite& site, const Arguments& arguments,
-                                                     const core::Topology& team) const;
+  bool is_left_to_library(const CallSite& site, const Arguments& arguments, const core::Topology& team,
+                          Reason& reason) const;
   int pass_through_counted(const CallSite& site, Reason reason, MPI_Request* request, LibraryCall library);
   OffloadedRequest& post(const CallSite& site, const Arguments& arguments, const Route& route,
                          core::Clock::time_point began);
@@ -62,6 +67,9 @@ class Router {
   Reporter& reporter_;
   Offloader* offloader_;
   bool may_use_gpus_;  // and the library can reach their memory
+  bool passes_everything_ = reporter_.counters() == nullptr && (offloader_ == nullptr || may_use_gpus_);
+  bool passes_blocking_ = passes_everything_ || (reporter_.counters() == nullptr &&
+                                                 settings_.offload == core::Offload::nonblocking);
 };
 
 // Tells the user and the communicator's error handler of the exception being handled. Returns its MPI class.

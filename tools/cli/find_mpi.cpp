@@ -1,8 +1,10 @@
 #include "cli/find_mpi.hpp"
 
+#include <dlfcn.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/auxv.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,6 +14,7 @@
 
 #include "base/system.hpp"
 #include "base/text.hpp"
+#include "datatype/layout.hpp"
 
 namespace sidelane::cli {
 namespace {
@@ -57,7 +60,11 @@ std::vector<std::string> interpreter_words(const fs::path& program) {
 }  // namespace
 
 std::optional<std::string> linked_mpi(const fs::path& file) {
-  const std::string libraries = output_of({"ldd", "--", file});
+  // This is what ldd does, without the 10 ms that its shell script would add to every job.
+  Dl_info loader{};
+  if (dladdr(core::pointer_to(static_cast<std::int64_t>(getauxval(AT_BASE))), &loader) == 0)
+    return std::nullopt;
+  const std::string libraries = output_of({loader.dli_fname, "--list", fs::absolute(file)});
   const auto has = [&](std::string_view name) { return libraries.find(name) != std::string::npos; };
   if (has("libmpi.so.40")) return "openmpi";
   if (has("libmpich.so.12") || has("libmpi.so.12")) return "mpich";

@@ -8,12 +8,11 @@ using sidelane::core::Collective;
 
 namespace {
 
-inline int enter(const CallSite& site, const Arguments& arguments, MPI_Request* request,
-                 LibraryCall library) {
-  if (Runtime* runtime = LifeCycle::runtime())
-    return runtime->router().collective(site, arguments, request, library);
-  LifeCycle::report_if_bypassed();
-  return library(request);
+// Null if the call goes straight to the library.
+inline Router* router_for(Mode mode) {
+  Runtime* runtime = LifeCycle::runtime();
+  if (runtime == nullptr) LifeCycle::report_if_bypassed();
+  return runtime == nullptr || runtime->router().passes_all(mode) ? nullptr : &runtime->router();
 }
 
 }  // namespace
@@ -23,20 +22,21 @@ inline int enter(const CallSite& site, const Arguments& arguments, MPI_Request* 
 
 // `parameters` and `names` are in parentheses and end with the communicator; the rest initialises an
 // Arguments.
-#define THREE_FORMS(kind, Blocking, Nonblocking, Persistent, parameters, names, ...)                  \
-  ENTRY_POINT(Blocking, parameters, names) {                                                          \
-    return enter({#Blocking, Collective::kind, Mode::blocking, comm}, {__VA_ARGS__}, nullptr,         \
-                 [&](MPI_Request*) { return LIBRARY(Blocking)(LIST names); });                        \
-  }                                                                                                   \
-  ENTRY_POINT(Nonblocking, (LIST parameters, MPI_Request * request), (LIST names, request)) {         \
-    return enter({#Nonblocking, Collective::kind, Mode::nonblocking, comm}, {__VA_ARGS__}, request,   \
-                 [&](MPI_Request* result) { return LIBRARY(Nonblocking)(LIST names, result); });      \
-  }                                                                                                   \
-  ENTRY_POINT(Persistent, (LIST parameters, MPI_Info info, MPI_Request * request),                    \
-              (LIST names, info, request)) {                                                          \
-    return enter({#Persistent, Collective::kind, Mode::persistent, comm}, {__VA_ARGS__}, request,     \
-                 [&](MPI_Request* result) { return LIBRARY(Persistent)(LIST names, info, result); }); \
+#define THREE_FORMS(kind, Blocking, Nonblocking, Persistent, parameters, names, ...)                        \
+  ENTRY_POINT(Blocking, parameters,                                                                         \
+              names){ROUTE(Blocking, kind, blocking, nullptr, names,                                        \
+                           __VA_ARGS__)} ENTRY_POINT(Nonblocking, (LIST parameters, MPI_Request * request), \
+                                                     (LIST names, request)){                                \
+      ROUTE(Nonblocking, kind, nonblocking, request, (LIST names, result),                                  \
+            __VA_ARGS__)} ENTRY_POINT(Persistent, (LIST parameters, MPI_Info info, MPI_Request * request),  \
+                                      (LIST names, info, request)) {                                        \
+    ROUTE(Persistent, kind, persistent, request, (LIST names, info, result), __VA_ARGS__)                   \
   }
+#define ROUTE(Name, kind, mode, request, names, ...)                                              \
+  const auto library = [=]([[maybe_unused]] MPI_Request* result) { return LIBRARY(Name) names; }; \
+  Router* router = router_for(Mode::mode);                                                        \
+  if (router == nullptr) return library(request);                                                 \
+  return router->collective({#Name, Collective::kind, Mode::mode, comm}, {__VA_ARGS__}, request, library);
 
 // A buffer's parameters, and their names, in the regular, v and w forms.
 #define BUFFER(Void, Count, b) Void *b, Count b##_count, MPI_Datatype b##_type
@@ -81,7 +81,7 @@ inline int enter(const CallSite& site, const Arguments& arguments, MPI_Request* 
 #define COLLECTIVE(...) THREE_FORMS(__VA_ARGS__)
 
 // clang-format off
-COLLECTIVE(barrier, MPI_Barrier, MPI_Ibarrier, MPI_Barrier_init, (MPI_Comm comm), (comm), {})
+COLLECTIVE(barrier, MPI_Barrier, MPI_Ibarrier, MPI_Barrier_init, (MPI_Comm comm), (comm), {}, {})
 COLLECTIVE(bcast, MPI_Bcast, MPI_Ibcast, MPI_Bcast_init, BCAST(int))
 COLLECTIVE(gather, MPI_Gather, MPI_Igather, MPI_Gather_init, GATHER(int))
 COLLECTIVE(gatherv, MPI_Gatherv, MPI_Igatherv, MPI_Gatherv_init, GATHERV(int, int))

@@ -23,14 +23,13 @@ std::unique_ptr<StagedBuffer> bind_buffer(std::span<const TypedBlock> blocks, bo
 }  // namespace
 
 void OffloadedRequest::prepare(const CallSite& site, const Communicators::Entry& communicator,
-                               const Arguments& arguments, std::optional<std::pair<Type, Op>> reduction,
-                               bool verify) {
+                               const Arguments& arguments, std::pair<Type, Op> reduction, bool verify) {
   site_ = site;
   communicator_ = communicator;
   core::Team& team = *communicator->team;
   team.describe(operation_, site.collective);
-  if (reduction) {
-    std::tie(operation_.type, operation_.op) = *reduction;
+  if (traits(site.collective).reduces()) {
+    std::tie(operation_.type, operation_.op) = reduction;
     operation_.shape.element = core::traits(operation_.type).packed;
   }
   describe(arguments, team.topology(), operation_.shape, blocks_);

@@ -14,7 +14,7 @@ class OffloadedRequest {
       : context_(context), counters_(counters), handle_(handle) {}
 
   void prepare(const CallSite& site, const Communicators::Entry& communicator, const Arguments& arguments,
-               std::optional<std::pair<Type, Op>> reduction, bool verify);
+               std::pair<Type, Op> reduction, bool verify);
   // `began` is when the program's call did.
   void start(core::Clock::time_point began);
   [[nodiscard]] bool is_done() { return !operation_.pending() && (!verifier_ || verifier_->is_done()); }
