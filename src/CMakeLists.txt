@@ -36,7 +36,7 @@ function(sidelane_mpi_program name family)
 endfunction()
 
 add_library(sidelane_api OBJECT ${api_sources})
-target_link_libraries(sidelane_api PUBLIC sidelane_core)
+target_link_libraries(sidelane_api PUBLIC sidelane_telemetry)
 sidelane_shared_library(sidelane ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
 target_link_libraries(sidelane PRIVATE sidelane_api)
 target_include_directories(sidelane INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

@@ -1,4 +1,4 @@
-// Descriptions of collectives. Team::run, Team::post and Team::prepare carry them out.
+// Descriptions of collectives and messages. Team::run, Team::post and Team::prepare carry them out.
 #pragma once
 
 #include <sidelane/types.hpp>
@@ -88,6 +88,7 @@ class View {
 using Input = View<const void>;
 using Output = View<void>;
 using Call = sidelane_call;
+using Message = sidelane_message;
 
 namespace detail {
 
@@ -159,6 +160,14 @@ inline Call neighbor_alltoallv(Input send, Blocks sent, Output receive, Blocks r
 }
 inline Call neighbor_alltoallw(Input send, Blocks sent, Output receive, Blocks received) {
   return detail::call(SIDELANE_NEIGHBOR_ALLTOALLW, send, receive, 0, {}, sent, received);
+}
+
+// With blocks, the message is those parts of the buffer.
+inline Message send_to(Input data, int peer, std::int64_t tag = 0, Blocks blocks = {}) {
+  return {SIDELANE_SEND, data.divided(blocks), peer, tag};
+}
+inline Message receive_from(Output data, int peer, std::int64_t tag = 0, Blocks blocks = {}) {
+  return {SIDELANE_RECEIVE, data.divided(blocks), peer, tag};
 }
 
 }  // namespace sidelane

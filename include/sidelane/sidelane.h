@@ -25,7 +25,7 @@ typedef enum sidelane_status SIDELANE_ANY_VALUE {
   SIDELANE_UNAVAILABLE = 6, /* the engine cannot start */
   SIDELANE_NO_MEMORY = 7,
   SIDELANE_INTERNAL = 8,
-  SIDELANE_TIMED_OUT = 9 /* no progress for SIDELANE_TIMEOUT */
+  SIDELANE_TIMED_OUT = 9 /* no progress for SIDELANE_TIMEOUT, or the team's own */
 } sidelane_status;
 
 typedef enum sidelane_type SIDELANE_ANY_VALUE {
@@ -72,7 +72,8 @@ typedef enum sidelane_op SIDELANE_ANY_VALUE {
   SIDELANE_BOR,
   SIDELANE_BXOR,
   SIDELANE_MINLOC,
-  SIDELANE_MAXLOC
+  SIDELANE_MAXLOC,
+  SIDELANE_AVG /* of floating-point types: the sum, divided by the team's size; not in scans */
 } sidelane_op;
 
 typedef enum sidelane_collective SIDELANE_ANY_VALUE {
@@ -99,6 +100,8 @@ typedef enum sidelane_collective SIDELANE_ANY_VALUE {
   SIDELANE_NEIGHBOR_ALLTOALLV,
   SIDELANE_NEIGHBOR_ALLTOALLW
 } sidelane_collective;
+
+typedef enum sidelane_direction SIDELANE_ANY_VALUE { SIDELANE_SEND = 0, SIDELANE_RECEIVE } sidelane_direction;
 #undef SIDELANE_ANY_VALUE
 
 typedef struct sidelane_context sidelane_context;
@@ -131,6 +134,20 @@ typedef struct sidelane_call {
   sidelane_op op;
 } sidelane_call;
 
+/* One end of a message. The n-th send to a peer with a tag meets that peer's n-th receive from here with that
+ * tag, and both must have the same number of bytes. */
+typedef struct sidelane_message {
+  sidelane_direction direction;
+  sidelane_buffer buffer; /* all of it, or if it has blocks, those in their order */
+  int peer;
+  int64_t tag;
+} sidelane_message;
+
+/* Told how an operation has ended. After an error, sidelane_last_error() describes it. */
+typedef void (*sidelane_callback)(sidelane_status status, void* user);
+/* Returns other than 0 to end the wait of the thread that calls it. */
+typedef int (*sidelane_interrupt)(void* user);
+
 /* Gathers `bytes` from every rank into `all`, in rank order, and returns 0. Used only during creation. */
 typedef int (*sidelane_allgather)(const void* mine, void* all, size_t bytes, void* user);
 
@@ -144,6 +161,17 @@ const char* sidelane_last_error(void);
 /* Collective. Fails on all ranks or on none. */
 sidelane_status sidelane_context_create(int rank, int size, sidelane_allgather allgather, void* user,
                                         sidelane_context** context);
+/* The same, with settings such as "SIDELANE_ENGINE=node", which override the environment. */
+sidelane_status sidelane_context_create_with(int rank, int size, sidelane_allgather allgather, void* user,
+                                             const char* const* settings, size_t setting_count,
+                                             sidelane_context** context);
+/* A thread that waits calls `interrupt` about every 50 ms. If told to, sidelane_run cancels its call, and the
+ * waits return SIDELANE_PENDING. Set it while no thread waits; NULL takes it away. */
+sidelane_status sidelane_context_set_interrupt(sidelane_context* context, sidelane_interrupt interrupt,
+                                               void* user);
+/* Writes what SIDELANE_REPORT and SIDELANE_TRACE ask for, once, and is then a blocking collective of the
+ * world team. If rank 0 has neither setting, it does nothing. */
+sidelane_status sidelane_context_report(sidelane_context* context);
 /* Cancels what is in flight. Teams, requests and buffers may be freed before or after. */
 void sidelane_context_free(sidelane_context* context);
 /* All ranks of the context. The context owns this team. */
@@ -157,6 +185,13 @@ int sidelane_team_rank(const sidelane_team* team);
 int sidelane_team_size(const sidelane_team* team);
 /* Collective and blocking, as MPI_Comm_split. A negative color gives NULL. */
 sidelane_status sidelane_team_split(sidelane_team* team, int color, int key, sidelane_team** part);
+/* A team of the listed ranks of `parent`, in that order. Only they call this, with the same list and name,
+ * and nobody waits. The name, which may be NULL, stands for the team in messages. */
+sidelane_status sidelane_team_create(sidelane_team* parent, const int* ranks, int count, const char* name,
+                                     sidelane_team** team);
+/* In place of SIDELANE_TIMEOUT, for what this rank runs, posts or prepares on the team from now on. 0 brings
+ * the setting back. With SIDELANE_FOREVER, no wait is reported as a stall either. */
+sidelane_status sidelane_team_set_timeout(sidelane_team* team, int64_t timeout_ns);
 /* Collective, without waiting: the same ranks, with edges for the neighbourhood collectives. */
 sidelane_status sidelane_team_with_neighbors(sidelane_team* team, const int* sources, int source_count,
                                              const int* destinations, int destination_count,
@@ -171,6 +206,12 @@ sidelane_status sidelane_post(sidelane_team* team, const sidelane_call* call, si
 /* Persistent: prepare once, in order with the team's other calls; then start any number of times. */
 sidelane_status sidelane_prepare(sidelane_team* team, const sidelane_call* call, sidelane_request** request);
 sidelane_status sidelane_start(sidelane_request* request, sidelane_request* after);
+/* As sidelane_post and sidelane_prepare, but in no order with the team's collectives. A persistent message
+ * takes its place among those of its peer and tag at each start. */
+sidelane_status sidelane_post_message(sidelane_team* team, const sidelane_message* message,
+                                      sidelane_request* after, sidelane_request** request);
+sidelane_status sidelane_prepare_message(sidelane_team* team, const sidelane_message* message,
+                                         sidelane_request** request);
 
 /* An event is a request that completes when the program signals it, once. */
 sidelane_status sidelane_event_create(sidelane_context* context, sidelane_request** event);
@@ -183,6 +224,10 @@ sidelane_status sidelane_wait_any(sidelane_request* const* requests, size_t coun
                                   size_t* index);
 /* Waits for one block of an all-to-all's or allgather's receive buffer, which is then the program's. */
 sidelane_status sidelane_wait_block(sidelane_request* request, int block, int64_t timeout_ns);
+/* Has `callback` called once, when the operation has completed, failed or been cancelled: at once if it has,
+ * and otherwise on a thread that the context keeps for callbacks. It may call any function, and free the
+ * request. */
+sidelane_status sidelane_on_completion(sidelane_request* request, sidelane_callback callback, void* user);
 /* Cancels the operation if it is in flight, which fails it on the peers too. */
 void sidelane_request_free(sidelane_request* request);
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <concepts>
 #include <functional>
 #include <limits>
 #include <memory>
@@ -36,7 +37,7 @@ struct Release {
 
 }  // namespace detail
 
-// A posted or prepared collective. Destroying it while it is in flight cancels it.
+// A posted or prepared collective or message. Destroying it while it is in flight cancels it.
 class [[nodiscard]] Request {
  public:
   Request() = default;
@@ -56,6 +57,21 @@ class [[nodiscard]] Request {
 
   // Starts a prepared collective, at once or when `after` has completed.
   void start(const Request& after = {}) { detail::check(sidelane_start(handle_.get(), after.handle_.get())); }
+
+  // Has `callback` called once, when the operation has ended, with its error or null. It must not throw.
+  void on_completion(std::function<void(const Error*)> callback) {
+    using Callback = decltype(callback);
+    const auto call = [](sidelane_status status, void* user) noexcept {
+      const std::unique_ptr<Callback> owned(static_cast<Callback*>(user));
+      if (status == SIDELANE_OK) return (*owned)(nullptr);
+      const Error error(status, sidelane_last_error());
+      (*owned)(&error);
+    };
+    auto* const kept = new Callback(std::move(callback));
+    const sidelane_status status = sidelane_on_completion(handle_.get(), call, kept);
+    if (status != SIDELANE_OK) delete kept;
+    detail::check(status);
+  }
 
  private:
   friend class Team;
@@ -109,7 +125,34 @@ class Team {
     detail::check(sidelane_prepare(handle_.get(), &call, &request));
     return Request(request);
   }
+  // Templates, so that a call in braces still means a Call.
+  template <std::same_as<Message> M>
+  Request post(const M& message, const Request& after = {}) {
+    sidelane_request* request = nullptr;
+    detail::check(sidelane_post_message(handle_.get(), &message, after.handle_.get(), &request));
+    return Request(request);
+  }
+  template <std::same_as<Message> M>
+  Request prepare(const M& message) {
+    sidelane_request* request = nullptr;
+    detail::check(sidelane_prepare_message(handle_.get(), &message, &request));
+    return Request(request);
+  }
 
+  // In place of SIDELANE_TIMEOUT, for this rank's calls from now on. Zero brings that back, and max() is
+  // never.
+  void set_timeout(std::chrono::nanoseconds timeout) {
+    const bool is_never = timeout == std::chrono::nanoseconds::max();
+    detail::check(sidelane_team_set_timeout(handle_.get(), is_never ? SIDELANE_FOREVER : timeout.count()));
+  }
+
+  // A team of these ranks, in this order. Only they call it, and nobody waits.
+  Team subteam(std::span<const int> ranks, const std::string& name = {}) {
+    sidelane_team* team = nullptr;
+    detail::check(sidelane_team_create(handle_.get(), ranks.data(), static_cast<int>(ranks.size()),
+                                       name.c_str(), &team));
+    return {team, sidelane_team_free};
+  }
   // As MPI_Comm_split; nothing for a negative color.
   std::optional<Team> split(int color, int key = 0) {
     sidelane_team* part = nullptr;
@@ -155,11 +198,18 @@ class Context {
   // Gathers `mine` from every rank into `all`, in rank order.
   using Allgather = std::function<void(std::span<const std::byte> mine, std::span<std::byte> all)>;
 
-  Context(int rank, int size, const Allgather& allgather)
-      : handle_(create(rank, size, allgather)),
+  // `settings`, such as "SIDELANE_ENGINE=node", override the environment.
+  Context(int rank, int size, const Allgather& allgather, const std::vector<std::string>& settings = {})
+      : handle_(create(rank, size, allgather, settings)),
         world_(sidelane_context_world(handle_.get()), [](sidelane_team* /*owned by the context*/) {}) {}
 
   Team& world() { return world_; }
+
+  // Collective, if SIDELANE_REPORT or SIDELANE_TRACE is set.
+  void report() { detail::check(sidelane_context_report(handle_.get())); }
+  void set_interrupt(sidelane_interrupt interrupt, void* user = nullptr) {
+    detail::check(sidelane_context_set_interrupt(handle_.get(), interrupt, user));
+  }
 
   Event event() {
     sidelane_request* event = nullptr;
@@ -177,7 +227,8 @@ class Context {
   }
 
  private:
-  static sidelane_context* create(int rank, int size, const Allgather& allgather) {
+  static sidelane_context* create(int rank, int size, const Allgather& allgather,
+                                  const std::vector<std::string>& settings) {
     struct Closure {
       const Allgather& allgather;
       std::size_t ranks;
@@ -193,8 +244,12 @@ class Context {
       }
       return self.thrown ? 1 : 0;
     };
+    std::vector<const char*> entries;
+    entries.reserve(settings.size());
+    for (const std::string& setting : settings) entries.push_back(setting.c_str());
     sidelane_context* context = nullptr;
-    const sidelane_status status = sidelane_context_create(rank, size, call, &closure, &context);
+    const sidelane_status status =
+        sidelane_context_create_with(rank, size, call, &closure, entries.data(), entries.size(), &context);
     if (closure.thrown) std::rethrow_exception(closure.thrown);
     detail::check(status);
     return context;

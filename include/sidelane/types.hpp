@@ -52,6 +52,7 @@ enum class Op {
   bxor = SIDELANE_BXOR,
   minloc = SIDELANE_MINLOC,
   maxloc = SIDELANE_MAXLOC,
+  avg = SIDELANE_AVG,
 };
 
 // The element of Op::minloc and Op::maxloc.

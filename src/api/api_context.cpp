@@ -5,11 +5,10 @@
 #include <map>
 
 #include "api/handles.hpp"
+#include "api/last_error.hpp"
 
 namespace sidelane::core {
 namespace {
-
-thread_local std::string last_error;
 
 class Allocations {
  public:
@@ -47,6 +46,17 @@ class Allocations {
   std::map<void*, Entry> entries_;
 };
 
+// Rank 0's settings say whether there is a report or a timeline.
+std::shared_ptr<SharedContext> start_context(const Bootstrap& bootstrap, Configuration settings) {
+  const auto [is_reported, is_traced] =
+      bootstrap.gather(std::array{!settings.report.empty(), !settings.trace.empty()})[0];
+  settings.is_traced = is_traced;
+  auto context = std::make_shared<SharedContext>(bootstrap, settings);
+  if (is_reported || is_traced)
+    context->meter.emplace(bootstrap.rank() == 0 ? settings.report : "", settings.trace, context->timeline());
+  return context;
+}
+
 std::vector<int> checked_ranks(const int* ranks, int count, const Team& team, std::string_view name) {
   if (count < 0 || (count > 0 && ranks == nullptr)) reject("{} is null or has a negative count", name);
   for (int i = 0; i < count; ++i) {
@@ -54,6 +64,32 @@ std::vector<int> checked_ranks(const int* ranks, int count, const Team& team, st
       reject("{}[{}] is {}, but the team's ranks are 0 to {}", name, i, ranks[i], team.size() - 1);
   }
   return {ranks, ranks + count};
+}
+
+// `ranks` are the parent's, and include this one.
+sidelane_team* new_team(sidelane_team& parent, Sequence sequence, const std::vector<int>& ranks) {
+  const Team& team = parent.team;
+  std::vector<Peer> peers(ranks.size());
+  std::transform(ranks.begin(), ranks.end(), peers.begin(), [&](int rank) { return team.peer(rank); });
+  const auto rank = static_cast<int>(std::find(ranks.begin(), ranks.end(), team.rank()) - ranks.begin());
+  return new sidelane_team{parent.context,
+                           Team(sequence, std::move(peers), rank, parent.context->engine().host_of())};
+}
+
+sidelane_team* create_team(sidelane_team& parent, const std::vector<int>& ranks, std::string_view name) {
+  std::vector<bool> is_listed(parent.team.size());
+  std::uint64_t hash = hash_pair(hash_text("team"), hash_text(name));
+  for (const int rank : ranks) {
+    if (is_listed[rank]) reject("ranks lists rank {} twice", rank);
+    is_listed[rank] = true;
+    hash = hash_pair(hash, rank);
+  }
+  if (!is_listed[parent.team.rank()]) reject("ranks does not list this rank, {}", parent.team.rank());
+  const std::lock_guard lock(parent.context->mutex);
+  Sequence& teams_alike = *parent.sequence_for(parent.team.sequence().derive(hash).series());
+  sidelane_team* team = new_team(parent, teams_alike.branch(), ranks);
+  team->team.rename(std::string(name));
+  return team;
 }
 
 sidelane_team* split(sidelane_team& parent, int color, int key) {
@@ -66,7 +102,7 @@ sidelane_team* split(sidelane_team& parent, int color, int key) {
   call.send = {&mine, 2, SIDELANE_INT32, nullptr, 0};
   call.receive = {all.data(), 2 * std::ssize(all), SIDELANE_INT32, nullptr, 0};
   if (const sidelane_status status = sidelane_run(&parent, &call); status != SIDELANE_OK)
-    throw Error(status, last_error);
+    throw Error(status, last_error());
   const Sequence sequence = team.sequence().branch(static_cast<std::uint64_t>(color));
   if (color < 0) return nullptr;
 
@@ -75,11 +111,7 @@ sidelane_team* split(sidelane_team& parent, int color, int key) {
     if (all[rank][0] == color) ranks.push_back(rank);
   }
   std::stable_sort(ranks.begin(), ranks.end(), [&](int a, int b) { return all[a][1] < all[b][1]; });
-  std::vector<Peer> peers(ranks.size());
-  std::transform(ranks.begin(), ranks.end(), peers.begin(), [&](int rank) { return team.peer(rank); });
-  const auto rank = static_cast<int>(std::find(ranks.begin(), ranks.end(), team.rank()) - ranks.begin());
-  return new sidelane_team{parent.context,
-                           Team(sequence, std::move(peers), rank, parent.context->engine().host_of())};
+  return new_team(parent, sequence, ranks);
 }
 
 }  // namespace
@@ -89,7 +121,7 @@ sidelane_status guarded(FunctionRef<sidelane_status()> body) noexcept {
     return body();
   } catch (const std::exception&) {
     const Error error = current_error();
-    last_error = error.what();
+    last_error() = error.what();
     return error.status();
   }
 }
@@ -98,28 +130,46 @@ sidelane_status guarded(FunctionRef<sidelane_status()> body) noexcept {
 
 using namespace sidelane::core;
 
-const char* sidelane_last_error() { return last_error.c_str(); }
+const char* sidelane_last_error() { return last_error().c_str(); }
 
 sidelane_status sidelane_context_create(int rank, int size, sidelane_allgather allgather, void* user,
                                         sidelane_context** context) {
+  return sidelane_context_create_with(rank, size, allgather, user, nullptr, 0, context);
+}
+
+sidelane_status sidelane_context_create_with(int rank, int size, sidelane_allgather allgather, void* user,
+                                             const char* const* settings, size_t setting_count,
+                                             sidelane_context** context) {
   return guarded([&] {
     required(context, "context") = nullptr;
     constexpr int most_ranks = 1 << 23;  // what an Envelope can name
     if (size < 1 || size > most_ranks) reject("size is {}, but must be 1 to {}", size, most_ranks);
     if (rank < 0 || rank >= size) reject("rank is {}, but size is {}", rank, size);
     if (allgather == nullptr) reject("allgather is null");
+    if (settings == nullptr && setting_count > 0)
+      reject("settings is null, but setting_count is {}", setting_count);
     const Bootstrap bootstrap(rank, size, [&](const void* mine, void* all, std::size_t bytes) {
       if (const int result = allgather(mine, all, bytes, user); result != 0)
         fail(SIDELANE_UNAVAILABLE, "allgather returned {}", result);
     });
-    const auto shared = std::make_shared<SharedContext>(bootstrap, agree_on_settings(bootstrap));
+    const auto shared = start_context(bootstrap, agree_on_settings(bootstrap, {settings, setting_count}));
     *context = new sidelane_context{{shared, shared->world()}};
     return SIDELANE_OK;
   });
 }
 
+sidelane_status sidelane_context_set_interrupt(sidelane_context* context, sidelane_interrupt interrupt,
+                                               void* user) {
+  return guarded([&] {
+    required(context, "context").world.context->interrupt = {interrupt, user};
+    return SIDELANE_OK;
+  });
+}
+
 void sidelane_context_free(sidelane_context* context) {
-  if (context != nullptr) context->world.context->close();
+  if (context == nullptr) return;
+  context->world.context->close();
+  context->world.context->callbacks.close();
   delete context;
 }
 
@@ -144,6 +194,24 @@ sidelane_status sidelane_team_split(sidelane_team* team, int color, int key, sid
   return guarded([&] {
     required(part, "part") = nullptr;
     *part = split(required(team, "team"), color, key);
+    return SIDELANE_OK;
+  });
+}
+
+sidelane_status sidelane_team_create(sidelane_team* parent, const int* ranks, int count, const char* name,
+                                     sidelane_team** team) {
+  return guarded([&] {
+    required(team, "team") = nullptr;
+    const std::vector<int> members = checked_ranks(ranks, count, required(parent, "parent").team, "ranks");
+    *team = create_team(*parent, members, name == nullptr ? "" : name);
+    return SIDELANE_OK;
+  });
+}
+
+sidelane_status sidelane_team_set_timeout(sidelane_team* team, int64_t timeout_ns) {
+  return guarded([&] {
+    check_timeout(timeout_ns);
+    required(team, "team").timeout_ns = timeout_ns;
     return SIDELANE_OK;
   });
 }

@@ -11,6 +11,11 @@ using Kind = sidelane_request::Kind;
 using Caller = ProgressDriver::Caller;
 using OwnedRequest = std::unique_ptr<sidelane_request, decltype(&sidelane_request_free)>;
 
+// A dummy unless calls are timed.
+Clock::time_point now_for(const SharedContext& context) {
+  return context.meter ? Clock::now() : Clock::time_point();
+}
+
 OwnedRequest new_request(const std::shared_ptr<SharedContext>& context, Kind kind) {
   OwnedRequest request(nullptr, sidelane_request_free);
   if (const std::lock_guard lock(context->mutex); !context->spare_requests.empty()) {
@@ -22,10 +27,18 @@ OwnedRequest new_request(const std::shared_ptr<SharedContext>& context, Kind kin
   request->kind = kind;
   request->operation.error.reset();
   request->operation.block_steps.clear();
+  request->operation.timed = context->meter.has_value();
   return request;
 }
 
+void set_timeout(const sidelane_team& team, Operation& operation) {
+  const std::int64_t timeout_ns = team.timeout_ns.load(std::memory_order_relaxed);
+  operation.may_wait_forever = timeout_ns == SIDELANE_FOREVER;
+  operation.timeout = std::chrono::nanoseconds(std::max<std::int64_t>(timeout_ns, 0));
+}
+
 void describe(const sidelane_team& team, const sidelane_call* call, Operation& operation) {
+  set_timeout(team, operation);
   describe_native(required(call, "call"), team.team, operation);
   if (traits(operation.shape.collective).reduces() && !team.context->engine().can_reduce(operation.type))
     reject("type is {}, whose format is another on the DPU", traits(operation.type).name);
@@ -42,6 +55,24 @@ OwnedRequest describe(sidelane_team* team, const sidelane_call* call, Kind kind)
   return request;
 }
 
+// Both ends of a message come to the same series, from the two ranks and the tag.
+OwnedRequest describe(sidelane_team* team, const sidelane_message* message, Kind kind) {
+  OwnedRequest request = new_request(required(team, "team").context, kind);
+  Operation& operation = request->operation;
+  describe_native(required(message, "message"), team->team, operation);
+  set_timeout(*team, operation);
+  operation.persistent = kind == Kind::persistent;
+
+  const bool sends = operation.shape.collective == message_send;
+  const int rank = team->team.rank();
+  const std::uint64_t way = sends ? hash_pair(rank, message->peer) : hash_pair(message->peer, rank);
+  std::uint64_t series = team->team.sequence().derive(hash_pair(way, message->tag)).series();
+  if (!sends && message->peer == rank) series ^= receives_from_itself;
+  const std::lock_guard lock(team->context->mutex);
+  request->messages = team->sequence_for(series);
+  return request;
+}
+
 Operation* predecessor(sidelane_request* after, const sidelane_request& request) {
   if (after == nullptr) return nullptr;
   if (after->context != request.context) reject("after belongs to another context");
@@ -49,28 +80,61 @@ Operation* predecessor(sidelane_request* after, const sidelane_request& request)
   return &after->operation;
 }
 
-OwnedRequest post(sidelane_team* team, const sidelane_call* call, sidelane_request* after) {
-  OwnedRequest request = describe(team, call, Kind::once);
-  Operation* first = predecessor(after, *request);
-  request->operation.take(team->context->skip(team->team));
-  request->context->post(request->operation, Caller::computes, first);
-  return request;
+// `team` is null for a persistent request.
+void start(sidelane_request& request, Team* team, sidelane_request* after) {
+  Operation* first = predecessor(after, request);
+  std::optional<Meter>& meter = request.context->meter;
+  const Clock::time_point since = now_for(*request.context);
+  if (meter) meter->count_end(request.operation, request.times);
+  if (request.messages) {
+    const std::lock_guard lock(request.context->mutex);
+    request.operation.take(request.messages->next());
+  } else {
+    request.operation.take(team != nullptr ? request.context->skip(*team) : request.starts.next());
+  }
+  request.context->post(request.operation, Caller::computes, first);
+  if (meter) meter->count_post(request.operation, request.times, since);
 }
 
-bool await(Context& context, FunctionRef<bool()> done, std::int64_t timeout_ns) {
-  if (timeout_ns < SIDELANE_FOREVER)
-    reject("timeout_ns is {}, but must be SIDELANE_FOREVER or at least 0", timeout_ns);
+sidelane_status post(sidelane_team* team, const auto* call, sidelane_request* after,
+                     sidelane_request** request) {
+  return guarded([&] {
+    required(request, "request") = nullptr;
+    OwnedRequest posted = describe(team, call, Kind::once);
+    start(*posted, &team->team, after);
+    *request = posted.release();
+    return SIDELANE_OK;
+  });
+}
+
+void flush_callbacks(SharedContext& context, sidelane_request& request) {
+  if (request.has_callbacks && request.has_callbacks.exchange(false))
+    context.callbacks.flush(request.operation);
+}
+
+bool await(SharedContext& context, FunctionRef<bool()> done, std::int64_t timeout_ns) try {
+  check_timeout(timeout_ns);
   if (timeout_ns == 0) {
     if (!done()) context.engine().poll();
     return done();
   }
-  WaitPolicy policy;
+  InterruptiblePolicy policy(context.interrupt);
   if (timeout_ns != SIDELANE_FOREVER) {
     const Clock::time_point now = Clock::now();
     policy.deadline =
         now + std::min<Clock::duration>(std::chrono::nanoseconds(timeout_ns), policy.deadline - now);
   }
   return context.engine().wait(done, policy);
+} catch (const Interrupted&) {
+  return done();
+}
+
+bool await(sidelane_request& request, FunctionRef<bool()> done, std::int64_t timeout_ns) {
+  SharedContext& context = *request.context;
+  const Clock::time_point since = now_for(context);
+  const bool is_done = await(context, done, timeout_ns);
+  if (context.meter) context.meter->count_wait(request.operation, request.times, since, timeout_ns != 0);
+  return is_done;
 }
 
 sidelane_status outcome(const sidelane_request& request) {
@@ -85,18 +149,34 @@ using namespace sidelane::core;
 
 sidelane_status sidelane_run(sidelane_team* team, const sidelane_call* call) {
   return guarded([&] {
-    Operation& operation = required(team, "team").context->blocking_call(team->team);
+    SharedContext& context = *required(team, "team").context;
+    const Clock::time_point since = now_for(context);
+    Operation& operation = context.blocking_call(team->team);
     describe(*team, call, operation);
-    Context::run(team->team, {});
+    const bool divides = std::exchange(operation.divides, false);  // here, so that no back end need know how
+    Context::run(team->team, InterruptiblePolicy(context.interrupt));
+    if (const std::uint64_t bytes = operation.shape.receive.total(); divides && bytes > 0)
+      divide(operation.type, {pointer_to(address_of(call->receive.data)), bytes}, team->team.size());
+    if (context.meter) context.meter->count_run(operation, since);
     return SIDELANE_OK;
   });
 }
 
 sidelane_status sidelane_post(sidelane_team* team, const sidelane_call* call, sidelane_request* after,
                               sidelane_request** request) {
+  return post(team, call, after, request);
+}
+
+sidelane_status sidelane_post_message(sidelane_team* team, const sidelane_message* message,
+                                      sidelane_request* after, sidelane_request** request) {
+  return post(team, message, after, request);
+}
+
+sidelane_status sidelane_prepare_message(sidelane_team* team, const sidelane_message* message,
+                                         sidelane_request** request) {
   return guarded([&] {
     required(request, "request") = nullptr;
-    *request = post(team, call, after).release();
+    *request = describe(team, message, Kind::persistent).release();
     return SIDELANE_OK;
   });
 }
@@ -113,10 +193,9 @@ sidelane_status sidelane_prepare(sidelane_team* team, const sidelane_call* call,
 sidelane_status sidelane_start(sidelane_request* request, sidelane_request* after) {
   return guarded([&] {
     if (required(request, "request").kind != Kind::persistent) reject("request was not made by prepare");
+    if (!request->operation.pending()) flush_callbacks(*request->context, *request);
     if (request->operation.pending()) reject("request is still in flight");
-    Operation* first = predecessor(after, *request);
-    request->operation.take(request->starts.next());
-    request->context->post(request->operation, Caller::computes, first);
+    start(*request, nullptr, after);
     return SIDELANE_OK;
   });
 }
@@ -145,7 +224,7 @@ sidelane_status sidelane_wait(sidelane_request* request, int64_t timeout_ns) {
     Operation& operation = required(request, "request").operation;
     if (timeout_ns == SIDELANE_FOREVER) operation.awaited.store(true, std::memory_order_relaxed);
     const auto done = [&] { return !operation.pending(); };
-    return await(*request->context, done, timeout_ns) ? outcome(*request) : SIDELANE_PENDING;
+    return await(*request, done, timeout_ns) ? outcome(*request) : SIDELANE_PENDING;
   });
 }
 
@@ -169,7 +248,11 @@ sidelane_status sidelane_wait_any(sidelane_request* const* requests, size_t coun
       *index = static_cast<std::size_t>(std::find_if(all.begin(), all.end(), done) - all.begin());
       return *index < count;
     };
-    return await(*context, any_done, timeout_ns) ? outcome(*all[*index]) : SIDELANE_PENDING;
+    const Clock::time_point since = now_for(*context);
+    if (!await(*context, any_done, timeout_ns)) return SIDELANE_PENDING;
+    sidelane_request& first = *all[*index];
+    if (context->meter) context->meter->count_wait(first.operation, first.times, since, timeout_ns != 0);
+    return outcome(first);
   });
 }
 
@@ -180,18 +263,32 @@ sidelane_status sidelane_wait_block(sidelane_request* request, int block, int64_
     if (blocks == 0) reject("request is not an all-to-all or allgather with blocks to receive");
     if (block < 0 || block >= blocks) reject("block is {}, but the blocks are 0 to {}", block, blocks - 1);
     const auto settled = [&] { return operation.arrived(block) || !operation.pending(); };
-    if (!await(*request->context, settled, timeout_ns)) return SIDELANE_PENDING;
+    if (!await(*request, settled, timeout_ns)) return SIDELANE_PENDING;
     return operation.arrived(block) ? SIDELANE_OK : outcome(*request);
+  });
+}
+
+sidelane_status sidelane_on_completion(sidelane_request* request, sidelane_callback callback, void* user) {
+  return guarded([&] {
+    if (callback == nullptr) reject("callback is null");
+    const std::shared_ptr<SharedContext> context = required(request, "request").context;
+    request->has_callbacks = true;
+    context->callbacks.add(request->operation, callback, user, context);
+    return SIDELANE_OK;
   });
 }
 
 void sidelane_request_free(sidelane_request* request) {
   constexpr std::size_t most_spare = 64;
-  if (request == nullptr) return;
+  // Without a context it is being freed already, and this is its callback.
+  if (request == nullptr || !request->context) return;
   const std::shared_ptr<SharedContext> context = std::move(request->context);
   std::unique_ptr<sidelane_request> owned(request);
   if (request->operation.pending()) context->engine().cancel(request->operation);
+  flush_callbacks(*context, *request);
+  if (context->meter) context->meter->count_end(request->operation, request->times);
   context->engine().retire(request->operation);
+  request->messages.reset();
   request->operation.persistent = false;
   request->operation.after = nullptr;
   request->operation.team.reset();

@@ -114,10 +114,14 @@ void check_consecutive(const sidelane_buffer& send) {
 
 void set_reduction(const sidelane_call& call, Type type, Operation& operation) {
   operation.type = type;
-  operation.op = checked<Op>(call.op, op_names.size(), "", "op");
+  operation.op = checked<Op>(call.op, op_count, "", "op");
+  const Pattern pattern = traits(operation.shape.collective).pattern;
+  if (operation.op == Op::avg && (pattern == Pattern::scan || pattern == Pattern::exscan))
+    reject("op is avg, which a scan does not have");
   if (find_kernel(type, operation.op) == nullptr)
     reject("op is {}, which is not defined on type {}", name(operation.op), traits(type).name);
   operation.shape.element = traits(type).packed;
+  operation.divides = operation.op == Op::avg && operation.team->topology.size() > 1;
 }
 
 void describe_buffers(const sidelane_call& call, const Topology& team, Operation& operation) {
@@ -177,6 +181,29 @@ void describe_native(const sidelane_call& call, const Team& team, Operation& ope
     complete_shape(shape, team.topology(), "send", "receive");
   } catch (const Error& error) {
     fail(error.status(), "{}: {}", kind.name, error.what());
+  }
+}
+
+void describe_native(const sidelane_message& message, const Team& team, Operation& operation) {
+  const bool sends = checked<Direction>(message.direction, 2, "", "direction") == Direction::send;
+  team.describe(operation, sends ? message_send : message_receive);
+  try {
+    if (message.peer < 0 || message.peer >= team.size())
+      reject("peer is {}, but the team's ranks are 0 to {}", message.peer, team.size() - 1);
+    const std::int64_t blocks = message.buffer.block_count;
+    if (blocks < 0 || blocks > std::numeric_limits<int>::max())
+      reject("buffer.block_count is {}, which is not a possible count", blocks);
+    operation.shape.root = message.peer;
+    operation.tag = message.tag;
+    Partition& partition = sends ? operation.shape.send : operation.shape.receive;
+    Layout& layout = sends ? operation.send : operation.receive;
+    const NativeBuffer buffer(message.buffer, "buffer");
+    blocks == 0 ? buffer.divide_evenly(1, partition, layout)
+                : buffer.divide_as_listed(message.buffer, "buffer", static_cast<int>(blocks), Form::v,
+                                          partition, layout);
+    partition.assign(1, layout.size());
+  } catch (const Error& error) {
+    fail(error.status(), "{}: {}", traits(operation.shape.collective).name, error.what());
   }
 }
 

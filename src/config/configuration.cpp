@@ -1,16 +1,40 @@
 #include "config/configuration.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 
 namespace sidelane::core {
+namespace {
 
-Configuration agree_on_settings(const Bootstrap& bootstrap) {
+Settings environment_with(std::span<const char* const> given) {
+  std::vector<std::string_view> names;
+  for (const SettingDeclaration& declaration : setting_declarations()) names.push_back(declaration.name);
+  std::vector<std::string_view> entries;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) entries.emplace_back(*entry);
+  for (const char* text : given) {
+    const std::string_view entry = text == nullptr ? "" : text;
+    const std::string_view name = entry.substr(0, entry.find('='));
+    if (name == entry) reject("the setting '{}' is not of the form NAME=value", printable(entry));
+    if (std::find(names.begin(), names.end(), name) == names.end())
+      reject("{} is not a setting; did you mean {}?", printable(name), core::nearest(name, names));
+    std::erase_if(entries,
+                  [&](std::string_view old) { return old.starts_with(entry.substr(0, name.size() + 1)); });
+    entries.push_back(entry);
+  }
+  return Settings::parse(entries);
+}
+
+}  // namespace
+
+Configuration agree_on_settings(const Bootstrap& bootstrap, std::span<const char* const> given) {
   Settings settings;
   std::string table;
   bootstrap.run_or_fail_all([&] {
-    settings = Settings::from_environment();
+    settings = given.empty() ? Settings::from_environment() : environment_with(given);
     parse_overrides(settings.algorithms);
     if (bootstrap.rank() != 0 || settings.tuning.empty()) return;
     table = format_tuning_table(parse_tuning_table(read_tuning_file(settings.tuning), settings.tuning));

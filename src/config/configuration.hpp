@@ -13,6 +13,7 @@ struct Configuration : Settings {
 };
 
 // Collective. Throws on all ranks if a value is bad on any or if they differ. Unknown names get a warning.
-Configuration agree_on_settings(const Bootstrap& bootstrap);
+// `given` are "NAME=value" entries that override the environment; there, an unknown name is an error.
+Configuration agree_on_settings(const Bootstrap& bootstrap, std::span<const char* const> given = {});
 
 }  // namespace sidelane::core

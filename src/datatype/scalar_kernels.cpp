@@ -97,7 +97,18 @@ Kernel pair_kernel(Op op) {
   return op == Op::maxloc ? located<Value, Index, Op::maxloc> : nullptr;
 }
 
+template <class T>
+void divide_each(std::span<std::byte> sums, int divisor) {
+  for (std::size_t at = 0; at < sums.size(); at += sizeof(T))
+    store<T>(load<T>(&sums[at]) / divisor, &sums[at]);
+}
+
 }  // namespace
+
+Division find_scalar_division(Type type) {
+  if (type == Type::long_double || type == Type::complex_long_double) return divide_each<long double>;
+  return type == Type::float128 || type == Type::complex_float128 ? divide_each<Float128> : nullptr;
+}
 
 Kernel find_scalar_kernel(Type type, Op op) {
   switch (type) {

@@ -57,12 +57,16 @@ inline constexpr auto type_traits = std::to_array<TypeTraits>({
 });
 static_assert(type_traits.size() == SIDELANE_DOUBLE_DOUBLE + 1);
 
+// Those that MPI has too.
 inline constexpr auto op_names = std::to_array<std::string_view>(
     {"sum", "prod", "min", "max", "land", "lor", "lxor", "band", "bor", "bxor", "minloc", "maxloc"});
 static_assert(op_names.size() == SIDELANE_MAXLOC + 1);
+inline constexpr std::size_t op_count = SIDELANE_AVG + 1;
 
 constexpr const TypeTraits& traits(Type type) { return type_traits[static_cast<std::size_t>(type)]; }
-constexpr std::string_view name(Op op) { return op_names[static_cast<std::size_t>(op)]; }
+constexpr std::string_view name(Op op) {
+  return op == Op::avg ? "avg" : op_names[static_cast<std::size_t>(op)];
+}
 
 // Whether the result of a sum or product depends on the order of its terms.
 constexpr bool is_floating(Type type) { return type >= Type::float16 && type <= Type::complex_float128; }

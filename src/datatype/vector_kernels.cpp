@@ -168,6 +168,23 @@ void kernel(const std::byte* left, const std::byte* right, std::byte* target, st
     part_of_a_vector<Format, op>(left + at, right + at, target + at, std::min(stride, bytes - at));
 }
 
+template <class Format>
+void divide_each(std::span<std::byte> sums, int divisor) {
+  using Stored = typename Format::Stored;
+  using Tag = typename Format::Tag;
+  const auto by = hn::Set(Tag(), static_cast<hn::TFromD<Tag>>(divisor));
+  const std::size_t stride = hn::Lanes(Tag()) * sizeof(Stored);
+  for (; sums.size() >= stride; sums = sums.subspan(stride)) {
+    auto* vector = reinterpret_cast<Stored*>(sums.data());
+    Format::store(hn::Div(Format::load(vector), by), vector);
+  }
+  if (sums.empty()) return;
+  std::array<Stored, hn::MaxLanes(Tag())> padded{};
+  std::memcpy(padded.data(), sums.data(), sums.size());
+  Format::store(hn::Div(Format::load(padded.data()), by), padded.data());
+  std::memcpy(sums.data(), padded.data(), sums.size());
+}
+
 // The kernel for `wanted`, if it is one of `ops`.
 template <class Format, Op... ops>
 Kernel among(Op wanted) {
@@ -192,6 +209,18 @@ Kernel integer(Op op) {
 }
 
 }  // namespace
+
+Division division_for_target(Type type) {
+  switch (type) {
+    case Type::float16: return divide_each<Narrow<Float16>>;
+    case Type::bfloat16: return divide_each<Narrow<Bfloat16>>;
+    case Type::float32:
+    case Type::complex_float32: return divide_each<Plain<float>>;
+    case Type::float64:
+    case Type::complex_float64: return divide_each<Plain<double>>;
+    default: return nullptr;
+  }
+}
 
 Kernel find_for_target(Type type, Op op) {
   switch (type) {
@@ -222,7 +251,9 @@ HWY_AFTER_NAMESPACE();
 namespace sidelane::core {
 
 HWY_EXPORT(find_for_target);
+HWY_EXPORT(division_for_target);
 
+Division find_vector_division(Type type) { return HWY_DYNAMIC_DISPATCH(division_for_target)(type); }
 Kernel find_vector_kernel(Type type, Op op) { return HWY_DYNAMIC_DISPATCH(find_for_target)(type, op); }
 
 }  // namespace sidelane::core

@@ -42,6 +42,11 @@ std::string TeamState::name() const {
 }
 
 std::string Descriptor::place() const {
+  if (traits(shape.collective).is_message()) {
+    return fmt::format("{} rank {} with tag {} on {}, message number {}",
+                       shape.collective == message_send ? "to" : "from", shape.root, tag, team->name(),
+                       sequence.number + 1);
+  }
   return fmt::format("on {}, {} number {}", team->name(), persistent ? "start" : "sequence",
                      sequence.number + 1);
 }

@@ -1,4 +1,4 @@
-// One collective on one rank: what the client describes, and how it learns of the end.
+// One collective or message on one rank: what the client describes, and how it learns of the end.
 #pragma once
 
 #include <atomic>
@@ -32,6 +32,10 @@ struct TeamState {
   std::string name_;
 };
 
+// A rank's message to itself has both ends in one engine, so they need an id each. They differ in this bit of
+// the series.
+inline constexpr std::uint64_t receives_from_itself = 1;
+
 struct Descriptor {
   void take(SequenceNumber next) {
     sequence = next;
@@ -48,9 +52,11 @@ struct Descriptor {
   bool persistent = false;
   bool may_wait_forever = false;  // no wait is long enough to be a stall
   Clock::duration timeout{};      // if not zero, in place of SIDELANE_TIMEOUT
+  std::int64_t tag = 0;           // of a message, for reports; its series already follows from it
   Shape shape;
   Type type{};  // both only for reductions
   Op op{};
+  bool divides = false;  // the executor turns the sums of an Op::avg into averages; otherwise the caller does
   Layout send;
   Layout receive;
 };
@@ -80,6 +86,7 @@ struct Operation : Descriptor, Completion {
   // Starts describing a call on the same team; the partitions and layouts are left empty.
   void describe(Collective collective) {
     persistent = false;
+    divides = false;
     schedule.reset();
     block_steps.clear();
     send.clear();

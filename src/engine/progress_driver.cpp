@@ -2,9 +2,8 @@
 
 #include <pthread.h>
 
-#include <csignal>
-
 #include "base/error.hpp"
+#include "base/signals_blocked.hpp"
 #include "bootstrap/cores.hpp"
 #include "engine/watchdog/watchdog.hpp"
 
@@ -24,22 +23,6 @@ constexpr Clock::duration nap = 1ms;
 constexpr Clock::duration naps_after_post = 50ms;
 constexpr Clock::duration longest_busy_sleep = 50ms;
 constexpr Clock::duration longest_idle_sleep = 500ms;
-
-// A new thread inherits the mask. The program's signals must go to the program's threads.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t most;
-    sigfillset(&most);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&most, fault);
-    pthread_sigmask(SIG_SETMASK, &most, &saved_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &saved_, nullptr); }
-
- private:
-  sigset_t saved_{};
-};
 
 }  // namespace
 
@@ -220,20 +203,19 @@ bool ProgressDriver::drive_until(FunctionRef<bool()> done, const WaitPolicy& pol
 
 bool ProgressDriver::sleep_until(FunctionRef<bool()> done, const WaitPolicy& policy) {
   ++sleepers_;
+  const auto leave = [](std::atomic<int>* count) { --*count; };
+  const std::unique_ptr<std::atomic<int>, decltype(leave)> counted(&sleepers_);  // the callback may throw
   wake_thread(true);
-  bool is_done = false;
   for (;;) {
     if (policy.when_idle) (*policy.when_idle)();
     const std::uint32_t seen = completions_;
-    is_done = done();
+    const bool is_done = done();
     const Clock::duration left = policy.deadline - Clock::now();
-    if (is_done || left <= 0s) break;
+    if (is_done || left <= 0s) return is_done;
     std::unique_lock lock(completion_mutex_);
     completed_.wait_for(lock, std::min({left, policy.longest_sleep, longest_idle_sleep}),
                         [&] { return completions_ != seen; });
   }
-  --sleepers_;
-  return is_done;
 }
 
 Mapping ProgressDriver::allocate(std::size_t bytes) {

@@ -45,6 +45,10 @@ class ProgressDriver {
   void poll();
   // Returns whether `done` came true in time.
   bool wait(FunctionRef<bool()> done, const WaitPolicy& policy);
+  // The same, but all the work is left to the engine's thread.
+  bool sleep_until(FunctionRef<bool()> done, const WaitPolicy& policy);
+  // For what has been posted and will be waited for only in that way.
+  void hand_over() { wake_thread(true); }
 
   void collect_trace();
   Mapping allocate(std::size_t bytes);
@@ -75,7 +79,6 @@ class ProgressDriver {
   void wake_thread(bool even_from_nap);
   void note_return();
   bool drive_until(FunctionRef<bool()> done, const WaitPolicy& policy);
-  bool sleep_until(FunctionRef<bool()> done, const WaitPolicy& policy);
 
   void run_thread(const std::optional<cpu_set_t>& cores);
   void serve();

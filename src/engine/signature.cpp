@@ -7,6 +7,7 @@ namespace sidelane::core {
 
 Signature Signature::of(const Shape& shape, Type type, Op op) {
   const CollectiveTraits& kind = traits(shape.collective);
+  if (kind.is_message()) return {.collective = message_send};  // the frames tell its size
   Signature signature{.bytes = shape.agreed_bytes(), .root = shape.root, .collective = shape.collective};
   // These know the exact total, of which the agreed size is only a mean.
   if (kind.form == Form::v && kind.pattern == Pattern::allgather) signature.bytes = shape.receive.total();
@@ -20,15 +21,15 @@ Signature Signature::of(const Shape& shape, Type type, Op op) {
 }
 
 std::string Signature::text() const {
-  if (static_cast<std::size_t>(collective) >= collective_count || op >= op_names.size() ||
-      type >= type_traits.size()) {
+  if (static_cast<std::size_t>(collective) >= call_count || op >= op_count || type >= type_traits.size()) {
     return "an unknown call";
   }
   const CollectiveTraits& kind = traits(collective);
+  if (kind.is_message()) return "a message";
   std::string text(kind.name);
   if (swaps_in_place != 0) text += " in place";
   if (kind.has_agreed_size()) text += fmt::format(" of {} bytes", bytes);
-  if (kind.reduces()) text += fmt::format(", {} on {}", op_names[op], type_traits[type].name);
+  if (kind.reduces()) text += fmt::format(", {} on {}", name(Op{op}), type_traits[type].name);
   if (kind.rooted()) text += fmt::format(", root {}", root);
   return text;
 }

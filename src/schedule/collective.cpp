@@ -14,7 +14,7 @@ static_assert(static_cast<int>(Collective::neighbor_alltoallw) == SIDELANE_NEIGH
 Collective parse_collective(std::string_view name) {
   std::vector<std::string_view> names;
   names.reserve(collective_count);
-  for (const CollectiveTraits& collective : collective_traits) names.push_back(collective.name);
+  for (std::size_t i = 0; i < collective_count; ++i) names.push_back(collective_traits[i].name);
   return static_cast<Collective>(parse_choice(name, names));
 }
 

@@ -32,6 +32,11 @@ enum class Collective : std::uint8_t {
   neighbor_alltoallv,
   neighbor_alltoallw,
 };
+inline constexpr std::size_t collective_count = static_cast<std::size_t>(Collective::neighbor_alltoallw) + 1;
+
+// The two ends of a single message are numbered after the collectives, and described in the same way.
+inline constexpr Collective message_send{collective_count};
+inline constexpr Collective message_receive{collective_count + 1};
 
 // Collectives of one pattern move data alike, and differ only in whether all blocks have one size.
 enum class Pattern : std::uint8_t {
@@ -48,6 +53,7 @@ enum class Pattern : std::uint8_t {
   exscan,
   neighbor_allgather,
   neighbor_alltoall,
+  message,
 };
 
 // How many blocks a buffer holds.
@@ -70,6 +76,7 @@ struct CollectiveTraits {
   [[nodiscard]] constexpr bool reduces() const {
     return pattern >= Pattern::reduce && pattern <= Pattern::exscan;
   }
+  [[nodiscard]] constexpr bool is_message() const { return pattern == Pattern::message; }
   [[nodiscard]] constexpr bool on_neighbors() const { return receive == Parts::per_neighbor; }
   [[nodiscard]] constexpr bool arrives_by_block() const {
     return receive == Parts::per_rank || on_neighbors();
@@ -109,10 +116,12 @@ inline constexpr auto collective_traits = std::to_array<CollectiveTraits>({
   {"neighbor_alltoall",    Pattern::neighbor_alltoall,  Form::regular, Parts::per_neighbor,     Parts::per_neighbor},
   {"neighbor_alltoallv",   Pattern::neighbor_alltoall,  Form::v,       Parts::per_neighbor,     Parts::per_neighbor},
   {"neighbor_alltoallw",   Pattern::neighbor_alltoall,  Form::w,       Parts::per_neighbor,     Parts::per_neighbor},
+  {"send",                 Pattern::message,            Form::regular, Parts::one,              Parts::none},
+  {"receive",              Pattern::message,            Form::regular, Parts::none,             Parts::one},
 });
 // clang-format on
 
-inline constexpr std::size_t collective_count = collective_traits.size();
+inline constexpr std::size_t call_count = collective_traits.size();  // with the ends of a message
 
 constexpr const CollectiveTraits& traits(Collective collective) {
   return collective_traits[static_cast<std::size_t>(collective)];

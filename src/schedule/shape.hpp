@@ -53,7 +53,7 @@ class Partition {
 struct Shape {
   Collective collective = Collective::barrier;
   bool in_place = false;
-  int root = 0;
+  int root = 0;               // or a message's other end
   std::uint32_t element = 1;  // bytes that a reduction cannot split
   // In place, both still describe their blocks; input() says where the input then lies.
   Partition send;
@@ -72,6 +72,8 @@ struct Shape {
     return in_place ? traits(collective).pattern == Pattern::scatter
                     : collective == Collective::exscan && rank == 0;
   }
+  // Whether another rank of the team takes part.
+  [[nodiscard]] bool involves(int other) const { return !traits(collective).is_message() || other == root; }
   // The length of the send or receive stream.
   [[nodiscard]] std::uint64_t stream_bytes(Space space) const;
 

@@ -22,7 +22,7 @@ std::optional<Loss> notable_loss(const Counters& totals, Counters::Measure measu
   double seconds = 0;
   double most = 0;
   std::string_view largest;
-  for (std::size_t i = 0; i < core::collective_count; ++i) {
+  for (std::size_t i = 0; i < core::call_count; ++i) {
     const auto collective = static_cast<core::Collective>(i);
     if (collective == core::Collective::barrier) continue;
     const double own = totals.seconds(collective, measure);
@@ -38,7 +38,7 @@ std::optional<Loss> notable_loss(const Counters& totals, Counters::Measure measu
 }
 
 bool works_in_background(const Counters& totals) {
-  for (std::size_t i = 0; i < core::collective_count; ++i) {
+  for (std::size_t i = 0; i < core::call_count; ++i) {
     if (totals.get(static_cast<core::Collective>(i), Counters::Measure::hidden_ns) > 0) return true;
   }
   return false;
@@ -46,14 +46,14 @@ bool works_in_background(const Counters& totals) {
 
 }  // namespace
 
-std::vector<Advice> advise(const Counters& totals, int ranks) {
+std::vector<Advice> advise(const Counters& totals, int ranks, bool is_mpi) {
   std::vector<Advice> advice;
   if (const auto loss = notable_loss(totals, Counters::Measure::blocking_ns, ranks)) {
     advice.push_back(
         {"blocking",
          fmt::format("The program spends {0:.0f}% of its time in blocking collectives, most of it in {1}. "
-                     "Post MPI_I{1} as soon as its data is ready, and wait when the result is needed.",
-                     loss->percent, loss->largest)});
+                     "Post {2}{1} as soon as its data is ready, and wait when the result is needed.",
+                     loss->percent, loss->largest, is_mpi ? "MPI_I" : "a nonblocking ")});
   }
   if (const auto loss = notable_loss(totals, Counters::Measure::waited_at_once_ns, ranks)) {
     advice.push_back(

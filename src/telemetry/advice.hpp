@@ -13,6 +13,6 @@ struct Advice {
   std::string text;
 };
 
-std::vector<Advice> advise(const Counters& totals, int ranks);
+std::vector<Advice> advise(const Counters& totals, int ranks, bool is_mpi);
 
 }  // namespace sidelane::mpi

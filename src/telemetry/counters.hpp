@@ -63,13 +63,13 @@ class Counters {
     return static_cast<std::size_t>(collective) * row + measure_count + static_cast<std::size_t>(reason);
   }
   static std::size_t index(JobMeasure measure) {
-    return core::collective_count * row + static_cast<std::size_t>(measure);
+    return core::call_count * row + static_cast<std::size_t>(measure);
   }
   void add(std::size_t at, std::uint64_t amount) {
     std::atomic_ref(values_[at]).fetch_add(amount, std::memory_order_relaxed);
   }
 
-  std::array<std::uint64_t, core::collective_count * row + job_measure_count> values_{};
+  std::array<std::uint64_t, core::call_count * row + job_measure_count> values_{};
 };
 
 }  // namespace sidelane::mpi

@@ -26,7 +26,7 @@ Json to_json(const Counters& totals, const JobFacts& job) {
   std::uint64_t all_offloaded = 0;
   std::uint64_t all_passed = 0;
   std::uint64_t differences = 0;
-  for (std::size_t i = 0; i < core::collective_count; ++i) {
+  for (std::size_t i = 0; i < core::call_count; ++i) {
     const auto collective = static_cast<core::Collective>(i);
     Json reasons = Json::object();
     std::uint64_t passed = 0;
@@ -58,7 +58,7 @@ Json to_json(const Counters& totals, const JobFacts& job) {
   report["run_seconds"] = totals.run_seconds();
   report["ranks_sharing_a_core"] = totals.get(Counters::JobMeasure::ranks_sharing_a_core);
   report["advice"] = Json::array();
-  for (const Advice& advice : advise(totals, job.ranks))
+  for (const Advice& advice : advise(totals, job.ranks, job.is_mpi))
     report["advice"].push_back({{"kind", advice.kind}, {"text", advice.text}});
   return report;
 }

@@ -12,6 +12,7 @@ struct JobFacts {
   std::string_view engine;
   std::string transports;  // rank 0's
   bool verified;
+  bool is_mpi = true;  // as opposed to the native API
 };
 
 // `destination` is a file, or "-" for a table on standard error, which is also what a failure to write gets.

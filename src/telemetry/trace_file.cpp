@@ -55,7 +55,7 @@ void write_rank(std::ostream& out, std::size_t rank, std::span<Event> events, Cl
                     Tracks(out, rank, base + 600, "engine")};
   std::sort(events.begin(), events.end(), [](const Event& a, const Event& b) { return a.begin < b.begin; });
   for (const Event& event : events) {
-    if (event.kind > Kind::library || static_cast<std::size_t>(event.collective) >= core::collective_count)
+    if (event.kind > Kind::library || static_cast<std::size_t>(event.collective) >= core::call_count)
       continue;
     const char* kind = kind_names[static_cast<std::size_t>(event.kind)];
     const std::string_view collective = traits(event.collective).name;

@@ -44,7 +44,7 @@ TEST(BadArguments, AreNamedBeforeAnyByteMoves) {
         {alltoallv(in, good, out, beyond), "receive.blocks[1], with offset 3 and count 2, does not fit"},
         {alltoallv(in, std::span(good).first(1), out, good), "send.blocks has 1 entries, but needs 2"},
         {allreduce(in, out, Op::band), "op is band, which is not defined on type float64"},
-        {allreduce(in, out, Op{12}), "op is 12"},
+        {allreduce(in, out, Op{13}), "op is 13"},
         {allreduce(in, floats, Op::sum), "send.type is float64, but receive.type is float32"},
         {gather(in_place, out, 0), "only the root of gather may set it"},
         {neighbor_alltoall(in, out), "the team has no neighbours"},

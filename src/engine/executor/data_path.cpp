@@ -60,10 +60,11 @@ void DataPath::deposit(const StepState& step, std::uint64_t offset, std::span<co
   }
 }
 
-void DataPath::run_local(const StepState& step, std::uint64_t offset, std::uint64_t bytes) {
-  Execution& execution = step.execution();
+void DataPath::copy(const StepState& giver, const StepState& step, std::uint64_t offset,
+                    std::uint64_t bytes) {
+  Execution& execution = giver.execution();
   execution.has_moved = true;
-  const Range source = step.step->source().slice(offset, bytes);
+  const Range source = giver.step->source().slice(offset, bytes);
   const std::byte* from = address(execution, source);
   if (step.step->action == Action::copy) {
     if (std::byte* to = address(execution, step.step->target().slice(offset, bytes))) {
@@ -80,6 +81,18 @@ void DataPath::run_local(const StepState& step, std::uint64_t offset, std::uint6
     read(execution, part, source_bounce_.data());
     deposit(step, offset + at, {source_bounce_.data(), part.bytes});
   }
+}
+
+void DataPath::divide_slice(Execution& execution) {
+  const std::uint64_t bytes = std::min(execution.undivided, execution.whole(operand_bounce_.size()));
+  execution.undivided -= bytes;
+  execution.has_moved = true;
+  const Range sums{Space::receive, execution.undivided, bytes};
+  std::byte* in_place = address(execution, sums);
+  std::byte* here = in_place != nullptr ? in_place : operand_bounce_.data();
+  if (in_place == nullptr) read(execution, sums, here);
+  divide(execution.operation->type, {here, bytes}, static_cast<int>(execution.peers.size()));
+  if (in_place == nullptr) write(execution, sums, here);
 }
 
 }  // namespace sidelane::core

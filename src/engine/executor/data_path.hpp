@@ -18,7 +18,13 @@ class DataPath {
   // Stores or reduces what has come for a step's target, from `offset` on.
   void deposit(const StepState& step, std::uint64_t offset, std::span<const std::byte> incoming);
   // Does part of a copy or reduce step.
-  void run_local(const StepState& step, std::uint64_t offset, std::uint64_t bytes);
+  void run_local(const StepState& step, std::uint64_t offset, std::uint64_t bytes) {
+    copy(step, step, offset, bytes);
+  }
+  // Takes part of one step's source to another's target.
+  void copy(const StepState& giver, const StepState& step, std::uint64_t offset, std::uint64_t bytes);
+  // Turns the last slice of the remaining sums into averages.
+  void divide_slice(Execution& execution);
 
  private:
   void write(const Execution& execution, Range range, const std::byte* from);

@@ -50,6 +50,7 @@ struct Execution : MessageContext {
   std::vector<StepState> steps;
   std::uint32_t running = 0;  // started steps, and anything else that may still touch the operation
   Reducer reducer;
+  std::uint64_t undivided = 0;  // bytes at the start of the result that are still sums
   Scratch scratch;
   StallState stall;
   std::vector<Execution*> followers;

@@ -20,6 +20,7 @@ Executor::Executor(Network& network, RankMemory& memory, Listener& listener, Opt
       tracker_(listener, options.timeline),
       data_(memory),
       messages_(network, *this, options.eager_budget),
+      loopback_(messages_, tracker_, data_),
       watchdog_(messages_, executions_, history_, tracker_, listener, options.stalls) {}
 
 void Executor::plan(Operation& operation) const {
@@ -85,6 +86,7 @@ void Executor::begin(Execution& execution, const std::optional<Error>& initial_e
   execution.running = 1;
   execution.has_moved = true;
   execution.stall = {};
+  execution.undivided = operation.team && operation.divides ? operation.shape.receive.total() : 0;
   if (initial_error) tracker_.fail(execution, *initial_error);
   if (operation.team) {
     execution.id = operation.id;
@@ -131,6 +133,8 @@ void Executor::run(StepState& step) {
   const Step& what = *step.step;
   if (step.context->error) {
     tracker_.complete(step);
+  } else if (what.has_peer() && what.peer == step.context->rank) {
+    loopback_.start(step);
   } else if (what.action == Action::send) {
     messages_.send(step);
   } else if (what.receives()) {
@@ -153,24 +157,40 @@ bool Executor::run_local_slice() {
   return true;
 }
 
+bool Executor::divide_slice() {
+  if (divisions_.empty()) return false;
+  Execution& execution = *divisions_.pop();
+  if (!execution.error) data_.divide_slice(execution);
+  tracker_.release(execution);
+  return true;
+}
+
 // Tells the peers of a failed operation, and ends the receives that nothing is writing to.
 void Executor::withdraw(Execution& execution) {
   std::vector<Peer> peers;
   if (execution.is_open() && execution.steps.empty()) {  // without a schedule, any rank may be waiting
-    peers.assign(execution.peers.begin(), execution.peers.end());
-    peers.erase(peers.begin() + execution.rank);
+    for (int rank = 0; rank < std::ssize(execution.peers); ++rank) {
+      if (execution.operation->shape.involves(rank)) peers.push_back(execution.peers[rank]);
+    }
   }
   for (const StepState& step : execution.steps) {
     if (step.step->has_peer()) peers.push_back(step.peer);
   }
   std::sort(peers.begin(), peers.end());
   peers.erase(std::unique(peers.begin(), peers.end()), peers.end());
-  for (const Peer peer : peers) messages_.outbox().send_abort(execution, peer);
+  for (const Peer peer : peers) {
+    peer == execution.peers[execution.rank] ? loopback_.withdraw(execution)
+                                            : messages_.outbox().send_abort(execution, peer);
+  }
   for (StepState& step : execution.steps) messages_.withdraw(step);
   tracker_.release(execution);
 }
 
 void Executor::finish(Execution& execution) {
+  if (execution.undivided > 0 && !execution.error) {
+    ++execution.running;
+    return divisions_.push(&execution);
+  }
   Operation& operation = *execution.operation;
   if (execution.is_open()) {
     messages_.close(execution);
@@ -202,6 +222,8 @@ bool Executor::progress() {
   any |= settle();
   any |= messages_.progress();
   any |= run_local_slice();
+  any |= loopback_.progress();
+  any |= divide_slice();
   any |= settle();
   return any;
 }

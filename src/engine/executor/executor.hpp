@@ -2,7 +2,7 @@
 // thread at a time.
 #pragma once
 
-#include "engine/executor/data_path.hpp"
+#include "engine/executor/loopback.hpp"
 #include "engine/executor/scratch_pool.hpp"
 #include "engine/watchdog/watchdog.hpp"
 
@@ -69,6 +69,7 @@ class Executor final : MessageUser {
   bool settle();
   void run(StepState& step);
   bool run_local_slice();
+  bool divide_slice();
   void withdraw(Execution& execution);
   void finish(Execution& execution);
   void complete(Operation& operation, const std::optional<Error>& error);
@@ -81,9 +82,11 @@ class Executor final : MessageUser {
   DependencyTracker tracker_;
   DataPath data_;
   MessageLayer messages_;
+  Loopback loopback_;
   Watchdog watchdog_;
   ScratchPool scratch_;
   Fifo<LocalWork> local_work_;  // long copies and reductions, which take turns by the slice
+  Fifo<Execution*> divisions_;  // averages whose steps are all done
   std::size_t running_ = 0;
   bool has_reported_late_message_ = false;
   std::optional<Error> ended_;  // what every operation gets once the network is disconnected

@@ -7,6 +7,7 @@ namespace sidelane::core {
 const std::shared_ptr<const Schedule>& PlanCache::get(const Shape& shape, const Topology& team,
                                                       const Selection& selection) {
   constexpr std::size_t most_entries = 32;
+  if (traits(shape.collective).is_message()) return for_message(shape);
   for (Entry& entry : entries_) {
     if (entry.shape != shape) continue;
     entry.last_use = ++uses_;
@@ -19,6 +20,19 @@ const std::shared_ptr<const Schedule>& PlanCache::get(const Shape& shape, const 
   Entry& oldest = *std::min_element(entries_.begin(), entries_.end(), used_earlier);
   oldest = std::move(planned);
   return oldest.schedule;
+}
+
+// Without a Builder, which would leave out an empty message and take one to the rank itself for a copy.
+const std::shared_ptr<const Schedule>& PlanCache::for_message(const Shape& shape) {
+  constexpr std::size_t most_entries = 256;
+  const std::tuple key{shape.collective, shape.root, shape.agreed_bytes()};
+  if (const auto known = messages_.find(key); known != messages_.end()) return known->second;
+  if (messages_.size() == most_entries) messages_.clear();
+  const Step step{.bytes = shape.agreed_bytes(),
+                  .peer = shape.root,
+                  .action = shape.collective == message_send ? Action::send : Action::receive,
+                  .target_space = Space::receive};
+  return messages_[key] = std::make_shared<const Schedule>(std::vector{step}, std::span<const Edge>(), 0);
 }
 
 }  // namespace sidelane::core

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <tuple>
 #include <vector>
 
 #include "algorithms/selection.hpp"
@@ -20,7 +22,11 @@ class PlanCache {
     std::uint64_t last_use;
   };
 
+  const std::shared_ptr<const Schedule>& for_message(const Shape& shape);
+
   std::vector<Entry> entries_;
+  // Apart, so that a halo exchange does not push the collectives out.
+  std::map<std::tuple<Collective, int, std::uint64_t>, std::shared_ptr<const Schedule>> messages_;
   std::uint64_t uses_ = 0;
 };
 

@@ -35,6 +35,18 @@ std::uint64_t bytes_between(const Execution& execution, int rank, Direction dire
   return bytes;
 }
 
+bool is_other_party(const Execution& execution, int rank) {
+  return rank != execution.rank && execution.operation->shape.involves(rank);
+}
+
+// A message stalls for want of its one peer, which says nothing of the team's other calls.
+bool have_same_parties(const Operation& a, const Operation& b) {
+  const auto peer = [](const Shape& shape) {
+    return traits(shape.collective).is_message() ? shape.root : -1;
+  };
+  return a.team == b.team && peer(a.shape) == peer(b.shape);
+}
+
 }  // namespace
 
 // When a suspension has just ended, returns how long it was.
@@ -96,6 +108,9 @@ void Watchdog::inquire(Execution* due) {
   const Execution& first = first_stalled_with(*due);
   if (!is_due(first)) return;
   inquiry_ = {first.id, now_ + time_to_answer, std::vector<Answer>(first.peers.size())};
+  for (int rank = 0; rank < std::ssize(first.peers); ++rank) {
+    if (!is_other_party(first, rank)) inquiry_->answers[rank].state = CallState::finished;
+  }
   inquiry_->answers[first.rank] = {CallState::waiting, 0, first.rank,
                                    milliseconds(now_ - first.stall.quiet_since),
                                    milliseconds(now_ - engine_quiet_since_)};
@@ -124,7 +139,7 @@ void Watchdog::ask(const Execution& execution, int rank, Purpose purpose) {
 
 void Watchdog::ask_all(const Execution& execution, Purpose purpose) {
   for (int rank = 0; rank < std::ssize(execution.peers); ++rank) {
-    if (rank != execution.rank) ask(execution, rank, purpose);
+    if (is_other_party(execution, rank)) ask(execution, rank, purpose);
   }
 }
 
@@ -213,7 +228,8 @@ void Watchdog::on_answer(Peer from, ContextId id, const Answer& answer) {
 Clock::duration Watchdog::limit_for(const Execution& execution) const {
   const auto or_never = [](Clock::duration limit) { return limit > 0s ? limit : Clock::duration::max(); };
   if (execution.operation->may_wait_forever) return Clock::duration::max();
-  return std::min(or_never(execution.stall.is_reported ? 0s : limits_.warn_after), or_never(limits_.timeout));
+  const StallLimits limits = limits_.with_timeout(execution.operation->timeout);
+  return std::min(or_never(execution.stall.is_reported ? 0s : limits.warn_after), or_never(limits.timeout));
 }
 
 bool Watchdog::is_due(const Execution& execution) const {
@@ -254,7 +270,13 @@ void Watchdog::conclude(const Inquiry& inquiry) {
     return;
   }
 
-  const Diagnosis diagnosis(states, execution->peers, quiet, limits_);
+  Diagnosis diagnosis(states, execution->peers, quiet, limits_.with_timeout(execution->operation->timeout));
+  const Shape& shape = execution->operation->shape;
+  if (traits(shape.collective).is_message() && shape.root == execution->rank) {
+    diagnosis.text =
+        fmt::format("no progress for {:.0f} s: rank {} never posted the other end of its message to itself",
+                    seconds(quiet), shape.root);
+  }
   listener_.on_note(execution->operation, diagnosis.text + diagnosis.outcome);
   ask_all(*execution, Purpose::reported);
   for_each_stalled_beside(*execution, [&](Execution& other) {
@@ -269,7 +291,7 @@ void Watchdog::enforce(const PendingTimeout& timeout) {
   if (execution == nullptr) return;
   // A rank that is at fault would not pass the abort on.
   for (int rank = 0; rank < std::ssize(execution->peers); ++rank) {
-    if (rank != execution->rank)
+    if (is_other_party(*execution, rank))
       outbox_.send_abort(execution->id, execution->rank, timeout.error, execution->peers[rank]);
   }
   for_each_stalled_beside(*execution, [&](Execution& other) { tracker_.fail(other, timeout.error); });
@@ -278,7 +300,8 @@ void Watchdog::enforce(const PendingTimeout& timeout) {
 // One report speaks for the operation itself, and for the team's others that have been quiet about as long.
 void Watchdog::for_each_stalled_beside(const Execution& execution, FunctionRef<void(Execution&)> visit) {
   for (Execution& other : executions_) {
-    const bool is_alike = other.is_open() && other.operation->team == execution.operation->team &&
+    const bool is_alike = other.is_open() && have_same_parties(*other.operation, *execution.operation) &&
+                          other.operation->timeout == execution.operation->timeout &&
                           !other.operation->may_wait_forever && !other.has_moved &&
                           other.stall.quiet_since <= execution.stall.quiet_since + check_after;
     if (&other == &execution || is_alike) visit(other);

@@ -12,7 +12,8 @@ constexpr std::size_t most_attached_runs = 4096;
 }  // namespace
 
 std::uint64_t access_needed(const Operation& operation, Space space) {
-  std::uint64_t access = 0;
+  std::uint64_t access =
+      operation.divides && space == Space::receive ? RankEnd::readable | RankEnd::writable : 0;
   for (const Step& step : operation.schedule ? operation.schedule->steps() : std::span<const Step>()) {
     if (step.bytes == 0) continue;
     if (step.has_source() && step.source_space == space) access |= RankEnd::readable;

@@ -97,12 +97,12 @@ void RemoteEngine::post(Operation& operation, const Operation* after,
   const auto fault = build_fault(builder, initial_error);
   const auto send = build_buffer(builder, shape.send, operation.send, slot.send);
   const auto receive = build_buffer(builder, shape.receive, operation.receive, slot.receive);
-  channel_->send(
-      control::CreatePost(builder, *operation.slot, after != nullptr ? std::int64_t{*after->slot} : -1, fault,
-                          team, operation.sequence.series, operation.sequence.number,
-                          static_cast<std::uint8_t>(shape.collective), shape.in_place, shape.root,
-                          static_cast<std::uint8_t>(operation.type), static_cast<std::uint8_t>(operation.op),
-                          !operation.block_steps.empty(), operation.may_wait_forever, send, receive));
+  channel_->send(control::CreatePost(
+      builder, *operation.slot, after != nullptr ? std::int64_t{*after->slot} : -1, fault, team,
+      operation.sequence.series, operation.sequence.number, static_cast<std::uint8_t>(shape.collective),
+      shape.in_place, shape.root, static_cast<std::uint8_t>(operation.type),
+      static_cast<std::uint8_t>(operation.op), !operation.block_steps.empty(), operation.may_wait_forever,
+      send, receive, operation.timeout / 1ns, operation.divides));
 }
 
 std::uint32_t RemoteEngine::team_id(const std::shared_ptr<TeamState>& team) {

@@ -55,11 +55,12 @@ RankBuffer read_buffer(const control::Buffer& described, const BufferTable* shar
 }
 
 void read_reduction(const control::Post& post, Request& request) {
-  require(post.type() < type_traits.size() && post.op() < op_names.size(), "has an unknown reduction");
+  require(post.type() < type_traits.size() && post.op() < op_count, "has an unknown reduction");
   request.type = static_cast<Type>(post.type());
   request.op = static_cast<Op>(post.op());
   require(find_kernel(request.type, request.op) != nullptr, "has an unknown reduction");
   request.shape.element = traits(request.type).packed;
+  request.divides = request.op == Op::avg && post.divides();
 }
 
 void check_blocks(const Shape& shape, const Partition& blocks, Parts parts) {
@@ -95,6 +96,7 @@ void Request::check_schedule() {
     if (range.space == Space::receive && !block_steps.empty()) size = std::min(size, shape.receive.total());
     require(range.bytes == 0 || range.end() <= size, "points outside its buffers");
   };
+  if (divides) check({Space::receive, 0, shape.receive.total()});
   for (const Step& step : schedule->steps()) {
     if (step.has_source()) check(step.source());
     if (step.has_target()) check(step.target());
@@ -133,7 +135,7 @@ std::shared_ptr<TeamState> read_team(const control::Team& team, Peer self, std::
 }
 
 void read_post(const control::Post& post, const BufferTable* shared, Request& request) {
-  require(post.collective() < collective_count && post.send() != nullptr && post.receive() != nullptr,
+  require(post.collective() < call_count && post.send() != nullptr && post.receive() != nullptr,
           "is incomplete");
   const Topology& team = request.team->topology;
   Shape& shape = request.shape;
@@ -141,7 +143,7 @@ void read_post(const control::Post& post, const BufferTable* shared, Request& re
   const CollectiveTraits& kind = traits(shape.collective);
   require(shape.root >= 0 && shape.root < team.size(), "has a root outside its team");
   require(!kind.on_neighbors() || team.neighbors, "needs neighbours that its team lacks");
-  require(!shape.in_place || (!kind.on_neighbors() && kind.send != Parts::none &&
+  require(!shape.in_place || (!kind.on_neighbors() && !kind.is_message() && kind.send != Parts::none &&
                               (!kind.rooted() || team.rank == shape.root)),
           "is in place where that has no meaning");
   if (kind.reduces()) read_reduction(post, request);
@@ -156,6 +158,7 @@ void read_post(const control::Post& post, const BufferTable* shared, Request& re
 
   request.take({post.series(), post.number()});
   request.may_wait_forever = post.may_wait_forever();
+  request.timeout = std::chrono::nanoseconds(std::max<std::int64_t>(post.timeout_ns(), 0));
   request.sent = read_buffer(*post.send(), shared);
   request.received = read_buffer(*post.receive(), shared);
   require(shape.stream_bytes(Space::send) <= request.sent.bytes, "points outside its buffers");
