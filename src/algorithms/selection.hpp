@@ -19,7 +19,7 @@ struct Bounds {
 };
 
 // Which forms of a call SIDELANE_OFFLOAD=auto gives to the engine.
-enum class Offloaded { none, nonblocking, all };
+enum class Offloaded { none, nonblocking, all, blocking };
 
 struct TuningRule {
   Collective collective{};

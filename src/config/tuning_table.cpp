@@ -1,5 +1,6 @@
 #include "config/tuning_table.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <fstream>
@@ -11,8 +12,10 @@ namespace sidelane::core {
 namespace {
 
 constexpr std::string_view magic = "sidelane-tuning";
+// Format 2 adds the word "blocking". A table without it is written in format 1, which every release reads.
 constexpr std::string_view version = "1";
-constexpr std::array<std::string_view, 3> offload_names{"none", "nonblocking", "all"};
+constexpr std::string_view version_with_blocking = "2";
+constexpr std::array<std::string_view, 4> offload_names{"none", "nonblocking", "all", "blocking"};
 
 // "MIN-MAX", where either may be left out, or one number.
 Bounds parse_bounds(std::string_view text) {
@@ -58,8 +61,10 @@ TuningRule parse_row(std::span<const std::string_view> fields) {
 void check_heading(std::span<const std::string_view> fields) {
   if (fields.size() != 2 || lower_case(fields[0]) != magic)
     reject("a tuning table starts with '{} {}'", magic, version);
-  if (fields[1] != version)
-    reject("the table has format {}, and this Sidelane reads format {}", fields[1], version);
+  if (fields[1] != version && fields[1] != version_with_blocking) {
+    reject("the table has format {}, and this Sidelane reads formats {} and {}", fields[1], version,
+           version_with_blocking);
+  }
 }
 
 }  // namespace
@@ -104,7 +109,9 @@ std::string format_tuning_table(std::span<const TuningRule> rules) {
   const auto row = [](const auto&... fields) {
     return fmt::format("{:<21} {:<6} {:<6} {:<18} {:<19} {}\n", fields...);
   };
-  std::string text = fmt::format("{} {}\n", magic, version) +
+  const bool has_blocking = std::any_of(
+      rules.begin(), rules.end(), [](const TuningRule& rule) { return rule.offloaded == Offloaded::blocking; });
+  std::string text = fmt::format("{} {}\n", magic, has_blocking ? version_with_blocking : version) +
                      row("# collective", "ranks", "hosts", "bytes", "algorithm", "offload");
   for (const TuningRule& rule : rules) {
     text += row(traits(rule.collective).name, format_bounds(rule.ranks), format_bounds(rule.hosts),

@@ -67,7 +67,7 @@ class Dpu {
   void expect_serving() const {
     run_job(job(2), [](Rank& /*rank*/, Context& context) {
       std::vector<int> values(20000, 1);
-      context.world().run(allreduce(in_place, values, Op::sum));
+      context.world().post(allreduce(in_place, values, Op::sum)).wait();
       EXPECT_THAT(values, testing::Each(2));
     });
     EXPECT_TRUE(eventually([&] {
@@ -274,7 +274,7 @@ TEST(Daemon, RefusesClearlyPastEachLimit) {
     EXPECT_THAT(error_of([&] { dpu.status([](const auto&) {}); }),
                 HasSubstr("has 2 clients, the limit that sidelaned --max-clients sets"));
     std::vector<int> values(1 << 20);
-    EXPECT_THAT(error_of([&] { context.world().run(alltoall(in_place, values)); }),
+    EXPECT_THAT(error_of([&] { context.world().post(alltoall(in_place, values)).wait(); }),
                 AllOf(StartsWith("no memory"),
                       HasSubstr("past the limit of 1 MiB that sidelaned --max-memory sets")));
     if (rank.number == 1) rank.meet();

@@ -104,7 +104,7 @@ TEST(TuningTable, FaultsAreReportedWithTheirLine) {
   EXPECT_THAT(error("sidelane-tuning 1\r\n\r\nbcast 2 1 0- knomal all"),
               HasSubstr("t.txt, line 3: 'knomal' is not one of"));
   EXPECT_THAT(error("sidelane-tuning 1\nbcast 2 1 0- knomial"), HasSubstr("line 2: a row has 6 fields"));
-  EXPECT_THAT(error("sidelane-tuning 2"), HasSubstr("line 1: the table has format 2"));
+  EXPECT_THAT(error("sidelane-tuning 3"), HasSubstr("line 1: the table has format 3"));
   EXPECT_THAT(error("bcast 2 1 0- knomial all"), HasSubstr("line 1: a tuning table starts with"));
   EXPECT_THAT(error("\n"), HasSubstr("t.txt is empty"));
   EXPECT_THAT(error(std::string_view("s\0i\0", 4)), HasSubstr("UTF-16"));

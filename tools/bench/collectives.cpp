@@ -20,51 +20,72 @@ std::string title(const Options& options) {
   if (context == nullptr) core::reject("SIDELANE_OFFLOAD=off leaves nothing to compare");
   const core::Hosts& hosts = *context->world().topology().hosts;
   constexpr std::array works{"arithmetic", "memory-bound work", "sleep"};
-  return fmt::format("{} and Sidelane on {}; ranks: {}, hosts: {}; overlapped with {}", library_name(),
+  const std::string work = fmt::format("overlapped with {}", works.at(static_cast<std::size_t>(options.work)));
+  return fmt::format("{} and Sidelane on {}; ranks: {}, hosts: {}; {}", library_name(),
                      context->engine().transports(), hosts.ranks(), hosts.count(),
-                     works.at(static_cast<std::size_t>(options.work)));
+                     options.blocking ? "blocking calls" : work);
 }
 
-}  // namespace
-
-void bench_collectives(const Options& options, const core::Bootstrap& job) {
+// Runs `measure` on each collective and size. Its results are null on ranks that do not print.
+void measure_each(const Options& options, const core::Bootstrap& job, const std::vector<Column>& columns,
+                  core::FunctionRef<void(Exercise&, const Row&, Results*)> measure) {
   const auto sizes_of = [&](core::Collective collective) {
     return collective == core::Collective::barrier ? std::vector<std::uint64_t>{0} : options.sizes;
   };
   std::size_t rows = 0;
   for (const core::Collective collective : options.collectives) rows += 2 * sizes_of(collective).size();
-  const std::vector<Column> columns{{"latency_us", 2, true}, {"bus_GB/s", 3, false},
-                                    {"post_us", 2, false},   {"exposed_us", 2, true},
-                                    {"overlap", 3, false},   {"engine_cpu_us", 1, false}};
   const std::string heading = title(options);
   std::optional<Results> results;
   if (job.rank() == 0) results.emplace(options, heading, columns, rows);
-
-  Worker worker(options.work);
   for (const core::Collective collective : options.collectives) {
     for (const std::uint64_t bytes : sizes_of(collective)) {
-      Exercise exercise(collective, bytes);
-      const Comparison alone = compare(exercise, {options.iterations});
-      const double work_us = options.work_ms > 0
-                                 ? options.work_ms * 1e3
-                                 : 1.2 * std::max(alone.library.exposed, alone.sidelane.exposed);
-      const Comparison beside = compare(exercise, {.iterations = options.iterations,
-                                                   .worker = &worker,
-                                                   .work_us = work_us,
-                                                   .test_every_us = options.test_every_us});
-      const auto add = [&](const char* contender, double latency, const Times& times) {
-        results->add({std::string(traits(collective).name),
-                      bytes,
-                      contender,
-                      {latency, exercise.bus_bytes() / latency / 1e3, times.post, times.exposed,
-                       std::max(1 - times.exposed / latency, 0.0), times.other_threads}});
-      };
-      if (!results) continue;
-      add("library", alone.library.exposed, beside.library);
-      add("Sidelane", alone.sidelane.exposed, beside.sidelane);
+      Exercise exercise(collective, bytes, options.alloc_mem ? Memory::mpi_alloc_mem : Memory::heap);
+      measure(exercise, {std::string(traits(collective).name), bytes, {}, {}}, results ? &*results : nullptr);
     }
   }
   if (results) results->finish();
+}
+
+}  // namespace
+
+void bench_collectives(const Options& options, const core::Bootstrap& job) {
+  const std::vector<Column> columns{{"latency_us", 2, true}, {"bus_GB/s", 3, false},
+                                    {"post_us", 2, false},   {"exposed_us", 2, true},
+                                    {"overlap", 3, false},   {"engine_cpu_us", 1, false}};
+  Worker worker(options.work);
+  measure_each(options, job, columns, [&](Exercise& exercise, const Row& row, Results* results) {
+    const Comparison alone = compare(exercise, {options.iterations});
+    const double work_us = options.work_ms > 0 ? options.work_ms * 1e3
+                                               : 1.2 * std::max(alone.library.exposed, alone.sidelane.exposed);
+    const Comparison beside = compare(exercise, {.iterations = options.iterations,
+                                                 .worker = &worker,
+                                                 .work_us = work_us,
+                                                 .test_every_us = options.test_every_us});
+    const auto add = [&](const char* contender, double latency, const Times& times) {
+      results->add({row.subject,
+                    row.bytes,
+                    contender,
+                    {latency, exercise.bus_bytes() / latency / 1e3, times.post, times.exposed,
+                     std::max(1 - times.exposed / latency, 0.0), times.other_threads}});
+    };
+    if (results == nullptr) return;
+    add("library", alone.library.exposed, beside.library);
+    add("Sidelane", alone.sidelane.exposed, beside.sidelane);
+  });
+}
+
+void bench_blocking(const Options& options, const core::Bootstrap& job) {
+  const std::vector<Column> columns{{"latency_us", 2, true}, {"bus_GB/s", 3, false}, {"ratio", 3, false}};
+  measure_each(options, job, columns, [&](Exercise& exercise, const Row& row, Results* results) {
+    const Comparison times = compare_blocking(exercise, options.iterations > 0 ? options.iterations : 15);
+    const auto add = [&](const char* contender, double latency) {
+      results->add({row.subject, row.bytes, contender,
+                    {latency, exercise.bus_bytes() / latency / 1e3, latency / times.library.exposed}});
+    };
+    if (results == nullptr) return;
+    add("library", times.library.exposed);
+    add("Sidelane", times.sidelane.exposed);
+  });
 }
 
 }  // namespace sidelane::bench

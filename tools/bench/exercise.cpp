@@ -1,7 +1,7 @@
 #include "bench/exercise.hpp"
 
 #include <climits>
-#include <numeric>
+#include <cstring>
 
 #include "schedule/analysis/scenario.hpp"
 
@@ -10,7 +10,7 @@ namespace sidelane::bench {
 using core::Collective;
 using core::Pattern;
 
-Exercise::Exercise(Collective collective, std::uint64_t bytes)
+Exercise::Exercise(Collective collective, std::uint64_t bytes, Memory memory)
     : collective_(collective), count_(static_cast<int>(bytes / 8)) {
   PMPI_Comm_size(MPI_COMM_WORLD, &size_);
   PMPI_Comm_rank(MPI_COMM_WORLD, &rank_);
@@ -22,10 +22,10 @@ Exercise::Exercise(Collective collective, std::uint64_t bytes)
   // A line, not a ring, for two ranks: MPI libraries differ where both neighbours are one rank.
   const int periodic = size_ > 2 ? 1 : 0;
   MPI_Cart_create(MPI_COMM_WORLD, 1, &size_, &periodic, 0, &comm_);
-  const core::Topology team{rank_, std::make_shared<const core::Hosts>(std::vector<int>(size_)),
+  team_ = {rank_, std::make_shared<const core::Hosts>(std::vector<int>(size_)),
                             core::grid_neighbors(rank_, {&size_, 1}, true)};
-  send_.resize(std::size_t{1} * count_ * team.blocks(collective, core::Direction::send, 0));
-  receive_.resize(std::size_t{1} * count_ * team.blocks(collective, core::Direction::receive, 0));
+  send_ = allocate(core::Direction::send, memory);
+  receive_ = allocate(core::Direction::receive, memory);
   counts_.assign(listed, count_);
   types_.assign(listed, MPI_INT64_T);
   for (int block = 0; block < listed && kind.form != core::Form::regular; ++block) {
@@ -37,11 +37,28 @@ Exercise::Exercise(Collective collective, std::uint64_t bytes)
 
 Exercise::~Exercise() { PMPI_Comm_free(&comm_); }
 
-void Exercise::fill() {
+// With room for being the root.
+Exercise::Buffer Exercise::allocate(core::Direction direction, Memory memory) const {
+  const std::size_t bytes = sizeof(std::int64_t) * count_ * team_.blocks(collective_, direction, rank_) + 1;
+  void* values = nullptr;
+  if (memory == Memory::heap) {
+    values = std::malloc(bytes);
+  } else {
+    MPI_Alloc_mem(static_cast<MPI_Aint>(bytes), MPI_INFO_NULL, static_cast<void*>(&values));
+  }
+  if (values == nullptr) throw std::bad_alloc();
+  const auto give_back = [](void* allocated) { MPI_Free_mem(allocated); };
+  return {static_cast<std::int64_t*>(std::memset(values, 0, bytes)), memory == Memory::heap ? std::free : +give_back};
+}
+
+void Exercise::fill(int step) {
   ++round_;
-  std::vector<std::int64_t>& input = collective_ == Collective::bcast && rank_ == 0 ? receive_ : send_;
-  for (std::size_t at = 0; at < input.size(); at += count_) {
-    std::iota(&input[at], &input[at] + count_, first_value(rank_, static_cast<int>(at / count_)));
+  const bool is_bcast_root = collective_ == Collective::bcast && rank_ == root_;
+  const int blocks = is_bcast_root ? 1 : team_.blocks(collective_, core::Direction::send, root_);
+  for (int block = 0; block < blocks; ++block) {
+    std::int64_t* values = (is_bcast_root ? receive_ : send_).get() + std::size_t{1} * block * count_;
+    const std::int64_t first = first_value(rank_, block);
+    for (std::int64_t i = 0, end = count_; i < end; i += step) values[i] = first + i;
   }
 }
 
@@ -53,7 +70,8 @@ Exercise::Terms Exercise::terms_of(int block) const {
     const int from = (neighbor + size_) % size_;
     return {kind.pattern == Pattern::neighbor_alltoall ? 1 - block : 0, from, from + 1};
   }
-  const int from = kind.receive >= core::Parts::per_rank ? block : 0;
+  const int sender = kind.reduces() ? 0 : root_;
+  const int from = kind.receive >= core::Parts::per_rank ? block : sender;
   const int source =
       kind.send == core::Parts::per_rank || kind.send == core::Parts::per_rank_at_root ? rank_ : 0;
   if (kind.pattern == Pattern::scan) return {source, from, rank_ + 1};
@@ -61,14 +79,15 @@ Exercise::Terms Exercise::terms_of(int block) const {
   return {source, from, kind.reduces() ? size_ : from + 1};
 }
 
-void Exercise::check(Contender contender) const {
-  for (int block = 0; std::size_t{1} * block * count_ < receive_.size(); ++block) {
+void Exercise::check(Contender contender, int step) const {
+  const int blocks = team_.blocks(collective_, core::Direction::receive, root_);
+  for (int block = 0; block < blocks; ++block) {
     const auto [source, from, end] = terms_of(block);
     std::int64_t first = 0;
     for (int rank = from; rank < end; ++rank) first += first_value(rank, source);
-    const std::int64_t* values = &receive_[std::size_t{1} * block * count_];
+    const std::int64_t* values = receive_.get() + std::size_t{1} * block * count_;
     std::int64_t wrong = 0;
-    for (std::int64_t i = 0; end > from && i < count_; ++i) wrong |= values[i] ^ (first + i * (end - from));
+    for (std::int64_t i = 0; end > from && i < count_; i += step) wrong |= values[i] ^ (first + i * (end - from));
     if (wrong == 0) continue;
     core::fail(SIDELANE_INTERNAL, "{} gave rank {} a wrong block {} in {}",
                contender == Contender::library ? "the MPI library" : "Sidelane", rank_, block,
@@ -92,8 +111,8 @@ double Exercise::bus_bytes() const {
 
 void Exercise::call(Contender contender, MPI_Request* request) {
   const bool ours = contender == Contender::sidelane;
-  const void* in = send_.data();
-  void* out = receive_.data();
+  const void* in = send_.get();
+  void* out = receive_.get();
   const int n = count_;
   const int* ns = counts_.data();
   const int* at = offsets_.data();
@@ -102,18 +121,18 @@ void Exercise::call(Contender contender, MPI_Request* request) {
   // clang-format off
   switch (collective_) {
     case Collective::barrier: CALL(Barrier, barrier, comm_);
-    case Collective::bcast: CALL(Bcast, bcast, out, n, t, 0, comm_);
-    case Collective::gather: CALL(Gather, gather, in, n, t, out, n, t, 0, comm_);
-    case Collective::gatherv: CALL(Gatherv, gatherv, in, n, t, out, ns, at, t, 0, comm_);
-    case Collective::scatter: CALL(Scatter, scatter, in, n, t, out, n, t, 0, comm_);
-    case Collective::scatterv: CALL(Scatterv, scatterv, in, ns, at, t, out, n, t, 0, comm_);
+    case Collective::bcast: CALL(Bcast, bcast, out, n, t, root_, comm_);
+    case Collective::gather: CALL(Gather, gather, in, n, t, out, n, t, root_, comm_);
+    case Collective::gatherv: CALL(Gatherv, gatherv, in, n, t, out, ns, at, t, root_, comm_);
+    case Collective::scatter: CALL(Scatter, scatter, in, n, t, out, n, t, root_, comm_);
+    case Collective::scatterv: CALL(Scatterv, scatterv, in, ns, at, t, out, n, t, root_, comm_);
     case Collective::allgather: CALL(Allgather, allgather, in, n, t, out, n, t, comm_);
     case Collective::allgatherv: CALL(Allgatherv, allgatherv, in, n, t, out, ns, at, t, comm_);
     case Collective::alltoall: CALL(Alltoall, alltoall, in, n, t, out, n, t, comm_);
     case Collective::alltoallv: CALL(Alltoallv, alltoallv, in, ns, at, t, out, ns, at, t, comm_);
     case Collective::alltoallw:
       CALL(Alltoallw, alltoallw, in, ns, byte_offsets_.data(), ts, out, ns, byte_offsets_.data(), ts, comm_);
-    case Collective::reduce: CALL(Reduce, reduce, in, out, n, t, MPI_SUM, 0, comm_);
+    case Collective::reduce: CALL(Reduce, reduce, in, out, n, t, MPI_SUM, root_, comm_);
     case Collective::allreduce: CALL(Allreduce, allreduce, in, out, n, t, MPI_SUM, comm_);
     case Collective::reduce_scatter: CALL(Reduce_scatter, reduce_scatter, in, out, ns, t, MPI_SUM, comm_);
     case Collective::reduce_scatter_block:

@@ -33,7 +33,7 @@ void run(bench::Options& options) {
   job.run_or_fail_all([&] {
     if (job.rank() == 0 && !options.plot.empty()) bench::check_writable(options.plot);
   });
-  if (options.task == Task::collectives) bench_collectives(options, job);
+  if (options.task == Task::collectives) (options.blocking ? bench::bench_blocking : bench::bench_collectives)(options, job);
   if (options.task == Task::fabric) bench_fabric(options, job);
   if (options.task == Task::tune) tune(options, job);
 }
@@ -45,8 +45,11 @@ int main(int argc, char** argv) try {
   if (const auto code = parse_options(argc, argv, is_first_rank(), options)) return *code;
   // A benchmark that fell back to plain MPI would compare the library with itself.
   setenv("SIDELANE_STRICT", "1", 1);
-  setenv("SIDELANE_OFFLOAD", options.task == Task::fabric ? "off" : "all",
-         options.task == Task::collectives ? 0 : 1);
+  if (options.task != Task::collectives) {
+    setenv("SIDELANE_OFFLOAD", options.task == Task::fabric ? "off" : "all", 1);
+  } else if (!options.blocking) {
+    setenv("SIDELANE_OFFLOAD", "all", 0);
+  }
   if (options.task == Task::tune)
     unsetenv("SIDELANE_TUNING");  // which may name the table that is still to be written
 

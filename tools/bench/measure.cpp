@@ -16,20 +16,34 @@ Times run_once(Exercise& exercise, const Trial& trial, Contender contender) {
 
   MPI_Request request = MPI_REQUEST_NULL;
   const double start = microseconds();
-  exercise.call(contender, trial.blocking ? nullptr : &request);
+  exercise.call(contender, &request);
   const double posted = microseconds();
   if (trial.worker != nullptr) {
     int done = 0;
     trial.worker->run(trial.work_us, ours ? 0 : trial.test_every_us,
                       [&] { PMPI_Test(&request, &done, MPI_STATUS_IGNORE); });
   }
-  if (!trial.blocking) (ours ? MPI_Wait : PMPI_Wait)(&request, MPI_STATUS_IGNORE);
+  (ours ? MPI_Wait : PMPI_Wait)(&request, MPI_STATUS_IGNORE);
   const Times times{microseconds() - start - work, posted - start,
                     trial.worker != nullptr ? other_threads_time() - others : 0};
 
   PMPI_Barrier(MPI_COMM_WORLD);  // checking must not take a core from a rank that is still being timed
   exercise.check(contender);
   return times;
+}
+
+double time_round(Exercise& exercise, Contender contender, int calls) {
+  const auto call = [&](int step) {
+    exercise.move_root();
+    exercise.fill(step);
+    exercise.call(contender, nullptr);
+    exercise.check(contender, step);
+  };
+  call(1);
+  PMPI_Barrier(MPI_COMM_WORLD);
+  const double start = microseconds();
+  for (int i = 0; i < calls; ++i) call(Exercise::per_cache_line);
+  return (microseconds() - start) / calls;
 }
 
 Times medians(const std::vector<Times>& all) {
@@ -69,6 +83,20 @@ Comparison compare(Exercise& exercise, const Trial& trial) {
                  ? trial.iterations
                  : static_cast<int>(std::clamp(trial.seconds * 1e6 / take_turns(1), 7.0, 3000.0)));
   return {medians(library), medians(sidelane)};
+}
+
+Comparison compare_blocking(Exercise& exercise, int rounds) {
+  constexpr double round_us = 4000;
+  const int ranks = exercise.ranks();
+  const double guess = slowest_median({time_round(exercise, Contender::library, 2 * ranks)});
+  const int calls = ranks * (1 + static_cast<int>(round_us / (guess + 0.5) / ranks));
+  std::vector<double> library;
+  std::vector<double> sidelane;
+  for (int round = 0; round < rounds; ++round) {
+    sidelane.push_back(time_round(exercise, Contender::sidelane, calls));
+    library.push_back(time_round(exercise, Contender::library, calls));
+  }
+  return {{.exposed = slowest_median(library)}, {.exposed = slowest_median(sidelane)}};
 }
 
 }  // namespace sidelane::bench

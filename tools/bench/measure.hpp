@@ -16,7 +16,6 @@ struct Times {
 struct Trial {
   int iterations = 0;  // 0: as many as fit `seconds`
   double seconds = 0.1;
-  bool blocking = false;
   Worker* worker = nullptr;
   double work_us = 0;
   double test_every_us = 0;
@@ -29,6 +28,11 @@ struct Comparison {
 
 // Collective. Checks every result.
 Comparison compare(Exercise& exercise, const Trial& trial);
+
+// Blocking calls follow each other in rounds of a few milliseconds, and the root moves on with each. A rank
+// writes each cache line that it sends and reads each that it receives, as a program does. That is timed too,
+// as a copy that bypasses the cache only moves its cost there. Gives the time of a call in the median round.
+Comparison compare_blocking(Exercise& exercise, int rounds);
 
 // The median of each sample's largest value on any rank.
 double slowest_median(std::vector<double> samples);

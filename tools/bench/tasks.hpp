@@ -7,6 +7,7 @@
 namespace sidelane::bench {
 
 void bench_collectives(const Options& options, const core::Bootstrap& job);
+void bench_blocking(const Options& options, const core::Bootstrap& job);
 void bench_fabric(const Options& options, const core::Bootstrap& job);
 void tune(const Options& options, const core::Bootstrap& job);
 

@@ -15,7 +15,7 @@ using core::TuningRule;
 
 struct Best {
   const core::Algorithm* algorithm = nullptr;
-  double time = 0;
+  Comparison nonblocking{};
   Offloaded offloaded = Offloaded::none;
 };
 
@@ -23,9 +23,10 @@ struct Best {
 // faster.
 Offloaded verdict(const Comparison& nonblocking, const Comparison& blocking) {
   const double library = nonblocking.library.exposed;
-  if (nonblocking.sidelane.exposed > std::max(1.05 * library, library + 0.2)) return Offloaded::none;
-  return blocking.sidelane.exposed < 0.95 * blocking.library.exposed ? Offloaded::all
-                                                                     : Offloaded::nonblocking;
+  const bool takes_nonblocking = nonblocking.sidelane.exposed <= std::max(1.05 * library, library + 0.2);
+  if (blocking.sidelane.exposed < 0.95 * blocking.library.exposed)
+    return takes_nonblocking ? Offloaded::all : Offloaded::blocking;
+  return takes_nonblocking ? Offloaded::nonblocking : Offloaded::none;
 }
 
 std::vector<Best> measure_algorithms(core::Collective collective, std::span<const std::uint64_t> sizes,
@@ -37,10 +38,16 @@ std::vector<Best> measure_algorithms(core::Collective collective, std::span<cons
     for (std::size_t i = 0; i < sizes.size(); ++i) {
       Exercise exercise(collective, sizes[i]);
       const Comparison nonblocking = compare(exercise, {iterations, 0.03});
-      if (best[i].algorithm != nullptr && nonblocking.sidelane.exposed >= best[i].time) continue;
-      best[i] = {algorithm, nonblocking.sidelane.exposed,
-                 verdict(nonblocking, compare(exercise, {iterations, 0.03, true}))};
+      if (best[i].algorithm == nullptr || nonblocking.sidelane.exposed < best[i].nonblocking.sidelane.exposed)
+        best[i] = {algorithm, nonblocking};
     }
+  }
+  // A named algorithm would keep blocking calls out of shared memory.
+  unsetenv("SIDELANE_ALGORITHMS");
+  mpi::LifeCycle::restart();
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    Exercise exercise(collective, sizes[i]);
+    best[i].offloaded = verdict(best[i].nonblocking, compare_blocking(exercise, iterations > 0 ? iterations : 7));
   }
   return best;
 }

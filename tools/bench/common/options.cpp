@@ -53,11 +53,15 @@ void add_bench(CLI::App& bench, Options& options, std::vector<std::string>& name
       ->check(CLI::Range(1.0, 1e6));
   bench.add_option("--window", options.window, "Writes in flight, for 'fabric' (default 16)")
       ->check(CLI::Range(1, 64));
+  bench.add_flag("--blocking", options.blocking, "Measure the blocking forms, as SIDELANE_OFFLOAD=auto runs them")
+      ->excludes("--work", "--work-ms", "--test-every-us");
+  bench.add_flag("--alloc-mem", options.alloc_mem, "Take the buffers from MPI_Alloc_mem");
   bench.add_flag("--json", options.json, "Print JSON in place of a table");
   bench.add_option("--plot", options.plot, "Draw the results into this SVG file");
   bench.footer(
       "Examples:\n  mpirun -n 4 sidelane bench alltoall allreduce --sizes 4K-4M --work sleep --plot "
       "bench.svg\n"
+      "  mpirun -n 4 sidelane bench --blocking barrier allreduce bcast\n"
       "  mpirun -n 2 --host a,b sidelane bench fabric");
 }
 

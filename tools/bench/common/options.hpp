@@ -22,6 +22,8 @@ struct Options {
   double work_ms = 0;        // 0: a fifth more than the slower collective takes alone
   double test_every_us = 0;  // in the library's runs; 0: never
   int window = 16;
+  bool blocking = false;
+  bool alloc_mem = false;
   bool json = false;
   std::string plot;
   std::string table;  // the file that tune writes
