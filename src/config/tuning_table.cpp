@@ -109,8 +109,9 @@ std::string format_tuning_table(std::span<const TuningRule> rules) {
   const auto row = [](const auto&... fields) {
     return fmt::format("{:<21} {:<6} {:<6} {:<18} {:<19} {}\n", fields...);
   };
-  const bool has_blocking = std::any_of(
-      rules.begin(), rules.end(), [](const TuningRule& rule) { return rule.offloaded == Offloaded::blocking; });
+  const bool has_blocking = std::any_of(rules.begin(), rules.end(), [](const TuningRule& rule) {
+    return rule.offloaded == Offloaded::blocking;
+  });
   std::string text = fmt::format("{} {}\n", magic, has_blocking ? version_with_blocking : version) +
                      row("# collective", "ranks", "hosts", "bytes", "algorithm", "offload");
   for (const TuningRule& rule : rules) {

@@ -37,8 +37,6 @@ Names names_of(const CollectiveTraits& kind, Direction direction) {
           typed ? "recvtypes" : "recvtype"};
 }
 
-bool is_null(MPI_Datatype type) { return type == MPI_DATATYPE_NULL || type == MPI_Datatype{}; }
-
 class BufferReader {
  public:
   BufferReader(const BufferArguments& buffer, Names names, std::vector<TypedBlock>& blocks)

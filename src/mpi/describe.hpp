@@ -10,6 +10,8 @@
 
 namespace sidelane::mpi {
 
+inline bool is_null(MPI_Datatype type) { return type == MPI_DATATYPE_NULL || type == MPI_Datatype{}; }
+
 // For a reduction: sets its type and operation, or returns why the library must do it.
 std::optional<Reason> classify_reduction(const Arguments& arguments, std::pair<Type, Op>& reduction);
 

@@ -1,5 +1,7 @@
 #include "mpi/router.hpp"
 
+#include "mpi/blocking/blocking_call.hpp"
+
 namespace sidelane::mpi {
 
 using core::Clock;
@@ -21,9 +23,10 @@ int Router::route_timed(const CallSite& site, const Arguments& arguments, MPI_Re
 }
 
 inline bool Router::is_left_to_library(const CallSite& site, const Arguments& arguments,
-                                       const core::Topology& team, Reason& reason) const {
+                                       const core::Topology& team, Route& route) const {
+  using core::Offloaded;
   const auto because = [&](Reason found) {
-    reason = found;
+    route.reason = found;
     return true;
   };
   if (may_use_gpus_) return because(Reason::gpu_aware_library);
@@ -33,10 +36,16 @@ inline bool Router::is_left_to_library(const CallSite& site, const Arguments& ar
   if (const auto forms = settings_.table.empty()
                              ? std::nullopt
                              : settings_.selection.offloaded(site.collective, *team.hosts, bytes)) {
-    if (blocks && forms != core::Offloaded::all) return because(Reason::blocking);
-    return forms == core::Offloaded::none && because(Reason::tuned);
+    if (forms == Offloaded::all || forms == (blocks ? Offloaded::blocking : Offloaded::nonblocking))
+      return false;
+    return because(blocks ? Reason::blocking : Reason::tuned);
   }
-  if (blocks) return because(Reason::blocking);
+  if (blocks) {
+    // The verifier runs a call as a nonblocking one, which says nothing about the blocking back ends.
+    route.is_weighed = true;
+    return (settings_.verify || !BlockingCall::may_gain(site.collective, *team.hosts, bytes)) &&
+           because(Reason::blocking);
+  }
   // One who asks to verify results wants that for small calls too.
   return !settings_.verify && core::Selection::is_one_small_message(site.collective, *team.hosts, bytes) &&
          because(Reason::small);
@@ -49,26 +58,25 @@ inline Router::Route Router::choose(const CallSite& site, const Arguments& argum
   if (communicator == nullptr) return {Reason::unseen_communicator};
   const std::optional<core::Team>& team = (*communicator)->team;
   if (!team) return {Reason::other_job};
-  if (Reason reason{}; settings_.offload != core::Offload::all &&
-                       is_left_to_library(site, arguments, team->topology(), reason))
-    return {reason};
-  std::pair<Type, Op> reduction;
+  Route route;
+  if (settings_.offload != core::Offload::all && is_left_to_library(site, arguments, team->topology(), route))
+    return route;
   if (traits(site.collective).reduces()) {
-    if (const auto reason = classify_reduction(arguments, reduction)) return {*reason};
-    if (!offloader_->context.engine().can_reduce(reduction.first)) return {Reason::unusual_reduction};
+    if (const auto reason = classify_reduction(arguments, route.reduction)) return {*reason};
+    if (!offloader_->context.engine().can_reduce(route.reduction.first)) return {Reason::unusual_reduction};
   }
-  return {Reason{}, communicator, reduction};
+  route.communicator = communicator;
+  return route;
 }
 
 int Router::route(const CallSite& site, const Arguments& arguments, MPI_Request* request,
                   LibraryCall library) {
   const Clock::time_point began = reporter_.now();
-  Reason reason{};
+  Route chosen;
   OffloadedRequest* offloaded = nullptr;
   try {
-    if (const Route chosen = choose(site, arguments); chosen.communicator == nullptr) {
-      reason = chosen.reason;
-    } else {
+    chosen = choose(site, arguments);
+    if (chosen.communicator != nullptr && (site.mode != Mode::blocking || settings_.verify)) {
       if (site.mode != Mode::blocking && request == nullptr) throw MpiError(MPI_ERR_ARG, "request is null");
       offloaded = &post(site, arguments, chosen, began);
     }
@@ -77,8 +85,54 @@ int Router::route(const CallSite& site, const Arguments& arguments, MPI_Request*
   }
   // Outside the try block: the program's error handlers and operations may throw through the library.
   if (offloaded != nullptr) return return_or_wait(*offloaded, request, library);
-  return reporter_.counters() == nullptr ? library(request)
-                                         : pass_through_counted(site, reason, request, library);
+  return chosen.communicator != nullptr ? run_blocking(site, arguments, chosen, library, began)
+                                        : pass_through(site, chosen.reason, request, library);
+}
+
+int Router::run_blocking(const CallSite& site, const Arguments& arguments, const Route& route,
+                         LibraryCall library, Clock::time_point began) {
+  std::optional<BlockingCall> call;
+  try {
+    call.emplace(*offloader_, site, **route.communicator);
+    call->describe(arguments, route.reduction);
+  } catch (const std::exception&) {
+    return handle_error(site.function, site.comm);
+  }
+  int result = MPI_SUCCESS;
+  const auto succeeds = [&](const auto& step) {
+    try {
+      step();
+    } catch (const std::exception&) {
+      result = report_failure(site.function, call->operation());
+    }
+    return result == MPI_SUCCESS;
+  };
+  std::optional<Reason> reason;
+  if (succeeds([&] {
+        if (route.is_weighed) reason = call->weigh();
+        if (!reason) call->run();
+      })) {
+    const int passed = reason ? pass_through(site, *reason, nullptr, library) : MPI_SUCCESS;
+    if (!reason && reporter_.counters() != nullptr) count_blocking(call->operation(), began);
+    if (succeeds([&] { call->finish(); })) return passed;
+  }
+  call.reset();  // the handler may free the communicator
+  LIBRARY(MPI_Comm_call_errhandler)(site.comm, result);
+  return result;
+}
+
+void Router::count_blocking(const core::Operation& call, Clock::time_point began) {
+  using Measure = Counters::Measure;
+  const Clock::time_point ended = Clock::now();
+  const core::Collective collective = call.shape.collective;
+  const std::uint64_t bytes = std::max(call.send.size(), call.receive.size());
+  reporter_.counters()->add(collective, Measure::calls, 1);
+  reporter_.counters()->add(collective, Measure::bytes, bytes);
+  reporter_.counters()->add(collective, Measure::exposed_ns, ended - began);
+  core::Timeline* timeline = offloader_->context.timeline();
+  if (timeline == nullptr) return;
+  for (const auto kind : {core::Timeline::Kind::operation, core::Timeline::Kind::wait})
+    timeline->add({began, ended, call.sequence.number, bytes, -1, kind, collective});
 }
 
 int Router::pass_through_counted(const CallSite& site, Reason reason, MPI_Request* request,

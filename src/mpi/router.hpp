@@ -1,26 +1,11 @@
 // Sends each collective to the engine or to the MPI library.
 #pragma once
 
-#include "mpi/progress/waiter.hpp"
-#include "mpi/requests/request_table.hpp"
+#include "mpi/offloader.hpp"
 
 namespace sidelane::mpi {
 
 using LibraryCall = core::FunctionRef<int(MPI_Request*)>;
-
-// What exists only while the engine runs.
-struct Offloader {
-  Offloader(const core::Bootstrap& bootstrap, const core::Configuration& settings, MPI_Comm own_comm,
-            Reporter& reporter)
-      : context(bootstrap, settings),
-        requests(context, reporter.counters()),
-        waiter(context, own_comm, reporter) {}
-
-  core::Context context;
-  Communicators communicators{context};
-  RequestTable requests;
-  Waiter waiter;
-};
 
 // Whatever decides must be equal on all ranks of the call: never a layout, a kind of memory or a local size.
 // Only an offloaded call takes a number from its team's sequence. So a call that is rejected leaves no trace,
@@ -49,6 +34,7 @@ class Router {
     Reason reason{};  // why the library runs the call, if there is no communicator
     const Communicators::Entry* communicator = nullptr;
     std::pair<Type, Op> reduction{};
+    bool is_weighed = false;  // a blocking call that no setting has decided
   };
 
   int route_timed(const CallSite& site, const Arguments& arguments, MPI_Request* request,
@@ -57,7 +43,14 @@ class Router {
   [[nodiscard]] Route choose(const CallSite& site, const Arguments& arguments) const;
   // Unless SIDELANE_OFFLOAD is all.
   bool is_left_to_library(const CallSite& site, const Arguments& arguments, const core::Topology& team,
-                          Reason& reason) const;
+                          Route& route) const;
+  int run_blocking(const CallSite& site, const Arguments& arguments, const Route& route, LibraryCall library,
+                   core::Clock::time_point began);
+  void count_blocking(const core::Operation& call, core::Clock::time_point began);
+  int pass_through(const CallSite& site, Reason reason, MPI_Request* request, LibraryCall library) {
+    return reporter_.counters() == nullptr ? library(request)
+                                           : pass_through_counted(site, reason, request, library);
+  }
   int pass_through_counted(const CallSite& site, Reason reason, MPI_Request* request, LibraryCall library);
   OffloadedRequest& post(const CallSite& site, const Arguments& arguments, const Route& route,
                          core::Clock::time_point began);

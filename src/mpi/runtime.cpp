@@ -102,7 +102,7 @@ void Runtime::stop() {
     waiter.wait({}, none_is_left);
     // Not on the library: MPICH over TCP can hang in an MPI_Finalize that closely follows a message.
     reporter_.finish(offloader_->context, [&](const Call& call) { return waiter.run_final(call); });
-    offloader_->context.engine().close();
+    offloader_->context.close();
   } else {
     reporter_.finish_without_engine(own_comm_);
   }

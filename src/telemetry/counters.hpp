@@ -22,9 +22,10 @@ enum class Reason {
   other_job,
   user_operation,
   unusual_reduction,
-  gpu_aware_library
+  gpu_aware_library,
+  measured
 };
-inline constexpr std::size_t reason_count = 11;
+inline constexpr std::size_t reason_count = 12;
 
 class Counters {
  public:

@@ -16,10 +16,18 @@ using Json = nlohmann::ordered_json;
 using Measure = Counters::Measure;
 
 constexpr int format_version = 1;
-constexpr std::array<const char*, reason_count> reason_names{
-    "offload_off",       "no_engine",           "blocking",  "tuned",          "small",
-    "intercommunicator", "unseen_communicator", "other_job", "user_operation", "unusual_reduction",
-    "gpu_aware_library"};
+constexpr std::array<const char*, reason_count> reason_names{"offload_off",
+                                                             "no_engine",
+                                                             "blocking",
+                                                             "tuned",
+                                                             "small",
+                                                             "intercommunicator",
+                                                             "unseen_communicator",
+                                                             "other_job",
+                                                             "user_operation",
+                                                             "unusual_reduction",
+                                                             "gpu_aware_library",
+                                                             "measured"};
 
 Json to_json(const Counters& totals, const JobFacts& job) {
   Json collectives = Json::object();

@@ -3,7 +3,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 set(programs ${CMAKE_CURRENT_SOURCE_DIR}/../programs)
 set(all SIDELANE_OFFLOAD=all)
 set(fabric SIDELANE_TRANSPORT=fabric SIDELANE_INTERFACE=lo)
-set(by_default [=[.offloaded > 100 and ([.collectives[].reasons | keys[]] | all(. == "blocking" or . == "small"))]=])
+set(by_default [=[.offloaded > 100 and ([.collectives[].reasons | keys[]] | all(. == "blocking" or . == "small" or . == "measured"))]=])
 # On its own defaults, MPICH 4.0 crashes in some legal calls of MPI_Reduce and fails some of MPI_Allgatherv.
 set(sound_mpich MPIR_CVAR_DEVICE_COLLECTIVES=none MPIR_CVAR_REDUCE_INTRA_ALGORITHM=binomial MPIR_CVAR_ALLGATHERV_INTRA_ALGORITHM=brucks)
 # For very many small calls of the library's own: beside a busy process, each yield would cost a whole time slice.

@@ -89,6 +89,15 @@ TEST(TuningTable, OfFormat1Opens) {
   EXPECT_EQ(format_tuning_table(core::parse_tuning_table(text, "file")), text);
 }
 
+TEST(TuningTable, HasFormat2OnlyIfARowNeedsIt) {
+  const std::string text = core::read_tuning_file(SIDELANE_SOURCE_DIR "/tests/data/tuning-format-2.txt");
+  auto rules = core::parse_tuning_table(text, "file");
+  EXPECT_EQ(rules.back().offloaded, core::Offloaded::blocking);
+  EXPECT_EQ(format_tuning_table(rules), text);
+  rules.pop_back();
+  EXPECT_THAT(format_tuning_table(rules), testing::StartsWith("sidelane-tuning 1\n"));
+}
+
 TEST(TuningTable, TakesAnyLineEndsAndAByteOrderMark) {
   const auto rules = core::parse_tuning_table(
       "\xef\xbb\xbf\r\n# mine\rSidelane-Tuning 1\r\n \r\nBCAST\t2 1  1K-2k Pipelined ALL # why", "file");

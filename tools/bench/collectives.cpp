@@ -20,7 +20,8 @@ std::string title(const Options& options) {
   if (context == nullptr) core::reject("SIDELANE_OFFLOAD=off leaves nothing to compare");
   const core::Hosts& hosts = *context->world().topology().hosts;
   constexpr std::array works{"arithmetic", "memory-bound work", "sleep"};
-  const std::string work = fmt::format("overlapped with {}", works.at(static_cast<std::size_t>(options.work)));
+  const std::string work =
+      fmt::format("overlapped with {}", works.at(static_cast<std::size_t>(options.work)));
   return fmt::format("{} and Sidelane on {}; ranks: {}, hosts: {}; {}", library_name(),
                      context->engine().transports(), hosts.ranks(), hosts.count(),
                      options.blocking ? "blocking calls" : work);
@@ -55,8 +56,9 @@ void bench_collectives(const Options& options, const core::Bootstrap& job) {
   Worker worker(options.work);
   measure_each(options, job, columns, [&](Exercise& exercise, const Row& row, Results* results) {
     const Comparison alone = compare(exercise, {options.iterations});
-    const double work_us = options.work_ms > 0 ? options.work_ms * 1e3
-                                               : 1.2 * std::max(alone.library.exposed, alone.sidelane.exposed);
+    const double work_us = options.work_ms > 0
+                               ? options.work_ms * 1e3
+                               : 1.2 * std::max(alone.library.exposed, alone.sidelane.exposed);
     const Comparison beside = compare(exercise, {.iterations = options.iterations,
                                                  .worker = &worker,
                                                  .work_us = work_us,
@@ -79,7 +81,9 @@ void bench_blocking(const Options& options, const core::Bootstrap& job) {
   measure_each(options, job, columns, [&](Exercise& exercise, const Row& row, Results* results) {
     const Comparison times = compare_blocking(exercise, options.iterations > 0 ? options.iterations : 15);
     const auto add = [&](const char* contender, double latency) {
-      results->add({row.subject, row.bytes, contender,
+      results->add({row.subject,
+                    row.bytes,
+                    contender,
                     {latency, exercise.bus_bytes() / latency / 1e3, latency / times.library.exposed}});
     };
     if (results == nullptr) return;

@@ -23,7 +23,7 @@ Exercise::Exercise(Collective collective, std::uint64_t bytes, Memory memory)
   const int periodic = size_ > 2 ? 1 : 0;
   MPI_Cart_create(MPI_COMM_WORLD, 1, &size_, &periodic, 0, &comm_);
   team_ = {rank_, std::make_shared<const core::Hosts>(std::vector<int>(size_)),
-                            core::grid_neighbors(rank_, {&size_, 1}, true)};
+           core::grid_neighbors(rank_, {&size_, 1}, true)};
   send_ = allocate(core::Direction::send, memory);
   receive_ = allocate(core::Direction::receive, memory);
   counts_.assign(listed, count_);
@@ -48,7 +48,8 @@ Exercise::Buffer Exercise::allocate(core::Direction direction, Memory memory) co
   }
   if (values == nullptr) throw std::bad_alloc();
   const auto give_back = [](void* allocated) { MPI_Free_mem(allocated); };
-  return {static_cast<std::int64_t*>(std::memset(values, 0, bytes)), memory == Memory::heap ? std::free : +give_back};
+  return {static_cast<std::int64_t*>(std::memset(values, 0, bytes)),
+          memory == Memory::heap ? std::free : +give_back};
 }
 
 void Exercise::fill(int step) {
@@ -87,7 +88,8 @@ void Exercise::check(Contender contender, int step) const {
     for (int rank = from; rank < end; ++rank) first += first_value(rank, source);
     const std::int64_t* values = receive_.get() + std::size_t{1} * block * count_;
     std::int64_t wrong = 0;
-    for (std::int64_t i = 0; end > from && i < count_; i += step) wrong |= values[i] ^ (first + i * (end - from));
+    for (std::int64_t i = 0; end > from && i < count_; i += step)
+      wrong |= values[i] ^ (first + i * (end - from));
     if (wrong == 0) continue;
     core::fail(SIDELANE_INTERNAL, "{} gave rank {} a wrong block {} in {}",
                contender == Contender::library ? "the MPI library" : "Sidelane", rank_, block,

@@ -15,8 +15,8 @@ enum class Contender { library, sidelane };
 
 enum class Memory { heap, mpi_alloc_mem };
 
-// All blocks are equal, the first root is rank 0, reductions are sums of 64-bit integers, and neighbours form a
-// ring.
+// All blocks are equal, the first root is rank 0, reductions are sums of 64-bit integers, and neighbours form
+// a ring.
 class Exercise {
  public:
   static constexpr int per_cache_line = 8;

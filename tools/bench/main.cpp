@@ -33,7 +33,8 @@ void run(bench::Options& options) {
   job.run_or_fail_all([&] {
     if (job.rank() == 0 && !options.plot.empty()) bench::check_writable(options.plot);
   });
-  if (options.task == Task::collectives) (options.blocking ? bench::bench_blocking : bench::bench_collectives)(options, job);
+  if (options.task == Task::collectives)
+    (options.blocking ? bench::bench_blocking : bench::bench_collectives)(options, job);
   if (options.task == Task::fabric) bench_fabric(options, job);
   if (options.task == Task::tune) tune(options, job);
 }

@@ -47,7 +47,8 @@ std::vector<Best> measure_algorithms(core::Collective collective, std::span<cons
   mpi::LifeCycle::restart();
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     Exercise exercise(collective, sizes[i]);
-    best[i].offloaded = verdict(best[i].nonblocking, compare_blocking(exercise, iterations > 0 ? iterations : 7));
+    best[i].offloaded =
+        verdict(best[i].nonblocking, compare_blocking(exercise, iterations > 0 ? iterations : 7));
   }
   return best;
 }

@@ -5,7 +5,9 @@
 #include <atomic>
 
 #include "api/context.hpp"
+#include "engine/path_tuner.hpp"
 #include "mpi/abi/library.hpp"
+#include "mpi/objects/bound_buffers.hpp"
 #include "mpi/objects/handle_cache.hpp"
 
 namespace sidelane::mpi {
@@ -22,6 +24,9 @@ class Communicator {
   void keep_error_handler(MPI_Comm handle);
 
   std::optional<core::Team> team;  // none if some ranks belong to another job
+  // Blocking calls on a communicator never overlap.
+  BoundBuffers blocking_buffers;
+  core::PathTuner paths;
 
  private:
   std::optional<MPI_Errhandler> kept_handler_;

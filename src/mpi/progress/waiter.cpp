@@ -28,8 +28,7 @@ void Waiter::poll(Requests requests) {
 
 void Waiter::wait(Requests requests, core::FunctionRef<bool()> done) {
   const Clock::time_point since = reporter_.now();
-  const auto poll = [this] { poll_library(); };
-  context_.engine().wait(done, {.longest_sleep = {}, .when_idle = poll});
+  context_.engine().wait(done, policy_);
   if (!requests.empty()) requests[0]->trace(core::Timeline::Kind::wait, since, reporter_.now());
   count_wait(requests, since);
 }
@@ -37,12 +36,11 @@ void Waiter::wait(Requests requests, core::FunctionRef<bool()> done) {
 bool Waiter::run_final(const Call& call) {
   core::Operation own;
   core::describe_native(call, context_.world(), own);
-  own.take(context_.world().sequence().next());
+  own.take(context_.skip(context_.world()));
   own.may_wait_forever = true;  // a rank may have work left
   context_.post(own, core::ProgressDriver::Caller::waits);
   const auto done = [&] { return !own.pending(); };
-  const auto poll = [this] { poll_library(); };
-  context_.engine().wait(done, {.longest_sleep = std::chrono::microseconds(100), .when_idle = poll});
+  context_.engine().wait(done, {.longest_sleep = std::chrono::microseconds(100), .when_idle = poll_});
   if (own.error) core::say(fmt::format("MPI_Finalize: {}", own.error->what()));
   return !own.error;
 }

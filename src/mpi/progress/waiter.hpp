@@ -1,6 +1,8 @@
 // Advances the engine and the MPI library together, while the program waits or tests.
 #pragma once
 
+#include <functional>
+
 #include "mpi/reporter.hpp"
 #include "mpi/requests/offloaded_request.hpp"
 
@@ -13,6 +15,7 @@ class Waiter {
   // No message is ever sent on `own_comm`.
   Waiter(core::Context& context, MPI_Comm own_comm, Reporter& reporter)
       : context_(context), own_comm_(own_comm), reporter_(reporter) {}
+  Waiter(const Waiter&) = delete;
 
   // The time of both counts as exposed time of `requests`.
   void poll(Requests requests);
@@ -22,6 +25,8 @@ class Waiter {
   // Runs a collective of Sidelane's own over all ranks, at the end of the job. False if it failed.
   bool run_final(const Call& call);
   void poll_library() const;
+  // How wait() waits.
+  [[nodiscard]] const core::WaitPolicy& policy() const { return policy_; }
 
  private:
   void count_wait(Requests requests, core::Clock::time_point since) const;
@@ -29,6 +34,8 @@ class Waiter {
   core::Context& context_;
   MPI_Comm own_comm_;
   Reporter& reporter_;
+  std::function<void()> poll_ = [this] { poll_library(); };
+  core::WaitPolicy policy_{.longest_sleep = {}, .when_idle = poll_};
 };
 
 }  // namespace sidelane::mpi

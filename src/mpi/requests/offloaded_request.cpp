@@ -1,26 +1,21 @@
 #include "mpi/requests/offloaded_request.hpp"
 
-#include "mpi/objects/device.hpp"
-#include "mpi/objects/overlap.hpp"
-
 namespace sidelane::mpi {
 namespace {
 
 using core::Clock;
 using Measure = Counters::Measure;
 
-std::unique_ptr<StagedBuffer> bind_buffer(std::span<const TypedBlock> blocks, bool must_stage,
-                                          core::Layout& layout) {
-  if (!must_stage && !needs_library(blocks)) {
-    lay_out(blocks, layout);
-    return nullptr;
-  }
-  auto staged = std::make_unique<StagedBuffer>(blocks);
-  layout.append(core::address_of(staged->copy().data()), staged->copy().size());
-  return staged;
-}
-
 }  // namespace
+
+int report_failure(const char* function, const core::Operation& call) {
+  const MpiError error = current_mpi_error();
+  // One rank has reported a stall for all.
+  if (core::current_error().status() != SIDELANE_TIMED_OUT)
+    core::say(
+        fmt::format("{} failed on rank {}: {} ({})", function, call.rank(), error.what(), call.place()));
+  return error.error_class();
+}
 
 void OffloadedRequest::prepare(const CallSite& site, const Communicators::Entry& communicator,
                                const Arguments& arguments, std::pair<Type, Op> reduction, bool verify) {
@@ -32,11 +27,7 @@ void OffloadedRequest::prepare(const CallSite& site, const Communicators::Entry&
     std::tie(operation_.type, operation_.op) = reduction;
     operation_.shape.element = core::traits(operation_.type).packed;
   }
-  describe(arguments, team.topology(), operation_.shape, blocks_);
-  Devices::notice_new_runtimes();
-  const bool sends_a_copy = check_overlap(blocks_.send, blocks_.receive, operation_.shape, team.topology());
-  staged_send_ = bind_buffer(blocks_.send, verify || sends_a_copy, operation_.send);
-  staged_receive_ = bind_buffer(blocks_.receive, verify, operation_.receive);
+  buffers_.bind(arguments, operation_, verify);
   if (verify) verifier_ = std::make_unique<Verifier>();
   operation_.timed = counters_ != nullptr;
   operation_.function = site.function;
@@ -44,30 +35,18 @@ void OffloadedRequest::prepare(const CallSite& site, const Communicators::Entry&
   if (is_persistent()) {
     starts_ = team.sequence().branch();
   } else {
-    operation_.take(team.sequence().next());
+    operation_.take(context_.skip(team));
   }
-}
-
-bool OffloadedRequest::is_bcast_root() const {
-  return site_.collective == core::Collective::bcast && operation_.rank() == operation_.shape.root;
 }
 
 void OffloadedRequest::start(Clock::time_point began) {
   if (is_persistent()) operation_.take(starts_.next());
-  if (staged_send_) staged_send_->read_user(staged_send_->copy());
-  // The whole copy is written back, so parts that the collective leaves alone must be read first, like
-  // inputs.
-  const core::CollectiveTraits& kind = traits(site_.collective);
-  if (staged_receive_ && (operation_.shape.in_place || is_bcast_root() || kind.on_neighbors())) {
-    staged_receive_->read_user(staged_receive_->copy());
-  }
+  buffers_.stage_input(operation_);
   if (verifier_) verifier_->begin(context_, operation_);
 
   result_.reset();
   active_ = true;
-  const bool waits = site_.mode == Mode::blocking && !verifier_;
-  context_.post(operation_,
-                waits ? core::ProgressDriver::Caller::waits : core::ProgressDriver::Caller::computes);
+  context_.post(operation_, core::ProgressDriver::Caller::computes);
   if (counters_ == nullptr) return;
   began_ = began;
   hidden_since_ = Clock::now();
@@ -108,19 +87,14 @@ int OffloadedRequest::deliver() {
   try {
     if (operation_.error) throw Error(*operation_.error);
     if (verifier_) {
-      if (const auto difference = verifier_->find_difference(operation_, *staged_receive_))
+      if (const auto difference = verifier_->find_difference(operation_, buffers_.receive_copy()))
         report_difference(*difference);
-    } else if (staged_receive_ && !is_bcast_root()) {
-      staged_receive_->write_user();
+    } else {
+      buffers_.deliver_output(operation_);
     }
     result_ = MPI_SUCCESS;
   } catch (const std::exception&) {
-    const MpiError error = current_mpi_error();
-    // One rank has reported a stall for all.
-    if (!operation_.error || operation_.error->status() != SIDELANE_TIMED_OUT)
-      core::say(fmt::format("{} failed on rank {}: {} ({})", site_.function, operation_.rank(), error.what(),
-                            operation_.place()));
-    result_ = error.error_class();
+    result_ = report_failure(site_.function, operation_);
   }
   return *result_;
 }
@@ -138,8 +112,7 @@ void OffloadedRequest::clear() {
   context_.engine().retire(operation_);
   communicator_.reset();
   operation_.team.reset();
-  staged_send_.reset();
-  staged_receive_.reset();
+  buffers_.clear();
   verifier_.reset();
 }
 

@@ -7,6 +7,9 @@
 
 namespace sidelane::mpi {
 
+// Tells the user why `call` has failed, from the exception being handled. Returns its MPI class.
+int report_failure(const char* function, const core::Operation& call);
+
 class OffloadedRequest {
  public:
   // `counters` is null unless there is to be a report.
@@ -38,7 +41,6 @@ class OffloadedRequest {
   [[nodiscard]] Verifier* verifier() const { return verifier_.get(); }
 
  private:
-  [[nodiscard]] bool is_bcast_root() const;
   void count_overlap() const;
   void report_difference(const std::string& difference) const;
 
@@ -49,9 +51,7 @@ class OffloadedRequest {
   Communicators::Entry communicator_;
   core::Sequence starts_;  // of a persistent call, which ranks may start in different orders
   core::Operation operation_;
-  UserBlocks blocks_;
-  std::unique_ptr<StagedBuffer> staged_send_;
-  std::unique_ptr<StagedBuffer> staged_receive_;
+  BoundBuffers buffers_;
   std::unique_ptr<Verifier> verifier_;
   bool active_ = false;
   std::optional<int> result_;

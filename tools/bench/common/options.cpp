@@ -53,7 +53,9 @@ void add_bench(CLI::App& bench, Options& options, std::vector<std::string>& name
       ->check(CLI::Range(1.0, 1e6));
   bench.add_option("--window", options.window, "Writes in flight, for 'fabric' (default 16)")
       ->check(CLI::Range(1, 64));
-  bench.add_flag("--blocking", options.blocking, "Measure the blocking forms, as SIDELANE_OFFLOAD=auto runs them")
+  bench
+      .add_flag("--blocking", options.blocking,
+                "Measure the blocking forms, as SIDELANE_OFFLOAD=auto runs them")
       ->excludes("--work", "--work-ms", "--test-every-us");
   bench.add_flag("--alloc-mem", options.alloc_mem, "Take the buffers from MPI_Alloc_mem");
   bench.add_flag("--json", options.json, "Print JSON in place of a table");

@@ -1,0 +1,64 @@
+// One blocking collective on its way through a team's back ends, in the calling thread.
+#pragma once
+
+#include "mpi/objects/bound_buffers.hpp"
+#include "mpi/offloader.hpp"
+
+namespace sidelane::mpi {
+
+class BlockingCall {
+ public:
+  BlockingCall(Offloader& offloader, const CallSite& site, Communicator& communicator)
+      : offloader_(offloader),
+        site_(site),
+        communicator_(communicator),
+        team_(*communicator.team),
+        call_(offloader.context.blocking_call(team_)) {}
+
+  BlockingCall(const BlockingCall&) = delete;
+  ~BlockingCall() {
+    if (buffers_ != nullptr) buffers_->clear();
+  }
+
+  // False for a call that weigh() would surely leave to the library. It need not be described then.
+  static bool may_gain(core::Collective collective, const core::Hosts& hosts,
+                       core::FunctionRef<std::uint64_t()> bytes) {
+    return traits(collective).pattern <= core::Pattern::reduce_scatter &&
+           (hosts.count() == 1 || hosts.count() < hosts.ranks() || bytes() > always_faster_up_to);
+  }
+
+  // Checks the arguments. It leaves no trace if it throws.
+  void describe(const Arguments& arguments, std::pair<Type, Op> reduction);
+  // Under SIDELANE_OFFLOAD=auto: why the library should run the call, if it should.
+  std::optional<Reason> weigh();
+  // Throws what the back end does.
+  void run();
+  // After the call, whoever ran it.
+  void finish() {
+    if (tuned_ != nullptr) count_for_tuner();
+  }
+
+  [[nodiscard]] const core::Operation& operation() const { return call_; }
+
+ private:
+  // Up to here shared memory saves a library's fixed costs, on any machine. Beyond, it is a contest of
+  // copies.
+  static constexpr std::uint64_t always_faster_up_to = 32 * core::KiB;
+
+  std::optional<Reason> ask_tuner(core::Path first);
+  void count_for_tuner();
+  void run_own(const Call& call);
+
+  Offloader& offloader_;
+  const CallSite& site_;
+  Communicator& communicator_;
+  core::Team& team_;
+  core::Operation& call_;
+  const core::WaitPolicy& policy_ = offloader_.waiter.policy();
+  core::CollectiveBackend* backend_ = nullptr;
+  BoundBuffers* buffers_ = nullptr;  // null for a plain call
+  core::PathTuner::Kind* tuned_ = nullptr;
+  core::Clock::time_point trial_began_;
+};
+
+}  // namespace sidelane::mpi

@@ -1,0 +1,21 @@
+foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
+  set(left_to_library [=[.offloaded == 0 and ([.collectives[].reasons | keys[]] | unique == ["blocking"])]=])
+  foreach(ranks 1 2 5)
+    contract(small_blocking_calls.${ranks} ${ranks} --report ".offloaded == 180 * ${ranks} and .passed_through == 0")
+  endforeach()
+  contract(small_blocking_calls.hosts 5 --hosts 2)
+  contract(small_blocking_calls.a_host_each 2 --hosts 2 --report ${left_to_library})
+  contract(small_blocking_calls.nonblocking 2 --report ${left_to_library} SIDELANE_OFFLOAD=nonblocking)
+  contract(small_blocking_calls.tuned 2 --report ".collectives | .bcast.reasons == {blocking: 40} and .scatter.reasons == {blocking: 40}
+           and .gather.offloaded == 40 and .barrier.offloaded == 40" SIDELANE_TUNING=${CMAKE_CURRENT_SOURCE_DIR}/../data/tuning-format-2.txt)
+  contract(library_progresses_in_a_barrier 2)
+  contract(library_progresses_in_a_barrier.hosts 4 --hosts 2)
+  contract(blocking_disagreement 2 --says "MPI_Allreduce failed on rank 0" --says "rank 0 calls allreduce of 4 bytes"
+           --says "rank 1 calls allreduce of 8 bytes")
+  contract(blocking_call_never_made 3 --once "never posted by rank 1" --once "sidelane: MPI_Barrier on rows" SIDELANE_TIMEOUT=1)
+  contract(many_communicators 2 --report ".offloaded == 12000 and .passed_through == 0" ${no_yield})
+  contract(alloc_mem 3 --report ".offloaded == 9")
+  contract(self_check 2 --report ".collectives | .bcast.offloaded >= 24 and .bcast.reasons.measured >= 16 and .allreduce.offloaded == 200")
+  contract(self_check.hosts 2 --hosts 2 --report ".collectives | .bcast.offloaded >= 16 and .bcast.reasons.measured >= 24
+           and .allreduce.reasons == {blocking: 200}")
+endforeach()

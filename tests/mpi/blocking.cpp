@@ -1,0 +1,156 @@
+// Blocking collectives on the default settings. The differential tests cover their datatypes and arguments.
+#include <array>
+#include <fstream>
+#include <numeric>
+
+#include "mpi/harness.hpp"
+
+namespace sidelane::test {
+namespace {
+
+// Of Sidelane's shared memory, the part that this process has touched.
+long shared_kib() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "RssShmem:") {
+  }
+  long kib = -1;
+  status >> kib;
+  return kib;
+}
+
+int read_only_mappings_of_peers() {
+  std::ifstream maps("/proc/self/maps");
+  int found = 0;
+  for (std::string line; std::getline(maps, line);)
+    found += static_cast<int>(line.find("r--s") != std::string::npos &&
+                              line.find("memfd:sidelane") != std::string::npos);
+  return found;
+}
+
+MPI_Comm returning_errors(const char* name) {
+  MPI_Comm comm{};
+  MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  MPI_Comm_set_name(comm, name);
+  MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+  return comm;
+}
+
+// Nine calls a round.
+MPI_TEST(small_blocking_calls) {
+  const auto [rank, size, arguments] = world;
+  std::vector<int> ranks(size);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  const int sum = size * (size - 1) / 2;
+  for (int round = 0; round < 20; ++round) {
+    const int root = round % size;
+    std::vector<int> all(size, -1);
+    int one = rank + round;
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Bcast(&one, 1, MPI_INT, root, MPI_COMM_WORLD);
+    CHECK(one == root + round);
+    MPI_Reduce(&world.rank, &one, 1, MPI_INT, MPI_SUM, root, MPI_COMM_WORLD);
+    CHECK(one == (rank == root ? sum : root + round));
+    double half = rank / 2.0;
+    MPI_Allreduce(MPI_IN_PLACE, &half, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    CHECK(half == sum / 2.0);
+    MPI_Gather(&world.rank, 1, MPI_INT, all.data(), 1, MPI_INT, root, MPI_COMM_WORLD);
+    CHECK(rank == root ? all == ranks : all_equal(all, -1));
+    MPI_Scatter(ranks.data(), 1, MPI_INT, &one, 1, MPI_INT, root, MPI_COMM_WORLD);
+    CHECK(one == rank);
+    MPI_Alltoall(ranks.data(), 1, MPI_INT, all.data(), 1, MPI_INT, MPI_COMM_WORLD);
+    CHECK(all_equal(all, rank));
+    MPI_Allgather(&world.rank, 1, MPI_INT, all.data(), 1, MPI_INT, MPI_COMM_WORLD);
+    CHECK(all == ranks);
+    MPI_Reduce_scatter_block(ranks.data(), &one, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    CHECK(one == rank * size);
+  }
+}
+
+// Rank 1 reaches the barrier only once the library on rank 0, which is in the barrier, has sent the message.
+MPI_TEST(library_progresses_in_a_barrier) {
+  MPI_Datatype every_other{};
+  MPI_Type_vector(1 << 20, 1, 2, MPI_INT, &every_other);  // which a receiver cannot fetch by itself
+  MPI_Type_commit(&every_other);
+  std::vector<int> values(2 << 20, world.rank);
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (world.rank == 0) MPI_Isend(values.data(), 1, every_other, 1, 0, MPI_COMM_WORLD, &request);
+  if (world.rank == 1) MPI_Recv(values.data(), 1, every_other, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  MPI_Barrier(MPI_COMM_WORLD);
+  CHECK(finish(request) == MPI_SUCCESS && (world.rank != 1 || values[values.size() - 2] == 0));
+}
+
+MPI_TEST(blocking_disagreement) {
+  MPI_Comm comm = returning_errors("rows");
+  std::array<int, 2> values{};
+  CHECK(MPI_Allreduce(MPI_IN_PLACE, values.data(), 1 + world.rank, MPI_INT, MPI_SUM, comm) == MPI_ERR_ARG);
+  values[0] = 1;
+  CHECK(MPI_Allreduce(MPI_IN_PLACE, values.data(), 1, MPI_INT, MPI_SUM, comm) == MPI_SUCCESS);
+  CHECK(values[0] == world.size);
+}
+
+MPI_TEST(blocking_call_never_made) {
+  MPI_Comm comm = returning_errors("rows");
+  CHECK(MPI_Barrier(comm) == MPI_SUCCESS);
+  if (world.rank != 1) CHECK(MPI_Barrier(comm) == MPI_ERR_OTHER);
+}
+
+// MPICH allows 2,048 communicators. Each round frees all of its own.
+MPI_TEST(many_communicators) {
+  const long before = shared_kib();
+  std::vector<MPI_Comm> comms(1500);
+  for (int round = 0; round < 4; ++round) {
+    for (MPI_Comm& comm : comms) {
+      MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+      int sum = round;
+      MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comm);
+      CHECK(sum == round * world.size);
+    }
+    CHECK_THAT(before >= 0 && shared_kib() - before < 48 * 1024,
+               std::to_string(shared_kib() - before) + " KiB");
+    for (MPI_Comm& comm : comms) MPI_Comm_free(&comm);
+  }
+}
+
+// Freed memory comes back with other contents and sizes, so a stale mapping would show.
+MPI_TEST(alloc_mem) {
+  const int before = read_only_mappings_of_peers();
+  for (const int count : {300000, 70000, 300000}) {
+    double* values = nullptr;
+    double* received = nullptr;
+    const MPI_Aint all = MPI_Aint{count} * world.size;
+    MPI_Alloc_mem(all * 8, MPI_INFO_NULL, static_cast<void*>(&values));
+    MPI_Alloc_mem(all * 8, MPI_INFO_NULL, static_cast<void*>(&received));
+    std::iota(values, values + all, count * (world.rank + 1.0));
+    MPI_Alltoall(values, count, MPI_DOUBLE, received, count, MPI_DOUBLE, MPI_COMM_WORLD);
+    for (MPI_Aint i = 0; i < all; ++i) {
+      const MPI_Aint sender = i / count;
+      CHECK(received[i] == static_cast<double>(count * (sender + 1 + world.rank) + i % count));
+    }
+    CHECK(read_only_mappings_of_peers() > before);
+
+    // The library can use it too.
+    MPI_Win window{};
+    MPI_Win_create(values, 8, 8, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Win_fence(0, window);
+    MPI_Get(received, 1, MPI_DOUBLE, 0, 0, 1, MPI_DOUBLE, window);
+    MPI_Win_fence(0, window);
+    CHECK(received[0] == count);
+    MPI_Win_free(&window);
+    CHECK(MPI_Free_mem(values) == MPI_SUCCESS && MPI_Free_mem(received) == MPI_SUCCESS);
+  }
+}
+
+// Whichever path wins, each runs some of the broadcasts. The sums never change their path.
+MPI_TEST(self_check) {
+  std::vector<double> values(20000);
+  for (int round = 0; round < 100; ++round) {
+    std::fill(values.begin(), values.end(), world.rank + round);
+    MPI_Bcast(values.data(), 20000, MPI_DOUBLE, round % world.size, MPI_COMM_WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, values.data(), 20000, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    CHECK(all_equal(values, world.size * (round % world.size + round)));
+  }
+}
+
+}  // namespace
+}  // namespace sidelane::test
