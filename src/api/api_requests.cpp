@@ -86,8 +86,10 @@ void start(sidelane_request& request, Team* team, sidelane_request* after) {
   std::optional<Meter>& meter = request.context->meter;
   const Clock::time_point since = now_for(*request.context);
   if (meter) meter->count_end(request.operation, request.times);
+  // Until it is posted: if another thread's later message were to end first, this one would seem skipped.
+  std::unique_lock in_order(request.context->mutex, std::defer_lock);
   if (request.messages) {
-    const std::lock_guard lock(request.context->mutex);
+    in_order.lock();
     request.operation.take(request.messages->next());
   } else {
     request.operation.take(team != nullptr ? request.context->skip(*team) : request.starts.next());

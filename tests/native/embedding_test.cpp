@@ -1,5 +1,4 @@
 // What a framework needs of the API: callbacks, teams by list, timeouts, interrupts and settings.
-#include <future>
 #include <thread>
 
 #include "support/ranks.hpp"
@@ -24,15 +23,15 @@ Request post_in_turn(Rank& rank, Team& team, const Call& call, std::function<voi
 TEST(Callbacks, RunWithoutAWaitAndMayMakeCallsThatBlock) {
   run_job({2}, [](Rank& rank, Context& context) {
     std::vector<int> values(100000, 1);
-    std::promise<std::thread::id> ran;
+    std::atomic<std::thread::id> where;
     const Request request =
         post_in_turn(rank, context.world(), allreduce(in_place, values, Op::sum), [&](const Error* error) {
           EXPECT_EQ(error, nullptr);
           context.world().post(allreduce(in_place, values, Op::sum)).wait();
-          ran.set_value(std::this_thread::get_id());
+          where = std::this_thread::get_id();
         });
-    const std::thread::id where = ran.get_future().get();
-    EXPECT_TRUE(rank.number == 1 || where != std::this_thread::get_id());
+    ASSERT_TRUE(eventually([&] { return where.load() != std::thread::id(); }));
+    EXPECT_TRUE(rank.number == 1 || where.load() != std::this_thread::get_id());
     EXPECT_EQ(std::count(values.begin(), values.end(), 4), values.size());
   });
 }
@@ -40,12 +39,15 @@ TEST(Callbacks, RunWithoutAWaitAndMayMakeCallsThatBlock) {
 TEST(Callbacks, AreToldOfAnError) {
   run_job({2}, [](Rank& rank, Context& context) {
     std::vector<int> values(1 + rank.number);
-    std::promise<std::string> told;
+    std::string told;
+    std::atomic<bool> has_run = false;
     const Request request =
         post_in_turn(rank, context.world(), allreduce(in_place, values, Op::sum), [&](const Error* error) {
-          told.set_value(error != nullptr && error->status() == SIDELANE_MISMATCH ? error->what() : "");
+          if (error != nullptr && error->status() == SIDELANE_MISMATCH) told = error->what();
+          has_run = true;
         });
-    EXPECT_THAT(told.get_future().get(), HasSubstr("rank 1 calls allreduce of 8 bytes"));
+    ASSERT_TRUE(eventually([&] { return has_run.load(); }));
+    EXPECT_THAT(told, HasSubstr("rank 1 calls allreduce of 8 bytes"));
   });
 }
 
@@ -72,14 +74,14 @@ TEST(Callbacks, MayFreeTheirRequestAndEvenTheContext) {
     std::optional<Context> context = rank.connect();
     Event event = context->event();
     Request request = context->world().post(barrier(), event);
-    std::promise<void> freed;
+    std::atomic<bool> is_freed = false;
     request.on_completion([&](const Error* /*error*/) {
       request = {};
       context.reset();
-      freed.set_value();
+      is_freed = true;
     });
     event.signal();
-    freed.get_future().wait();
+    ASSERT_TRUE(eventually([&] { return is_freed.load(); }));
     EXPECT_FALSE(request);
   });
 }
