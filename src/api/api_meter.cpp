@@ -94,8 +94,7 @@ sidelane_status sidelane_context_report(sidelane_context* context) {
     const std::span<std::uint64_t> values = totals->counters();
     run(allreduce(in_place, values, Op::sum));
     if (shared.meter->report_file.empty()) return SIDELANE_OK;
-    mpi::JobFacts job{world.team.size(), name(shared.placement()), shared.engine().transports(), false};
-    job.is_mpi = false;
+    const mpi::JobFacts job{world.team.size(), name(shared.placement()), shared.engine().transports(), false};
     mpi::write_report(*totals, job, shared.meter->report_file);
     return SIDELANE_OK;
   });

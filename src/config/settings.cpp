@@ -54,6 +54,11 @@ std::string offload(Settings& settings, const SettingDeclaration& self, std::str
   return choice<&Settings::offload>(settings, self, is_one_of(text, words_for_off) ? "off" : text);
 }
 
+std::string progress(Settings& settings, const SettingDeclaration& self, std::string_view text) {
+  if (is_one_of(text, words_for_on)) text = "on";
+  return choice<&Settings::progress>(settings, self, is_one_of(text, words_for_off) ? "off" : text);
+}
+
 std::string report(Settings& settings, const SettingDeclaration& self, std::string_view text) {
   if (is_one_of(text, words_for_on)) text = "-";
   return verbatim<&Settings::report>(settings, self, is_one_of(text, words_for_off) ? "" : text);
@@ -84,8 +89,15 @@ std::string interfaces(Settings& settings, const SettingDeclaration& self, std::
 
 constexpr std::array declarations = std::to_array<SettingDeclaration>({
     {"SIDELANE_OFFLOAD", "auto, all, off, nonblocking", "auto", Scope::all_ranks_alike,
-     "Which MPI calls go to the engine: those that gain from it, all collectives, none, or no blocking ones.",
+     "Which MPI collectives Sidelane runs: nonblocking ones, and blocking ones where that is faster; all; "
+     "none; "
+     "or no blocking ones.",
      offload},
+    {"SIDELANE_PROGRESS", "auto, on, off", "auto", Scope::all_ranks_alike,
+     "Moves the MPI library's own large requests, such as those of MPI_Isend, while the program computes. "
+     "auto "
+     "does so if the program uses MPI_THREAD_MULTIPLE.",
+     progress},
     {"SIDELANE_BUFFERS", "auto, host", "auto", Scope::all_ranks_alike,
      "host states that collectives never use GPU memory, so that they are offloaded beside a GPU-aware MPI "
      "library too.",
@@ -145,7 +157,8 @@ constexpr std::array declarations = std::to_array<SettingDeclaration>({
      "Reads large messages straight from the sender with process_vm_readv, where the kernel allows it.",
      flag<&Settings::single_copy>},
     {"SIDELANE_CORES", "auto, inherit", "auto", Scope::per_rank,
-     "Lets the engine also use the job's cores that no rank is bound to, or keeps it on its rank's cores.",
+     "Lets Sidelane's threads also use the job's cores that no rank is bound to, or keeps them on their "
+     "rank's.",
      choice<&Settings::cores>},
 });
 

@@ -13,6 +13,7 @@
 namespace sidelane::core {
 
 enum class Offload { automatic, all, off, nonblocking };
+enum class Progress { automatic, on, off };
 enum class Buffers { automatic, host };
 enum class Placement { thread, node, dpu };
 enum class TransportChoice { automatic, fabric };
@@ -24,6 +25,7 @@ constexpr std::string_view name(Placement engine) {
 
 struct Settings {
   Offload offload{};
+  Progress progress{};
   Buffers buffers{};
   Placement engine{};
   std::string dpu;

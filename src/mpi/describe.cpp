@@ -1,6 +1,7 @@
 #include "mpi/describe.hpp"
 
 #include "api/context.hpp"
+#include "mpi/abi/extra_reductions.hpp"
 #include "mpi/abi/predefined.hpp"
 #include "mpi/objects/datatypes.hpp"
 
@@ -121,7 +122,11 @@ std::optional<Reason> classify_reduction(const Arguments& arguments, std::pair<T
     reduction = {*type, *op};
     return std::nullopt;
   }
-  // Libraries accept more than MPI defines, such as sums of MPI_CHAR and logical operations on floats.
+  if (const std::optional<Type> extra = ExtraReductions::find(arguments.send.type, *op)) {
+    reduction = {*extra, *op};
+    return std::nullopt;
+  }
+  // A library may accept yet more, such as logical operations on floats.
   const bool is_logical = *op == Op::land || *op == Op::lor || *op == Op::lxor;
   if (!type || !datatype.is_predefined || *type <= Type::boolean || is_logical)
     return Reason::unusual_reduction;

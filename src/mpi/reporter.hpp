@@ -6,6 +6,7 @@
 #include "api/context.hpp"
 #include "mpi/abi/library.hpp"
 #include "telemetry/counters.hpp"
+#include "telemetry/profile.hpp"
 
 namespace sidelane::mpi {
 
@@ -21,6 +22,12 @@ class Reporter {
   void restart_clock() { started_at_ = core::Clock::now(); }
   // Null unless there is to be a report or a trace.
   Counters* counters() { return counters_ ? &*counters_ : nullptr; }
+  // For a runtime that sees all of the program's calls.
+  void add_profile() {
+    if (is_reported_) profile_ = std::make_unique<Profile>();
+  }
+  // Null unless it has been added, and there is to be a report.
+  Profile* profile() { return profile_.get(); }
   // A clock reading if there are counters, else a dummy.
   [[nodiscard]] core::Clock::time_point now() const {
     return counters_ ? core::Clock::now() : core::Clock::time_point();
@@ -33,13 +40,14 @@ class Reporter {
 
  private:
   [[nodiscard]] Counters own_totals() const;
-  void gather_trace(core::Context& context, RunCall run) const;
 
   int ranks_;
   bool is_verified_;
+  bool is_reported_ = false;
   std::string report_;  // empty unless this rank writes it
   std::string trace_;
   std::optional<Counters> counters_;
+  std::unique_ptr<Profile> profile_;
   core::Clock::time_point started_at_ = core::Clock::now();
 };
 

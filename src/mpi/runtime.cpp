@@ -1,8 +1,10 @@
 #include "mpi/runtime.hpp"
 
 #include "base/host_resources.hpp"
+#include "mpi/abi/extra_reductions.hpp"
 #include "mpi/abi/predefined.hpp"
 #include "mpi/objects/device.hpp"
+#include "mpi/progress/start_observer.hpp"
 
 namespace sidelane::mpi {
 
@@ -48,6 +50,10 @@ Runtime::Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm, core::Conf
       offloader_(start_engine(bootstrap, serves, precondition)),
       router_(settings_, reporter_, offloader_.get(), agree_on_gpus(bootstrap)) {
   PredefinedOps::load();
+  if (serves != Serves::whole_job) return;
+  if (offloader_) ExtraReductions::learn(bootstrap);
+  reporter_.add_profile();
+  observer_ = start_observer(bootstrap, settings_, own_comm_, reporter_, offloader_.get());
 }
 
 // A rank cannot know where the others' buffers are, and the library moves GPU memory far better than we can.
@@ -96,6 +102,8 @@ std::unique_ptr<Offloader> Runtime::start_engine(const core::Bootstrap& bootstra
 }
 
 void Runtime::stop() {
+  if (observer_) observer_->stop_progress();
+  observer_.reset();
   if (offloader_) {
     Waiter& waiter = offloader_->waiter;
     const auto none_is_left = [&] { return offloader_->requests.release_freed(); };

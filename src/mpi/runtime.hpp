@@ -1,6 +1,7 @@
 // The layer's state for one set of ranks, from the engine's start to its end.
 #pragma once
 
+#include "mpi/progress/observer.hpp"
 #include "mpi/router.hpp"
 
 namespace sidelane::mpi {
@@ -32,6 +33,7 @@ class Runtime {
   Reporter reporter_;
   std::unique_ptr<Offloader> offloader_;
   Router router_;
+  std::unique_ptr<Observer> observer_;
 };
 
 core::Bootstrap bootstrap_over(MPI_Comm comm);

@@ -46,14 +46,15 @@ bool works_in_background(const Counters& totals) {
 
 }  // namespace
 
-std::vector<Advice> advise(const Counters& totals, int ranks, bool is_mpi) {
+std::vector<Advice> advise(const Counters& totals, int ranks) {
   std::vector<Advice> advice;
   if (const auto loss = notable_loss(totals, Counters::Measure::blocking_ns, ranks)) {
     advice.push_back(
         {"blocking",
-         fmt::format("The program spends {0:.0f}% of its time in blocking collectives, most of it in {1}. "
-                     "Post {2}{1} as soon as its data is ready, and wait when the result is needed.",
-                     loss->percent, loss->largest, is_mpi ? "MPI_I" : "a nonblocking ")});
+         fmt::format(
+             "The program spends {0:.0f}% of its time in blocking collectives, most of it in {1}. "
+             "Post a nonblocking {1} as soon as its data is ready, and wait when the result is needed.",
+             loss->percent, loss->largest)});
   }
   if (const auto loss = notable_loss(totals, Counters::Measure::waited_at_once_ns, ranks)) {
     advice.push_back(

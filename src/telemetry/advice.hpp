@@ -1,10 +1,11 @@
-// What a program could do better, going by the report's measurements.
+// What Sidelane did for a program and what else would help, going by the report's measurements.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "telemetry/counters.hpp"
+#include "telemetry/profile.hpp"
 
 namespace sidelane::mpi {
 
@@ -13,6 +14,11 @@ struct Advice {
   std::string text;
 };
 
-std::vector<Advice> advise(const Counters& totals, int ranks, bool is_mpi);
+// For a program on the native API, or on a compatibility library.
+std::vector<Advice> advise(const Counters& totals, int ranks);
+
+// For an MPI program, whose user may be unable to change it: settings come first, and changes of code last.
+std::vector<Advice> advise(const Counters& totals, const Profile& profile, int ranks);
+std::string summarise(const Counters& totals, const Profile& profile, int ranks);
 
 }  // namespace sidelane::mpi

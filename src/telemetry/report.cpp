@@ -29,6 +29,32 @@ constexpr std::array<const char*, reason_count> reason_names{"offload_off",
                                                              "gpu_aware_library",
                                                              "measured"};
 
+void add_profile(const Profile& profile, Json& report) {
+  using Column = Profile::Column;
+  using Total = Profile::Total;
+  report["mpi_seconds"] = profile.sum_seconds(Column::mpi_ns);
+  report["moving_seconds"] = profile.sum_seconds(Column::moving_ns);
+  report["late_seconds"] = profile.sum_seconds(Column::late_ns);
+  report["saved_seconds"] = profile.net_saved_seconds();
+  report["progress"] = {{"ranks", profile.get(Total::ranks_with_progress)},
+                        {"requests", profile.get(Total::progressed_requests)},
+                        {"wake_ups", profile.get(Total::progress_wake_ups)},
+                        {"cpu_seconds", profile.seconds(Total::progress_cpu_ns)}};
+  report["calls"] = Json::array();
+  Profile::for_each_row([&](const Profile::Row& row) {
+    if (profile.get(row, Column::calls) == 0) return;
+    report["calls"].push_back({{"kind", name(row.kind)},
+                               {"nonblocking", row.is_nonblocking},
+                               {"from_bytes", Profile::size_classes[row.size_class]},
+                               {"calls", profile.get(row, Column::calls)},
+                               {"bytes", profile.get(row, Column::bytes)},
+                               {"mpi_seconds", profile.seconds(row, Column::mpi_ns)},
+                               {"moving_seconds", profile.seconds(row, Column::moving_ns)},
+                               {"late_seconds", profile.seconds(row, Column::late_ns)},
+                               {"between_seconds", profile.seconds(row, Column::between_ns)}});
+  });
+}
+
 Json to_json(const Counters& totals, const JobFacts& job) {
   Json collectives = Json::object();
   std::uint64_t all_offloaded = 0;
@@ -65,10 +91,37 @@ Json to_json(const Counters& totals, const JobFacts& job) {
   if (job.verified) report["verify_differences"] = differences;
   report["run_seconds"] = totals.run_seconds();
   report["ranks_sharing_a_core"] = totals.get(Counters::JobMeasure::ranks_sharing_a_core);
+  if (job.profile != nullptr) {
+    add_profile(*job.profile, report);
+    report["summary"] = summarise(totals, *job.profile, job.ranks);
+  }
   report["advice"] = Json::array();
-  for (const Advice& advice : advise(totals, job.ranks, job.is_mpi))
+  for (const Advice& advice :
+       job.profile != nullptr ? advise(totals, *job.profile, job.ranks) : advise(totals, job.ranks))
     report["advice"].push_back({{"kind", advice.kind}, {"text", advice.text}});
   return report;
+}
+
+// The rows that took most time.
+std::string calls_table(std::vector<Json> rows) {
+  constexpr std::size_t most_rows = 12;
+  std::stable_sort(rows.begin(), rows.end(),
+                   [](const Json& a, const Json& b) { return a["mpi_seconds"] > b["mpi_seconds"]; });
+  std::string text = fmt::format("{:<22}{:>10}{:>11}{:>11}{:>11}{:>11}{:>16}\n", "call", "calls", "mean size",
+                                 "in MPI s", "moving s", "late s", "post to wait s");
+  for (const Json& row : std::span(rows).first(std::min(rows.size(), most_rows))) {
+    const auto calls = row["calls"].get<std::uint64_t>();
+    const auto seconds = [&](const char* field) { return fmt::format("{:.4f}", row[field].get<double>()); };
+    const bool is_nonblocking = row["nonblocking"].get<bool>();
+    text += fmt::format("{:<22}{:>10}{:>11}{:>11}{:>11}{:>11}{:>16}\n",
+                        row["kind"].get<std::string>() + (is_nonblocking ? " request" : ""), calls,
+                        core::format_bytes(row["bytes"].get<std::uint64_t>() / calls), seconds("mpi_seconds"),
+                        seconds("moving_seconds"), seconds("late_seconds"),
+                        is_nonblocking ? seconds("between_seconds") : "-");
+  }
+  if (rows.size() > most_rows)
+    text += fmt::format("and {} more rows, in the JSON form\n", rows.size() - most_rows);
+  return text;
 }
 
 std::string to_table(const Json& report) {
@@ -89,6 +142,17 @@ std::string to_table(const Json& report) {
   }
   if (report.contains("verify_differences")) {
     text += fmt::format("{} results differed from the MPI library's\n", count(report["verify_differences"]));
+  }
+  if (report.contains("summary")) {
+    text += "\n" + calls_table(report["calls"].get<std::vector<Json>>()) + "\n";
+    const Json& progress = report["progress"];
+    if (count(progress["ranks"]) > 0) {
+      text += fmt::format("background progress: {} requests on {} ranks, for {:.4f} s of processor time\n",
+                          count(progress["requests"]), count(progress["ranks"]),
+                          progress["cpu_seconds"].get<double>());
+    }
+    text += fmt::format("summary: {}\n", report["summary"].get<std::string>());
+    if (report["advice"].empty()) text += "advice: Nothing here is worth changing.\n";
   }
   for (const Json& advice : report["advice"])
     text += fmt::format("advice: {}\n", advice["text"].get<std::string>());

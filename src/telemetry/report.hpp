@@ -4,6 +4,7 @@
 #include <string>
 
 #include "telemetry/counters.hpp"
+#include "telemetry/profile.hpp"
 
 namespace sidelane::mpi {
 
@@ -12,7 +13,7 @@ struct JobFacts {
   std::string_view engine;
   std::string transports;  // rank 0's
   bool verified;
-  bool is_mpi = true;  // as opposed to the native API
+  const Profile* profile = nullptr;  // of an MPI program under the drop-in layer
 };
 
 // `destination` is a file, or "-" for a table on standard error, which is also what a failure to write gets.

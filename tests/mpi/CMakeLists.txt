@@ -76,8 +76,8 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   contract(funneled 2 ${all})
   contract(constructors 4 ${all})
   contract(no_growth 2 ${all} ${no_yield})
-  contract(pass_through 2 ${all} --report ".offloaded == 4 and .passed_through == 6 and .collectives.bcast.offloaded == 2
-           and .collectives.allreduce.reasons == {user_operation: 2, intercommunicator: 2, unusual_reduction: 2}")
+  contract(pass_through 2 ${all} --report ".offloaded == 6 and .passed_through == 4 and .collectives.bcast.offloaded == 2
+           and .collectives.allreduce.reasons == {user_operation: 2, intercommunicator: 2}")
   contract(collective_in_finalize 2 ${all})
   contract(read_only_and_remapped 2 ${all})
   contract(read_only_and_remapped.fabric 2 ${all} ${fabric})

@@ -13,11 +13,17 @@ function(launch_test name ranks)
                 ${SIDELANE_MPIRUN_${family}} ${ranks} ${ARGN})
 endfunction()
 
-# The kinds of advice about the program's habits must be exactly these.
+# The kinds of advice must be exactly these, apart from that on cores, which depends on the machine.
 function(advice_test name habit kinds filter)
   launch_test(advice.${name} 2 --report "[.advice[].kind] - [\"shared_core\"] == [${kinds}] and ${filter}" ${ARGN}
               $<TARGET_FILE:habits-${family}> ${habit})
 endfunction()
+
+find_package(GTest REQUIRED)
+add_executable(advice_test advice_test.cpp)
+target_link_libraries(advice_test PRIVATE sidelane_telemetry GTest::gmock_main)
+target_compile_options(advice_test PRIVATE -O0)  # quicker to build
+sidelane_test(product.advice 30 advice_test --gtest_brief=1)
 
 set(with_dpu ${here}/../with-dpu ${PROJECT_BINARY_DIR})
 set(page ${PROJECT_SOURCE_DIR}/docs/settings.md)
@@ -48,17 +54,25 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   add_executable(habits-${family} habits.c)
   target_link_libraries(habits-${family} PRIVATE mpi_library_${family})
   target_compile_definitions(habits-${family} PRIVATE _GNU_SOURCE)
-  # One of two ranks loses half of the run or nearly so.
+  # One of two ranks loses half of the run or nearly so, and only because the other is late.
   set(share "/ .run_seconds | . > 0.2 and . < 0.7")
-  advice_test(blocking blocking [["blocking"]] ".offloaded + .passed_through == 12 and (.collectives.alltoall.blocking_seconds ${share})")
-  advice_test(blocking_offloaded blocking [["blocking"]] "(.advice[0].text | test(\"MPI_Ialltoall\"))" SIDELANE_OFFLOAD=all)
-  advice_test(at_once at_once [["waits_at_once"]] "(.collectives.alltoall.waited_at_once_seconds ${share})")
-  advice_test(shared_core "overlaps;pinned" "" ".ranks_sharing_a_core == 2 and [.advice[].kind] == [\"shared_core\"]" SIDELANE_CORES=inherit)
-  launch_test(advice.table 2 --report none --says "sidelane: advice: The program spends" SIDELANE_REPORT=-
-              $<TARGET_FILE:habits-${family}> blocking)
-  set(wrapper ${with_dpu})
-  advice_test(none "overlaps;pinned" "" ".advice == [] and .collectives.alltoall.hidden_seconds > 0" SIDELANE_ENGINE=dpu SIDELANE_STRICT=1)
-  unset(wrapper)
+  set(late [["late_ranks"]])
+  advice_test(blocking blocking ${late} ".offloaded + .passed_through == 12 and (.collectives.alltoall.blocking_seconds ${share})
+              and (.late_seconds ${share}) and .moving_seconds < .late_seconds / 4")
+  advice_test(at_once at_once ${late} "(.collectives.alltoall.waited_at_once_seconds ${share})")
+  # Time in flight is not time saved.
+  advice_test(overlaps "overlaps;pinned" ${late} ".ranks_sharing_a_core == 2 and .saved_seconds < .collectives.alltoall.hidden_seconds / 4"
+              SIDELANE_CORES=inherit)
+  # The sizes are those that arrive, not those that were posted.
+  advice_test(messages messages ${late} "([.calls[] | select(.kind != \"barrier\") | [.kind, .nonblocking, .from_bytes, .calls, .bytes]]
+              == [[\"send\", false, 16384, 6, 98304], [\"receive\", true, 16384, 6, 98304]]) and ([.calls[].between_seconds] | add > 0.15)")
+  launch_test(advice.table 2 --report none --says "summary: The program spent" --says "advice: Ranks wait for each other"
+              --says "receive request" SIDELANE_REPORT=- $<TARGET_FILE:habits-${family}> messages)
+  # The advice to set SIDELANE_PROGRESS, and what the report says once it is taken.
+  launch_test(advice.progress 2 --hosts 2 --report ".advice[0].kind == \"progress\" and .saved_seconds == 0"
+              $<TARGET_FILE:habits-${family}> halo)
+  launch_test(advice.progress_taken 2 --hosts 2 --report "([.advice[].kind != \"progress\"] | all) and .progress.requests == 40"
+              SIDELANE_PROGRESS=on $<TARGET_FILE:habits-${family}> halo)
 endforeach()
 
 # The tests compile these through pkg-config. This target is never built: it lets the linter see them.

@@ -1,5 +1,7 @@
-/* A program with one habit that the report should notice, or with none: habits blocking|at_once|overlaps
- * [pinned] The last rank is always late, so the others lose a known time whatever the machine's speed. */
+/* A program with one habit that the report should notice:
+ *   habits blocking|at_once|overlaps|messages|halo [pinned]
+ * But for halo, the last rank is always late, so the others lose a known time whatever the machine's speed.
+ */
 #include <mpi.h>
 #include <sched.h>
 #include <string.h>
@@ -17,6 +19,23 @@ static void keep_to_one_core(void) {
   sched_setaffinity(0, sizeof cores, &cores);
 }
 
+/* Large messages that could move during the work. */
+static int exchange_halos(int peer) {
+  enum { STEPS = 10, BYTES = 16 << 20, WORK_MS = 20, MS_BEFORE_FINALIZE = 300 };
+  static char sent[BYTES];
+  static char received[BYTES];
+  for (int step = 0; step < STEPS; ++step) {
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    MPI_Irecv(received, BYTES, MPI_BYTE, peer, 0, MPI_COMM_WORLD, &requests[0]);
+    MPI_Isend(sent, BYTES, MPI_BYTE, peer, 0, MPI_COMM_WORLD, &requests[1]);
+    work(WORK_MS);
+    MPI_Waitall(2, requests, statuses);
+  }
+  work(MS_BEFORE_FINALIZE); /* MPICH over TCP can hang otherwise */
+  return MPI_Finalize();
+}
+
 int main(int argc, char** argv) {
   int rank = 0;
   int ranks = 0;
@@ -25,6 +44,7 @@ int main(int argc, char** argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   if (argc < 2 || ranks > MOST_RANKS) MPI_Abort(MPI_COMM_WORLD, 2);
+  if (strcmp(argv[1], "halo") == 0) return exchange_halos(1 - rank);
   static const int sent[MOST_RANKS * COUNT];
   static int received[MOST_RANKS * COUNT];
   for (int round = 0; round < ROUNDS; ++round) {
@@ -35,9 +55,15 @@ int main(int argc, char** argv) {
       continue;
     }
     MPI_Request request = MPI_REQUEST_NULL;
-    MPI_Ialltoall(sent, COUNT, MPI_INT, received, COUNT, MPI_INT, MPI_COMM_WORLD, &request);
+    const int has_messages = strcmp(argv[1], "messages") == 0;
+    if (has_messages) {
+      MPI_Irecv(received, MOST_RANKS * COUNT, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD, &request);
+    } else {
+      MPI_Ialltoall(sent, COUNT, MPI_INT, received, COUNT, MPI_INT, MPI_COMM_WORLD, &request);
+    }
     /* Less than the lateness, so that there is still a long wait: it is just not at once. */
-    if (strcmp(argv[1], "overlaps") == 0 && rank != ranks - 1) work(LATENESS_MS / 2);
+    if (strcmp(argv[1], "at_once") != 0 && rank != ranks - 1) work(LATENESS_MS / 2);
+    if (has_messages) MPI_Send(sent, COUNT, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
   }
   return MPI_Finalize();

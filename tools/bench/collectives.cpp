@@ -41,7 +41,9 @@ void measure_each(const Options& options, const core::Bootstrap& job, const std:
   for (const core::Collective collective : options.collectives) {
     for (const std::uint64_t bytes : sizes_of(collective)) {
       Exercise exercise(collective, bytes, options.alloc_mem ? Memory::mpi_alloc_mem : Memory::heap);
-      measure(exercise, {std::string(traits(collective).name), bytes, {}, {}}, results ? &*results : nullptr);
+      measure(exercise,
+              {std::string(collective == exchange ? "exchange" : traits(collective).name), bytes, {}, {}},
+              results ? &*results : nullptr);
     }
   }
   if (results) results->finish();

@@ -39,7 +39,7 @@ Exercise::~Exercise() { PMPI_Comm_free(&comm_); }
 
 // With room for being the root.
 Exercise::Buffer Exercise::allocate(core::Direction direction, Memory memory) const {
-  const std::size_t bytes = sizeof(std::int64_t) * count_ * team_.blocks(collective_, direction, rank_) + 1;
+  const std::size_t bytes = sizeof(std::int64_t) * count_ * blocks_of(direction, rank_) + 1;
   void* values = nullptr;
   if (memory == Memory::heap) {
     values = std::malloc(bytes);
@@ -55,7 +55,7 @@ Exercise::Buffer Exercise::allocate(core::Direction direction, Memory memory) co
 void Exercise::fill(int step) {
   ++round_;
   const bool is_bcast_root = collective_ == Collective::bcast && rank_ == root_;
-  const int blocks = is_bcast_root ? 1 : team_.blocks(collective_, core::Direction::send, root_);
+  const int blocks = is_bcast_root ? 1 : blocks_of(core::Direction::send, root_);
   for (int block = 0; block < blocks; ++block) {
     std::int64_t* values = (is_bcast_root ? receive_ : send_).get() + std::size_t{1} * block * count_;
     const std::int64_t first = first_value(rank_, block);
@@ -65,6 +65,7 @@ void Exercise::fill(int step) {
 
 Exercise::Terms Exercise::terms_of(int block) const {
   const core::CollectiveTraits& kind = traits(collective_);
+  if (is_exchange()) return {0, previous(), previous() + 1};
   if (kind.on_neighbors()) {
     const int neighbor = rank_ + 2 * block - 1;
     if (size_ <= 2 && (neighbor < 0 || neighbor >= size_)) return {};
@@ -81,7 +82,7 @@ Exercise::Terms Exercise::terms_of(int block) const {
 }
 
 void Exercise::check(Contender contender, int step) const {
-  const int blocks = team_.blocks(collective_, core::Direction::receive, root_);
+  const int blocks = blocks_of(core::Direction::receive, root_);
   for (int block = 0; block < blocks; ++block) {
     const auto [source, from, end] = terms_of(block);
     std::int64_t first = 0;
@@ -111,8 +112,21 @@ double Exercise::bus_bytes() const {
   return void(request == nullptr ? (ours ? MPI_##Name : PMPI_##Name)(__VA_ARGS__) \
                                  : (ours ? MPI_I##name : PMPI_I##name)(__VA_ARGS__, request))
 
+void Exercise::exchange(bool ours, MPI_Request* requests) {
+  const int next = (rank_ + 1) % size_;
+  MPI_Datatype type = types_[0];
+  if (requests == nullptr) {
+    (ours ? MPI_Sendrecv : PMPI_Sendrecv)(send_.get(), count_, type, next, 0, receive_.get(), count_, type,
+                                          previous(), 0, comm_, MPI_STATUS_IGNORE);
+    return;
+  }
+  (ours ? MPI_Irecv : PMPI_Irecv)(receive_.get(), count_, type, previous(), 0, comm_, &requests[0]);
+  (ours ? MPI_Isend : PMPI_Isend)(send_.get(), count_, type, next, 0, comm_, &requests[1]);
+}
+
 void Exercise::call(Contender contender, MPI_Request* request) {
   const bool ours = contender == Contender::sidelane;
+  if (is_exchange()) return exchange(ours, request);
   const void* in = send_.get();
   void* out = receive_.get();
   const int n = count_;

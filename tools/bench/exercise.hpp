@@ -1,4 +1,4 @@
-// One collective of one size, with its buffers, on the MPI library or on Sidelane.
+// One collective or exchange of one size, with its buffers, on the MPI library or on Sidelane.
 #pragma once
 
 #include <cstdlib>
@@ -29,8 +29,9 @@ class Exercise {
   // Both this and check() look at every `step`th value.
   void fill(int step = 1);
   void move_root() { root_ = root_ + 1 == size_ ? 0 : root_ + 1; }
-  // The blocking form if `request` is null.
+  // The blocking form if `request` is null. Otherwise there must be room for request_count().
   void call(Contender contender, MPI_Request* request);
+  [[nodiscard]] int request_count() const { return is_exchange() ? 2 : 1; }
   // Throws if the result is wrong.
   void check(Contender contender, int step = 1) const;
   [[nodiscard]] int ranks() const { return size_; }
@@ -48,6 +49,12 @@ class Exercise {
 
   using Buffer = std::unique_ptr<std::int64_t, void (*)(void*)>;
 
+  [[nodiscard]] bool is_exchange() const { return traits(collective_).is_message(); }
+  [[nodiscard]] int previous() const { return (rank_ + size_ - 1) % size_; }
+  [[nodiscard]] int blocks_of(core::Direction direction, int root) const {
+    return is_exchange() ? 1 : team_.blocks(collective_, direction, root);
+  }
+  void exchange(bool ours, MPI_Request* requests);
   [[nodiscard]] Buffer allocate(core::Direction direction, Memory memory) const;
   [[nodiscard]] Terms terms_of(int block) const;
   [[nodiscard]] std::int64_t first_value(int rank, int block) const {

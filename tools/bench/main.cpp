@@ -51,6 +51,9 @@ int main(int argc, char** argv) try {
   } else if (!options.blocking) {
     setenv("SIDELANE_OFFLOAD", "all", 0);
   }
+  if (!options.blocking &&
+      std::count(options.collectives.begin(), options.collectives.end(), bench::exchange) > 0)
+    setenv("SIDELANE_PROGRESS", "on", 0);
   if (options.task == Task::tune)
     unsetenv("SIDELANE_TUNING");  // which may name the table that is still to be written
 

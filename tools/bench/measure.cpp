@@ -14,16 +14,18 @@ Times run_once(Exercise& exercise, const Trial& trial, Contender contender) {
   const double others = trial.worker != nullptr ? other_threads_time() : 0;
   PMPI_Barrier(MPI_COMM_WORLD);
 
-  MPI_Request request = MPI_REQUEST_NULL;
+  std::array<MPI_Request, 2> requests{};
+  std::array<MPI_Status, 2> statuses{};
+  const int count = exercise.request_count();
   const double start = microseconds();
-  exercise.call(contender, &request);
+  exercise.call(contender, requests.data());
   const double posted = microseconds();
   if (trial.worker != nullptr) {
     int done = 0;
     trial.worker->run(trial.work_us, ours ? 0 : trial.test_every_us,
-                      [&] { PMPI_Test(&request, &done, MPI_STATUS_IGNORE); });
+                      [&] { PMPI_Testall(count, requests.data(), &done, statuses.data()); });
   }
-  (ours ? MPI_Wait : PMPI_Wait)(&request, MPI_STATUS_IGNORE);
+  for (int i = 0; i < count; ++i) (ours ? MPI_Wait : PMPI_Wait)(&requests[i], MPI_STATUS_IGNORE);
   const Times times{microseconds() - start - work, posted - start,
                     trial.worker != nullptr ? other_threads_time() - others : 0};
 

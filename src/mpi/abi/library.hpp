@@ -68,11 +68,11 @@ inline void check(int result, std::string_view what) {
 #define LIBRARY(name) \
   (::sidelane::mpi::symbol<decltype(&P##name), "P" #name, ::sidelane::mpi::require_symbol>())
 
-// Open MPI 5 has it, but reports version 3.1 of the standard.
+// Open MPI 5 has most calls of MPI 4, but reports version 3.1 of the standard.
 #if MPI_VERSION >= 4 || (defined(OPEN_MPI) && OMPI_MAJOR_VERSION >= 5)
-#define HAS_IDUP_WITH_INFO 1
+#define HAS_MPI_4_CALLS 1
 #else
-#define HAS_IDUP_WITH_INFO 0
+#define HAS_MPI_4_CALLS 0
 #endif
 
 #ifdef OPEN_MPI

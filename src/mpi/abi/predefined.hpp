@@ -25,6 +25,7 @@ class PredefinedOps {
     const auto* found = std::find(handles.begin(), handles.end(), op);
     return found == handles.end() ? std::nullopt : std::optional(static_cast<Op>(found - handles.begin()));
   }
+  static MPI_Op handle(Op op) { return handles[static_cast<std::size_t>(op)]; }
 
  private:
   static inline std::array<MPI_Op, core::op_names.size()> handles{};  // in the order of Op

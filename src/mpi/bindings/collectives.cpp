@@ -1,7 +1,7 @@
 // MPI's collectives: each in its blocking, nonblocking and persistent form, and again with large counts.
 #include "mpi/abi/persistent_names.hpp"
 #include "mpi/bindings/life_cycle.hpp"
-#include "mpi/interpose/entry_point.hpp"
+#include "mpi/bindings/observed.hpp"
 
 using namespace sidelane::mpi;
 using sidelane::core::Collective;
@@ -15,10 +15,30 @@ inline Router* router_for(Mode mode) {
   return runtime == nullptr || runtime->router().passes_all(mode) ? nullptr : &runtime->router();
 }
 
+inline Observer* observer_for(Mode mode) {
+  return mode == Mode::blocking ? Observer::if_watching() : Observer::current();
+}
+
+[[gnu::noinline]] int observe(Observer& observer, const CallSite& site, const Arguments& arguments,
+                              MPI_Request* request, LibraryCall library) {
+  const Observer::Call call(observer);
+  bool is_offloaded = true;
+  const auto noted = [&](MPI_Request* result) {
+    is_offloaded = result != request;  // which is the verifier's call
+    return library(result);
+  };
+  Router* router = router_for(site.mode);
+  const int result = router != nullptr ? router->collective(site, arguments, request, noted) : noted(request);
+  if (result != MPI_SUCCESS || (!call.is_timed() && (is_offloaded || site.mode == Mode::blocking)))
+    return result;
+  const Transfer transfer = collective_transfer(site, arguments, is_offloaded);
+  site.mode == Mode::blocking ? call.count_blocking(transfer) : call.opened(*request, transfer, site.mode);
+  return result;
+}
+
 }  // namespace
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and parameter lists
-#define LIST(...) __VA_ARGS__
 
 // `parameters` and `names` are in parentheses and end with the communicator; the rest initialises an
 // Arguments.
@@ -32,10 +52,12 @@ inline Router* router_for(Mode mode) {
                                       (LIST names, info, request)) {                                        \
     ROUTE(Persistent, kind, persistent, request, (LIST names, info, result), __VA_ARGS__)                   \
   }
-#define ROUTE(Name, kind, mode, request, names, ...)                                              \
-  const auto library = [=]([[maybe_unused]] MPI_Request* result) { return LIBRARY(Name) names; }; \
-  Router* router = router_for(Mode::mode);                                                        \
-  if (router == nullptr) return library(request);                                                 \
+#define ROUTE(Name, kind, mode, request, names, ...)                                                         \
+  const auto library = [=]([[maybe_unused]] MPI_Request* result) { return LIBRARY(Name) names; };            \
+  if (Observer* observer = observer_for(Mode::mode)) [[unlikely]]                                            \
+    return observe(*observer, {#Name, Collective::kind, Mode::mode, comm}, {__VA_ARGS__}, request, library); \
+  Router* router = router_for(Mode::mode);                                                                   \
+  if (router == nullptr) return library(request);                                                            \
   return router->collective({#Name, Collective::kind, Mode::mode, comm}, {__VA_ARGS__}, request, library);
 
 // A buffer's parameters, and their names, in the regular, v and w forms.

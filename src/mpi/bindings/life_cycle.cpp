@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "mpi/interpose/entry_point.hpp"
+#include "mpi/progress/thread_level.hpp"
 
 namespace sidelane::mpi {
 namespace {
@@ -54,6 +55,8 @@ void LifeCycle::report_if_bypassed() {
   std::_Exit(EXIT_FAILURE);
 }
 
+bool LifeCycle::insists_on_progress() { return own_settings().progress == core::Progress::on; }
+
 void LifeCycle::start() {
   if (was_started.exchange(true)) return;
   link_tools();
@@ -62,9 +65,8 @@ void LifeCycle::start() {
 }
 
 void LifeCycle::start_runtime(std::optional<StartUpAlarm>& alarm) {
-  int level = 0;
-  LIBRARY(MPI_Query_thread)(&level);
-  OptionalMutex::is_needed = level == MPI_THREAD_MULTIPLE;
+  // The progress thread may run our attribute functions, so it is the library's level that counts.
+  OptionalMutex::is_needed = ThreadLevel::of_library() == MPI_THREAD_MULTIPLE;
   MPI_Comm comm{};
   LIBRARY(MPI_Comm_dup)(MPI_COMM_WORLD, &comm);
   const core::Bootstrap bootstrap = bootstrap_over(comm);

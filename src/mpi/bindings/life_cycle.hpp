@@ -12,6 +12,11 @@ class LifeCycle {
   static void start();
   // Collective. With no call in flight, starts afresh from the environment. Communicators must be made anew.
   static void restart();
+  // Before the library is initialised: whether SIDELANE_PROGRESS is on.
+  static bool insists_on_progress();
+  static void stop_progress() {
+    if (Observer* observer = Observer::current()) observer->stop_progress();
+  }
 
   // For when the program has used MPI without us. Says so, unless we have been started.
   static void report_if_bypassed();

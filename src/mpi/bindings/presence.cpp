@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/system.hpp"
-#include "mpi/abi/library.hpp"
+#include "mpi/abi/errors_returned.hpp"
 
 namespace sidelane::mpi {
 namespace {
@@ -21,27 +21,6 @@ constexpr int most_ranks_for_name_service = 4096;  // one process of the launche
 constexpr auto time_to_publish = 10s;              // ranks leave the library's MPI_Init together
 constexpr auto time_before_alarm = 25s;
 constexpr int nobody_absent = -1;
-
-// The name service reports to these two communicators, depending on the version of MPI.
-class ErrorsReturned {
- public:
-  ErrorsReturned() {
-    for (auto& [comm, handler] : saved_) {
-      LIBRARY(MPI_Comm_get_errhandler)(comm, &handler);
-      LIBRARY(MPI_Comm_set_errhandler)(comm, MPI_ERRORS_RETURN);
-    }
-  }
-  ErrorsReturned(const ErrorsReturned&) = delete;
-  ~ErrorsReturned() {
-    for (auto& [comm, handler] : saved_) {
-      LIBRARY(MPI_Comm_set_errhandler)(comm, handler);
-      LIBRARY(MPI_Errhandler_free)(&handler);
-    }
-  }
-
- private:
-  std::array<std::pair<MPI_Comm, MPI_Errhandler>, 2> saved_{{{MPI_COMM_WORLD, {}}, {MPI_COMM_SELF, {}}}};
-};
 
 constexpr const char* no_port = "present";
 

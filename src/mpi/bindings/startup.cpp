@@ -1,7 +1,10 @@
-// MPI's functions that start the library or make communicators. MPI_Finalize and MPI_Comm_free reach us
-// through attributes.
+// MPI's functions that start and end the library, or make communicators. The end of the runtime and of a team
+// reaches us through attributes.
+#include <cstdlib>
+
 #include "mpi/bindings/life_cycle.hpp"
 #include "mpi/interpose/entry_point.hpp"
+#include "mpi/progress/thread_level.hpp"
 
 using namespace sidelane::mpi;
 
@@ -12,17 +15,31 @@ int started(int result) {
   return result;
 }
 
-int construct(const char* function, MPI_Comm parent, const MPI_Comm* created,
+// The progress thread needs MPI_THREAD_MULTIPLE. The program is told no more than it has asked for.
+int init_for_progress(int* argc, char*** argv, int required, int* provided) {
+  const int result = LIBRARY(MPI_Init_thread)(argc, argv, MPI_THREAD_MULTIPLE, provided);
+  if (result == MPI_SUCCESS) ThreadLevel::shown = *provided = std::min(*provided, required);
+  return result;
+}
+
+// With these, a user chooses the level that MPI_Init gives.
+bool has_default_level() {
+  return std::getenv("OMPI_MPI_THREAD_LEVEL") != nullptr ||
+         std::getenv("MPIR_CVAR_DEFAULT_THREAD_LEVEL") != nullptr;
+}
+
+int construct(const char* function, std::optional<MPI_Comm> parent, const MPI_Comm* created,
               sidelane::core::FunctionRef<int()> library) {
   const Constructing scope(std::nullopt);
   const int result = library();
   Offloader* offloader = LifeCycle::offloader();
   if (result != MPI_SUCCESS || offloader == nullptr) return result;
   try {
-    offloader->communicators.add_created(parent, *created);
+    parent ? offloader->communicators.add_created(*parent, *created)
+           : offloader->communicators.add_created(*created);
     return result;
   } catch (const std::exception&) {
-    return handle_error(function, parent);
+    return handle_error(function, parent.value_or(*created));
   }
 }
 
@@ -35,7 +52,12 @@ int construct(const char* function, MPI_Comm parent, const MPI_Comm* created,
 DECLARE_ENTRY_POINT(MPI_Init, (int* argc, char*** argv))
 extern "C" int MPI_Init(int* argc, char*** argv) { return started(NEXT(MPI_Init)(argc, argv)); }
 extern "C" int PMPI_Init(int* argc, char*** argv) { return implement_MPI_Init(argc, argv); }
-static int implement_MPI_Init(int* argc, char*** argv) { return started(LIBRARY(MPI_Init)(argc, argv)); }
+static int implement_MPI_Init(int* argc, char*** argv) {
+  int provided = 0;
+  return started(LifeCycle::insists_on_progress() && !has_default_level()
+                     ? init_for_progress(argc, argv, MPI_THREAD_SINGLE, &provided)
+                     : LIBRARY(MPI_Init)(argc, argv));
+}
 
 DECLARE_ENTRY_POINT(MPI_Init_thread, (int* argc, char*** argv, int required, int* provided))
 extern "C" int MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
@@ -44,9 +66,29 @@ extern "C" int MPI_Init_thread(int* argc, char*** argv, int required, int* provi
 extern "C" int PMPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
   return implement_MPI_Init_thread(argc, argv, required, provided);
 }
-// The engine never calls MPI, so the program gets the level that it asks for.
 static int implement_MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
-  return started(LIBRARY(MPI_Init_thread)(argc, argv, required, provided));
+  const bool raises =
+      LifeCycle::insists_on_progress() && provided != nullptr && required >= MPI_THREAD_SINGLE;
+  return started(raises ? init_for_progress(argc, argv, required, provided)
+                        : LIBRARY(MPI_Init_thread)(argc, argv, required, provided));
+}
+
+OBSERVED_ENTRY_POINT(MPI_Query_thread, (int* provided), (provided)) {
+  const int result = LIBRARY(MPI_Query_thread)(provided);
+  if (result == MPI_SUCCESS && ThreadLevel::shown) *provided = *ThreadLevel::shown;
+  return result;
+}
+
+// MPICH stops locking before it deletes any attribute, so the thread must be gone by then.
+REGISTER_ENTRY_POINT(MPI_Finalize, (), true)
+extern "C" int MPI_Finalize() {
+  LifeCycle::stop_progress();  // a tool's wrapper may not lead back to us
+  return NEXT(MPI_Finalize)();
+}
+extern "C" int PMPI_Finalize() { return implement_MPI_Finalize(); }
+static int implement_MPI_Finalize() {
+  LifeCycle::stop_progress();
+  return LIBRARY(MPI_Finalize)();
 }
 
 // For the messages about a stall.
@@ -74,12 +116,20 @@ ENTRY_POINT_WITH_PMPI(MPI_Comm_idup, (MPI_Comm comm, MPI_Comm* created, MPI_Requ
   return LIBRARY(MPI_Comm_idup)(comm, created, request);
 }
 
-#if HAS_IDUP_WITH_INFO
+#if HAS_MPI_4_CALLS
 ENTRY_POINT_WITH_PMPI(MPI_Comm_idup_with_info,
                       (MPI_Comm comm, MPI_Info info, MPI_Comm* created, MPI_Request* request),
                       (comm, info, created, request)) {
   const Constructing scope(comm);
   return LIBRARY(MPI_Comm_idup_with_info)(comm, info, created, request);
+}
+
+ENTRY_POINT_WITH_PMPI(MPI_Comm_create_from_group,
+                      (MPI_Group group, const char* tag, MPI_Info info, MPI_Errhandler handler,
+                       MPI_Comm* created),
+                      (group, tag, info, handler, created)) {
+  return construct("MPI_Comm_create_from_group", std::nullopt, created,
+                   [&] { return LIBRARY(MPI_Comm_create_from_group)(group, tag, info, handler, created); });
 }
 #endif
 

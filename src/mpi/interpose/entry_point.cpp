@@ -95,6 +95,7 @@ void require_compatible_tools() {
   const std::vector<LoadedObject> objects = core::loaded_objects();
   for (const EntryPoint& entry : entry_points()) {
     const std::string name = profiling_name(entry);
+    if (entry.is_only_observed) continue;
     if (name.starts_with("PMPI_Init")) continue;  // we start when it returns, whichever way it went
     const LoadedObject* later = find_tool(objects, RTLD_NEXT, entry);
     if (later != nullptr && !imports(*later, name)) {

@@ -16,7 +16,8 @@ namespace sidelane::mpi {
 struct alignas(32) EntryPoint {
   const char* name;
   void* implementation;
-  void* target;  // of the exported function; null until link_tools()
+  void* target;           // of the exported function; null until link_tools()
+  bool is_only_observed;  // so a tool may take it to the library without us
 
   void* next();
 };
@@ -31,22 +32,29 @@ void require_compatible_tools();
 
 inline void* EntryPoint::next() {
   const std::atomic_ref current(target);
-  if (current.load(std::memory_order_relaxed) == nullptr) link_tools();
+  if (current.load(std::memory_order_relaxed) == nullptr) [[unlikely]]
+    link_tools();
   return current.load(std::memory_order_relaxed);
 }
 
 }  // namespace sidelane::mpi
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and parameter lists
-#define DECLARE_ENTRY_POINT(Name, parameters)                                                           \
+#define REGISTER_ENTRY_POINT(Name, parameters, is_only_observed)                                        \
   static int implement_##Name parameters;                                                               \
   [[gnu::section("sidelane_entry_points"), gnu::used]] static ::sidelane::mpi::EntryPoint entry_##Name{ \
-      #Name, reinterpret_cast<void*>(implement_##Name), nullptr};
+      #Name, reinterpret_cast<void*>(implement_##Name), nullptr, is_only_observed};
+#define DECLARE_ENTRY_POINT(Name, parameters) REGISTER_ENTRY_POINT(Name, parameters, false)
 #define NEXT(Name) reinterpret_cast<decltype(&Name)>(entry_##Name.next())
 
 // The implementation's body follows. A program's own PMPI_X still reaches the library.
 #define ENTRY_POINT(Name, parameters, names)                  \
   DECLARE_ENTRY_POINT(Name, parameters)                       \
+  extern "C" int Name parameters { return NEXT(Name) names; } \
+  static int implement_##Name parameters
+
+#define OBSERVED_ENTRY_POINT(Name, parameters, names)         \
+  REGISTER_ENTRY_POINT(Name, parameters, true)                \
   extern "C" int Name parameters { return NEXT(Name) names; } \
   static int implement_##Name parameters
 

@@ -40,6 +40,8 @@ Neighbors cartesian_neighbors(MPI_Comm comm) {
   return neighbors;
 }
 
+}  // namespace
+
 std::optional<Neighbors> neighbors_of(MPI_Comm comm, int rank) {
   int kind = MPI_UNDEFINED;
   LIBRARY(MPI_Topo_test)(comm, &kind);
@@ -66,8 +68,6 @@ std::optional<Neighbors> neighbors_of(MPI_Comm comm, int rank) {
   }
   return neighbors;
 }
-
-}  // namespace
 
 Communicator::~Communicator() {
   if (kept_handler_) LIBRARY(MPI_Errhandler_free)(&*kept_handler_);
@@ -158,9 +158,13 @@ std::vector<int> Communicators::world_ranks(MPI_Comm comm) const {
 }
 
 void Communicators::add_created(MPI_Comm parent, MPI_Comm created) {
+  // An unseen parent may be older than MPI_Init, or have been made behind our back on some ranks.
+  if (created != MPI_COMM_NULL && (find(parent) != nullptr || is_intercommunicator(parent)))
+    add_created(created);
+}
+
+void Communicators::add_created(MPI_Comm created) {
   if (created == MPI_COMM_NULL || is_intercommunicator(created)) return;
-  if (find(parent) == nullptr && !is_intercommunicator(parent))
-    return;  // a session's ranks may have no engine
   const std::vector<int> ranks = world_ranks(created);
   if (std::find(ranks.begin(), ranks.end(), int{MPI_UNDEFINED}) != ranks.end()) {
     attach(created, std::nullopt);  // without a message, since the other job may run without Sidelane

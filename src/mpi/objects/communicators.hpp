@@ -53,6 +53,8 @@ class Communicators {
   }
   // Collective over `created`, which may be null.
   void add_created(MPI_Comm parent, MPI_Comm created);
+  // For one without a parent. MPI_Init is collective, so all of the job's ranks in it have an engine.
+  void add_created(MPI_Comm created);
 
  private:
   static int on_free(MPI_Comm comm, int key, void* value, void* extra);
@@ -89,5 +91,7 @@ class Constructing {
 };
 
 bool is_intercommunicator(MPI_Comm comm);
+// Nothing if it has no topology.
+std::optional<core::Neighbors> neighbors_of(MPI_Comm comm, int rank);
 
 }  // namespace sidelane::mpi

@@ -35,7 +35,8 @@ std::vector<std::uint64_t> parse_sizes(std::string_view text) try {
 
 void add_bench(CLI::App& bench, Options& options, std::vector<std::string>& names) {
   bench.add_option("collectives", names,
-                   "Any collectives (default alltoall), or 'fabric' for raw writes between two ranks");
+                   "Any collectives (default alltoall), 'exchange' for MPI_Isend and MPI_Irecv round a ring, "
+                   "or 'fabric' for raw writes between two ranks");
   const std::map<std::string, Work> works{
       {"arithmetic", Work::arithmetic}, {"memory", Work::memory}, {"sleep", Work::sleep}};
   bench
@@ -72,7 +73,10 @@ void choose_collectives(const std::vector<std::string>& names, Options& options)
     options.task = Options::Task::fabric;
     return;
   }
-  for (const std::string& name : names) options.collectives.push_back(core::parse_collective(name));
+  for (const std::string& name : names) {
+    const bool is_exchange = options.task != Options::Task::tune && core::lower_case(name) == "exchange";
+    options.collectives.push_back(is_exchange ? exchange : core::parse_collective(name));
+  }
   if (!names.empty()) return;
   if (options.task != Options::Task::tune) return options.collectives.push_back(core::Collective::alltoall);
   for (std::size_t i = 0; i < core::collective_count; ++i) {

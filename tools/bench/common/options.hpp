@@ -11,6 +11,9 @@ namespace sidelane::bench {
 
 enum class Work { arithmetic, memory, sleep };
 
+// Each rank sends to the next and receives from the one before.
+inline constexpr core::Collective exchange = core::message_send;
+
 struct Options {
   enum class Task { collectives, fabric, tune };
 

@@ -1,0 +1,105 @@
+// A rank's time in MPI, by kind of call and size, whoever ran the call.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <span>
+
+#include "base/system.hpp"
+#include "schedule/collective.hpp"
+
+namespace sidelane::mpi {
+
+// The collectives, send and receive have their numbers in Collective. These follow.
+enum class CallKind : std::uint8_t { sendrecv = core::call_count, probe, one_sided, file, other_wait };
+inline constexpr std::size_t call_kind_count = static_cast<std::size_t>(CallKind::other_wait) + 1;
+
+constexpr CallKind kind_of(core::Collective collective) { return static_cast<CallKind>(collective); }
+constexpr bool is_collective(CallKind kind) {
+  return static_cast<std::size_t>(kind) < core::collective_count;
+}
+constexpr std::string_view name(CallKind kind) {
+  constexpr std::array others{"sendrecv", "probe", "one_sided", "file", "other_wait"};
+  return kind < CallKind::sendrecv ? traits(static_cast<core::Collective>(kind)).name
+                                   : others[static_cast<std::size_t>(kind) - core::call_count];
+}
+
+class Profile {
+ public:
+  // The least size of each class.
+  static constexpr std::array<std::uint64_t, 5> size_classes{0, core::KiB, 16 * core::KiB, 256 * core::KiB,
+                                                             4 * core::MiB};
+  static constexpr std::size_t first_large_class = 2;
+
+  struct Row {
+    CallKind kind;
+    bool is_nonblocking;
+    std::size_t size_class;
+  };
+  enum class Column { calls, bytes, mpi_ns, moving_ns, late_ns, between_ns, at_once_ns };
+  enum class Total {
+    saved_ns,           // by work in the background, and by faster blocking collectives
+    shared_core_ns,     // what work in the background took from the program
+    progress_would_ns,  // what SIDELANE_PROGRESS=on would save
+    offload_would_ns,   // the same for the library's nonblocking collectives alone
+    between_hosts_ns,   // of moving_ns
+    ranks_with_progress,
+    progressed_requests,
+    progress_wake_ups,
+    progress_cpu_ns
+  };
+
+  static std::size_t size_class_of(std::uint64_t bytes) {
+    return std::upper_bound(size_classes.begin(), size_classes.end(), bytes) - size_classes.begin() - 1;
+  }
+  static void for_each_row(const auto& visit) {
+    for (std::size_t i = 0; i < row_count; ++i) {
+      const std::size_t call = i / size_classes.size();
+      visit(Row{static_cast<CallKind>(call / 2), call % 2 == 1, i % size_classes.size()});
+    }
+  }
+
+  // Any thread may add.
+  void add(const Row& row, Column column, auto amount) { add_at(index(row, column), amount); }
+  void add(Total total, auto amount) { add_at(index(total), amount); }
+
+  [[nodiscard]] std::uint64_t get(auto... where) const { return values_[index(where...)]; }
+  [[nodiscard]] double seconds(auto... where) const { return static_cast<double>(get(where...)) * 1e-9; }
+  // Over the rows that `is_wanted` picks.
+  [[nodiscard]] double sum_seconds(Column column, const auto& is_wanted) const {
+    double sum = 0;
+    for_each_row([&](const Row& row) { sum += is_wanted(row) ? seconds(row, column) : 0; });
+    return sum;
+  }
+  [[nodiscard]] double sum_seconds(Column column) const {
+    return sum_seconds(column, [](const Row&) { return true; });
+  }
+  // Negative if the work in the background cost more than it saved.
+  [[nodiscard]] double net_saved_seconds() const {
+    return seconds(Total::saved_ns) - seconds(Total::shared_core_ns);
+  }
+  // For summing over ranks.
+  std::span<std::uint64_t> counters() { return values_; }
+
+ private:
+  static constexpr std::size_t column_count = static_cast<std::size_t>(Column::at_once_ns) + 1;
+  static constexpr std::size_t total_count = static_cast<std::size_t>(Total::progress_cpu_ns) + 1;
+  static constexpr std::size_t row_count = call_kind_count * 2 * size_classes.size();
+
+  static std::size_t index(const Row& row, Column column) {
+    const std::size_t call = 2 * static_cast<std::size_t>(row.kind) + (row.is_nonblocking ? 1 : 0);
+    return (call * size_classes.size() + row.size_class) * column_count + static_cast<std::size_t>(column);
+  }
+  static std::size_t index(Total total) { return row_count * column_count + static_cast<std::size_t>(total); }
+  void add_at(std::size_t at, std::uint64_t amount) {
+    if (amount > 0) std::atomic_ref(values_[at]).fetch_add(amount, std::memory_order_relaxed);
+  }
+  void add_at(std::size_t at, std::chrono::nanoseconds time) {
+    add_at(at, static_cast<std::uint64_t>(std::max<std::int64_t>(time.count(), 0)));
+  }
+
+  std::array<std::uint64_t, row_count * column_count + total_count> values_{};
+};
+
+}  // namespace sidelane::mpi
