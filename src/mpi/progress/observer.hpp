@@ -2,6 +2,7 @@
 // neither has no observer.
 #pragma once
 
+#include <memory_resource>
 #include <unordered_map>
 
 #include "mpi/objects/optional_mutex.hpp"
@@ -92,8 +93,9 @@ class Observer {
   bool has_own_core_;
   bool is_stopped_ = false;
   OptionalMutex mutex_;  // never held across a call to the library that may call back
+  std::pmr::unsynchronized_pool_resource memory_;  // so that repeated calls allocate nothing
   // Libraries give one handle to all sends that end as they are posted.
-  std::unordered_multimap<MPI_Request, Request> requests_;
+  std::pmr::unordered_multimap<MPI_Request, Request> requests_{&memory_};
   std::atomic<std::size_t> known_ = 0;
   std::atomic<std::size_t> active_ = 0;
 };
