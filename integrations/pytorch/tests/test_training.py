@@ -9,7 +9,7 @@ import torch.distributed as dist
 from jobs import Rank, check, engine_threads, placement, run_job
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_hook
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
-from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.nn.parallel import DistributedDataParallel
 
@@ -68,6 +68,11 @@ def fully_sharded(group: Any) -> list[float]:
     return losses(model, group.rank())
 
 
+def fully_sharded_wrapper(group: Any) -> list[float]:
+    model = FullyShardedDataParallel(new_model(), process_group=group, device_id=torch.device("cpu"))
+    return losses(model, group.rank())
+
+
 def tensor_parallel(group: Any) -> list[float]:
     return losses(split_model(DeviceMesh.from_group(group, "cpu")), 0)
 
@@ -88,7 +93,7 @@ def compare_with_gloo(*trainings: Callable[[Any], list[float]]) -> Callable[[Ran
 class Training(unittest.TestCase):
     def test_wrappers(self) -> None:
         run_job(3, compare_with_gloo(data_parallel, uneven_inputs, compressed_gradients, power_sgd,
-                                     fully_sharded, tensor_parallel))
+                                     fully_sharded, fully_sharded_wrapper, tensor_parallel))
 
     def test_with_the_engine_elsewhere(self) -> None:
         for engine in ("node", "dpu"):
