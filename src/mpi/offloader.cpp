@@ -8,7 +8,8 @@ namespace sidelane::mpi {
 namespace {
 
 bool any_host_has_rdma(const core::Bootstrap& bootstrap) {
-  const std::vector all = bootstrap.gather(char{core::has_file("/sys/class/{infiniband,cxi}/*")});
+  const std::vector all =
+      bootstrap.gather(static_cast<char>(core::has_file("/sys/class/{infiniband,cxi}/*")));
   return std::any_of(all.begin(), all.end(), std::identity());
 }
 

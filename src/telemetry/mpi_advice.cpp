@@ -87,7 +87,7 @@ class Adviser {
       if (!any_passed_for(reason)) continue;
       return add("offload",
                  fmt::format("{}. Large nonblocking collectives then run while the program computes, "
-                             "which could save up to {}.",
+                             "which could save about {}.",
                              remedy, amount(gain)));
     }
   }
@@ -101,7 +101,7 @@ class Adviser {
     if (is_notable(gain, worth_a_setting)) {
       add("progress",
           fmt::format("Set SIDELANE_PROGRESS=on. Large messages now wait for the program's next MPI call; "
-                      "moving them while it computes could save up to {}.",
+                      "moving them while it computes could save about {}.",
                       amount(gain)));
     } else if (is_notable(-profile_.net_saved_seconds(), worth_a_setting)) {
       add("no_progress", fmt::format("Try SIDELANE_PROGRESS=off. Its thread took {}, and hid less than that.",
@@ -111,7 +111,7 @@ class Adviser {
 
   void advise_cores() {
     const double taken = profile_.seconds(Total::shared_core_ns);
-    if (!is_notable(taken, worth_a_setting)) return;
+    if (!is_notable(taken, worth_a_change)) return;
     add("shared_core",
         fmt::format(
             "Leave a core free for Sidelane: start fewer ranks on each host, and bind them to cores. Its "
@@ -144,11 +144,10 @@ class Adviser {
   void explain_lateness() {
     const double late = profile_.sum_seconds(Column::late_ns);
     if (!is_notable(late, worth_a_change)) return;
-    add("late_ranks",
-        fmt::format("Ranks wait for each other for {}, most of it in {}. Faster communication would not "
-                    "shorten that. "
-                    "Check that each rank has a core of its own and an equal share of the work.",
-                    amount(late), largest(Column::late_ns, [](const Row&) { return true; })));
+    add("late_ranks", fmt::format("Ranks wait for each other for {}, most of it in {}. Check that each has a "
+                                  "core of its own and an "
+                                  "equal share of the work.",
+                                  amount(late), largest(Column::late_ns, [](const Row&) { return true; })));
   }
 
   // Only the moving of large data is worth a change of code: overlap does not make a late rank earlier.

@@ -14,6 +14,7 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   launch(progress.windows_and_files 2 --report "[.calls[] | select(.nonblocking).kind] == [\"one_sided\", \"file\"] and .progress.requests == 4"
          ${on} ${tests} windows_and_files)
   launch(progress.differential 3 --report ".progress.requests > 0" ${on} SIDELANE_OFFLOAD=off ${sound_${family}} ${tests} differential 47 60 tame)
+  launch(progress.exit 2 --aborts ${on} ${tests} exits_while_moving)
   launch(progress.level_is_fixed 2 --fails --says "SIDELANE_PROGRESS=on has no effect on rank 0" ${on} SIDELANE_STRICT=1
          OMPI_MPI_THREAD_LEVEL=0 ${tests} nothing_moves)
 

@@ -110,6 +110,10 @@ void add_ints(void* in, void* inout, int* count, MPI_Datatype* /*type*/) {  // N
   for (int i = 0; i < *count; ++i) static_cast<int*>(inout)[i] += static_cast<int*>(in)[i];
 }
 
+void on_error(MPI_Comm* /*comm*/, int* /*code*/, ...) {
+  note_callback();
+}  // NOLINT(cert-dcl50-cpp): MPI's type
+
 template <class Handle>
 int on_delete(Handle /*object*/, int /*key*/, void* /*value*/, void* /*extra*/) {
   note_callback();
@@ -285,8 +289,25 @@ MPI_TEST_AT(callbacks_stay, MPI_THREAD_FUNNELED) {
   finish(request);
   CHECK(callbacks == 2);
 
+  // A message that is too long fails in the background, and is reported in the wait.
+  MPI_Errhandler handler{};
+  MPI_Comm_create_errhandler(on_error, &handler);
+  for (MPI_Comm any : {MPI_COMM_WORLD, MPI_COMM_SELF}) MPI_Comm_set_errhandler(any, handler);
+  MPI_Irecv(values.data(), large / 2, MPI_INT, exchange.peer, 1, MPI_COMM_WORLD, &request);
+  MPI_Isend(exchange.sent.data(), large, MPI_INT, exchange.peer, 1, MPI_COMM_WORLD, &exchange.requests[1]);
+  std::this_thread::sleep_for(100ms);
+  exchange.wait();
+  CHECK(callbacks == 2 && finish(request) != MPI_SUCCESS && callbacks == 3);
+
   std::fill(exchange.received.begin(), exchange.received.end(), 0);
   exchange.run(MPI_Isend);  // progress has resumed
+}
+
+MPI_TEST(exits_while_moving) {
+  static Exchange exchange(world);
+  exchange.post_receive();
+  Exchange::line_up();
+  std::exit(1);
 }
 
 MPI_TEST(matching_is_unchanged) {

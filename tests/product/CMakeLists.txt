@@ -73,6 +73,9 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
               $<TARGET_FILE:habits-${family}> halo)
   launch_test(advice.progress_taken 2 --hosts 2 --report "([.advice[].kind != \"progress\"] | all) and .progress.requests == 40"
               SIDELANE_PROGRESS=on $<TARGET_FILE:habits-${family}> halo)
+  # With a core of its own the thread polls, and so wakes once for each of the 10 steps and not for each nap.
+  launch_test(progress.own_core 1 --report ".progress.requests == 20 and (.ranks_sharing_a_core == 1 or .progress.wake_ups <= 30)"
+              SIDELANE_PROGRESS=on $<TARGET_FILE:habits-${family}> halo pinned)
 endforeach()
 
 # The tests compile these through pkg-config. This target is never built: it lets the linter see them.

@@ -73,10 +73,10 @@ TEST_F(Advising, NamesTheSettingThatKeptCollectivesInTheLibrary) {
 }
 
 TEST_F(Advising, WorkOnASharedCoreIsChargedAgainstTheGain) {
-  profile.add(Total::shared_core_ns, 1s);
+  profile.add(Total::shared_core_ns, 3s);
   EXPECT_THAT(kinds(), ElementsAre("no_progress", "shared_core"));
-  EXPECT_THAT(summarise(totals, profile, 2), HasSubstr("cost about 5%"));
-  profile.add(Total::saved_ns, 3s);
+  EXPECT_THAT(summarise(totals, profile, 2), HasSubstr("cost about 15%"));
+  profile.add(Total::saved_ns, 5s);
   EXPECT_THAT(kinds(), ElementsAre("shared_core"));
   EXPECT_THAT(summarise(totals, profile, 2), HasSubstr("saved about 10%"));
 }

@@ -44,7 +44,7 @@ int main(int argc, char** argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   if (argc < 2 || ranks > MOST_RANKS) MPI_Abort(MPI_COMM_WORLD, 2);
-  if (strcmp(argv[1], "halo") == 0) return exchange_halos(1 - rank);
+  if (strcmp(argv[1], "halo") == 0) return exchange_halos((rank + 1) % ranks);
   static const int sent[MOST_RANKS * COUNT];
   static int received[MOST_RANKS * COUNT];
   for (int round = 0; round < ROUNDS; ++round) {

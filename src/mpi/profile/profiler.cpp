@@ -11,6 +11,7 @@ using Total = Profile::Total;
 
 // Libraries send smaller messages as they are posted, over TCP at least, so those need no help.
 constexpr std::uint64_t least_bytes_that_gain = 64 * core::KiB;
+constexpr Duration cost_of_wake_ups = std::chrono::microseconds(100);  // for a request, on a shared core
 
 Duration scaled(Duration time, double factor) { return std::chrono::duration_cast<Duration>(time * factor); }
 
@@ -86,27 +87,33 @@ void Profiler::count_completed(std::span<const Flight> flights) {
     count(row, flight, moving);
     profile_.add(row, Column::between_ns, between);
     if (10 * scaled(between, share) < moving) profile_.add(row, Column::at_once_ns, moving);
-    // A send that is waited for by itself ends with its receive, which counts for both.
-    if (receiving > Duration() && row.kind < CallKind::one_sided)
-      count_gain(flight, alone, scaled(between, share));
+    const Transfer& transfer = flight.transfer;
+    if (row.kind >= CallKind::one_sided || flight.is_polled || transfer.has_user_operation ||
+        transfer.bytes < least_bytes_that_gain)
+      continue;
+    // No more can be hidden than the transfer takes, nor than the program gave it.
+    if (!transfer.is_offloaded && !flight.is_progressed) {
+      count_possible_gain(flight, std::min(moving, scaled(between, share)));
+    } else if (receiving > Duration()) {  // a send that is waited for by itself is counted at its receiver
+      count_gain(flight, std::min(alone - flight.in_mpi, scaled(between, share)));
+    }
   }
 }
 
-// No more can be hidden than the transfer takes, nor than the program gave it.
-void Profiler::count_gain(const Flight& flight, Duration alone, Duration between) {
-  const Transfer& transfer = flight.transfer;
-  if (flight.is_polled || transfer.has_user_operation || transfer.bytes < least_bytes_that_gain) return;
-  if (transfer.is_offloaded || flight.is_progressed) {
-    const Duration hidden = std::min(alone - flight.in_mpi, between);
-    profile_.add(Total::saved_ns, hidden);
-    // The progress thread's time is measured, and charged at the end.
-    if (transfer.is_offloaded && !flight.cost.is_between_hosts && !surroundings_.engine_has_own_core)
-      profile_.add(Total::shared_core_ns, hidden);
-  } else if (flight.cost.is_between_hosts || surroundings_.has_spare_core) {
-    const Duration could_hide = std::min({alone, flight.in_mpi, between});
-    profile_.add(Total::progress_would_ns, could_hide);
-    if (is_collective(transfer.kind)) profile_.add(Total::offload_would_ns, could_hide);
+void Profiler::count_gain(const Flight& flight, Duration hidden) {
+  profile_.add(Total::saved_ns, hidden);
+  // The progress thread's time is measured, and charged at the end.
+  if (flight.transfer.is_offloaded && !flight.cost.is_between_hosts && !surroundings_.engine_has_own_core)
+    profile_.add(Total::shared_core_ns, hidden);
+}
+
+void Profiler::count_possible_gain(const Flight& flight, Duration could_hide) {
+  if (!surroundings_.has_spare_core) {
+    if (!flight.cost.is_between_hosts) return;  // the copying would only move to another thread
+    could_hide -= cost_of_wake_ups;
   }
+  profile_.add(Total::progress_would_ns, could_hide);
+  if (is_collective(flight.transfer.kind)) profile_.add(Total::offload_would_ns, could_hide);
 }
 
 }  // namespace sidelane::mpi

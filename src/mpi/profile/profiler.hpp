@@ -60,7 +60,8 @@ class Profiler {
 
  private:
   void count(const Profile::Row& row, const Flight& flight, Duration moving);
-  void count_gain(const Flight& flight, Duration alone, Duration between);
+  void count_gain(const Flight& flight, Duration hidden);
+  void count_possible_gain(const Flight& flight, Duration could_hide);
 
   Profile& profile_;
   LinkSpeeds speeds_;

@@ -160,7 +160,7 @@ void ProgressThread::nap(Clock::duration worked) {
   const Clock::duration quiet = Clock::now() - last_traffic_;
   const Clock::duration limit = std::clamp(quiet / quiet_time_per_nap, usual_nap, longest_nap);
   const bool falls_behind = worked > usual_nap / 2;
-  nap_ = std::clamp(falls_behind ? nap_ / 2 : nap_ * 2, shortest_nap, limit);
+  nap_ = std::clamp(falls_behind ? nap_ / 2 : nap_ * 4, shortest_nap, limit);
   set_timer(nap_);
   if (nap_ <= usual_nap) return;
   state_ = State::backing_off;

@@ -42,6 +42,8 @@ std::unique_ptr<Observer> start_observer(const core::Bootstrap& bootstrap, const
   ProgressThread::Cores cores;
   if (settings.cores == core::CoreChoice::automatic)
     cores = {host.for_thread(), CPU_COUNT(&host.spare) >= std::ssize(where.members)};
+  // Polling must never land on the rank's own cores.
+  if (cores.is_own) cores.allowed = core::spare_cores(host.for_thread(), {&host.own, 1});
 
   std::unique_ptr<Profiler> profiler;
   if (reporter.profile() != nullptr) {
