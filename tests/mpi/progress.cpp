@@ -177,7 +177,11 @@ MPI_TEST_AT(moves_for_threads, MPI_THREAD_MULTIPLE) {
 MPI_TEST(nothing_moves) {
   Exchange exchange(world);
   if (world.rank == 1) exchange.post_receive();
-  Exchange::line_up();
+  // Unlike a barrier, this send returns without looking for anything that has arrived.
+  PMPI_Barrier(MPI_COMM_WORLD);
+  world.rank == 1 ? MPI_Send(nullptr, 0, MPI_INT, 0, 1, MPI_COMM_WORLD)
+                  : MPI_Recv(nullptr, 0, MPI_INT, 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  std::this_thread::sleep_for(20ms);
   if (world.rank == 0)
     MPI_Isend(exchange.sent.data(), large, MPI_INT, 1, 0, MPI_COMM_WORLD, &exchange.requests[1]);
   CHECK(!arrives(exchange.received, 1, 200ms) && naps() == -1);
@@ -273,13 +277,13 @@ MPI_TEST_AT(callbacks_stay, MPI_THREAD_FUNNELED) {
   MPI_Comm_dup(MPI_COMM_WORLD, &comm);
   MPI_Comm_create_keyval(do_not_copy<MPI_Comm>, on_delete<MPI_Comm>, &key, nullptr);
   MPI_Comm_set_attr(comm, key, nullptr);
-  MPI_Datatype type{};
-  MPI_Type_vector(large / 2, 1, 2, MPI_INT, &type);
-  MPI_Type_commit(&type);
+  MPI_Datatype strided{};
+  MPI_Type_vector(large / 2, 1, 2, MPI_INT, &strided);
+  MPI_Type_commit(&strided);
   MPI_Type_create_keyval(do_not_copy<MPI_Datatype>, on_delete<MPI_Datatype>, &key, nullptr);
-  MPI_Type_set_attr(type, key, nullptr);
-  MPI_Ibcast(values.data(), 1, type, 0, comm, &request);
-  MPI_Type_free(&type);
+  MPI_Type_set_attr(strided, key, nullptr);
+  MPI_Ibcast(values.data(), 1, strided, 0, comm, &request);
+  MPI_Type_free(&strided);
   compute_beside_exchange();
   finish(request);
   world.rank == 0 ? MPI_Isend(values.data(), large, MPI_INT, 1, 0, comm, &request)
