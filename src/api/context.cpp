@@ -19,6 +19,17 @@ std::vector<Peer> everyone(int size) {
   return peers;
 }
 
+EngineCores engine_cores(const HostCores& cores, std::ptrdiff_t ranks, CoreChoice choice) {
+  using Supply = EngineCores::Supply;
+  EngineCores found;
+  if (choice == CoreChoice::automatic) found.for_thread = cores.for_thread();
+  const int spare = found.for_thread ? CPU_COUNT(&cores.spare) : 0;
+  const int taken = CPU_COUNT(&cores.taken);
+  if (taken < ranks) found.supply = Supply::oversubscribed;
+  if (spare > 0 || taken > ranks) found.supply = spare >= ranks ? Supply::one_each : Supply::some_spare;
+  return found;
+}
+
 Channel reach_dpu(const Bootstrap& bootstrap, const HostMap& where, const Settings& settings) {
   std::optional<Channel> channel;
   bootstrap.run_or_fail_all([&] {
@@ -60,10 +71,7 @@ std::unique_ptr<ProgressDriver> Context::start_engine(const Bootstrap& bootstrap
   const HostMap where(bootstrap);
   share_host(bootstrap, where, settings);
   const HostCores cores(bootstrap, where);
-  const bool finds_cores = settings.cores == CoreChoice::automatic;
-  const std::optional<cpu_set_t> for_thread = finds_cores ? std::optional(cores.for_thread()) : std::nullopt;
-  const bool has_own_core =
-      (finds_cores && CPU_COUNT(&cores.spare) > 0) || CPU_COUNT(&cores.taken) > std::ssize(where.members);
+  EngineCores for_engine = engine_cores(cores, std::ssize(where.members), settings.cores);
 
   if (placement_ != Placement::thread) {
     const bool is_dpu = placement_ == Placement::dpu;
@@ -72,8 +80,8 @@ std::unique_ptr<ProgressDriver> Context::start_engine(const Bootstrap& bootstrap
                                : reach_node_daemon(bootstrap, where, cores, settings.cores);
       auto engine =
           std::make_unique<RemoteEngine>(bootstrap, where, settings, std::move(channel), timeline());
-      return std::make_unique<ProgressDriver>(bootstrap, std::move(engine), for_thread,
-                                              is_dpu || has_own_core);
+      if (is_dpu) for_engine.supply = std::max(for_engine.supply, EngineCores::Supply::some_spare);
+      return std::make_unique<ProgressDriver>(bootstrap, std::move(engine), for_engine);
     } catch (const Error& error) {  // which all ranks have
       if (settings.strict) throw;
       if (bootstrap.rank() == 0)
@@ -85,7 +93,7 @@ std::unique_ptr<ProgressDriver> Context::start_engine(const Bootstrap& bootstrap
   const Executor::Options options{settings.selection, {settings.warn_after, settings.timeout}, timeline()};
   auto engine = std::make_unique<LocalEngine>(bootstrap, settings, options);
   host_.buffers = engine->shared_buffers();
-  return std::make_unique<ProgressDriver>(bootstrap, std::move(engine), for_thread, has_own_core);
+  return std::make_unique<ProgressDriver>(bootstrap, std::move(engine), for_engine);
 }
 
 void Context::post(Operation& operation, ProgressDriver::Caller caller, Operation* after) {

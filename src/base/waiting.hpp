@@ -39,6 +39,18 @@ class Alarm final : public Waitable {
   FileDescriptor event_;
 };
 
+// Wakes a sleeper a moment later, when the caller has moved on.
+class Timer final : public Waitable {
+ public:
+  Timer();
+  void ring_after(Clock::duration delay) const;
+  Watch prepare_to_sleep(bool /*expecting*/) override { return {timer_.get()}; }
+  void wake_up(bool signalled) override;
+
+ private:
+  FileDescriptor timer_;
+};
+
 // Kept between uses, so that sleeping allocates nothing.
 class Sleeper {
  public:

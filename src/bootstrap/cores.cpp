@@ -3,6 +3,8 @@
 #include <hwloc.h>
 #include <hwloc/glibc-sched.h>
 #include <pthread.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -124,6 +126,18 @@ cpu_set_t HostCores::for_thread() const {
 void never_preempt() {
   const sched_param no_priority{};
   pthread_setschedparam(pthread_self(), SCHED_BATCH, &no_priority);
+}
+
+// Since Linux 6.12 a thread that wakes preempts one that has a longer time slice. Older kernels ignore the
+// length, and favour a thread that has slept.
+void preempt_on_waking() {
+  struct {  // the kernel's sched_attr, whose header clashes with the C library's
+    std::uint32_t size = 48, policy = SCHED_OTHER;
+    std::uint64_t flags = 0;
+    std::int32_t nice = getpriority(PRIO_PROCESS, 0), priority = 0;
+    std::uint64_t slice_ns = 300'000, deadline = 0, period = 0;
+  } attributes;
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 }  // namespace sidelane::core

@@ -32,5 +32,7 @@ struct HostCores {
 
 // Keeps the calling thread from preempting the thread that wakes it, which would stall a posting call.
 void never_preempt();
+// Lets the calling thread run as soon as it wakes, although another computes on its core.
+void preempt_on_waking();
 
 }  // namespace sidelane::core

@@ -20,6 +20,8 @@ constexpr int spins_before_yielding = 256;
 constexpr int polls_between_callbacks = 16;
 constexpr Clock::duration waiter_spins_for = 2ms;
 constexpr Clock::duration nap = 1ms;
+constexpr Clock::duration time_to_return = 20us;
+constexpr Clock::duration preempts_for = 10ms;
 constexpr Clock::duration naps_after_post = 50ms;
 constexpr Clock::duration longest_busy_sleep = 50ms;
 constexpr Clock::duration longest_idle_sleep = 500ms;
@@ -42,13 +44,14 @@ class ProgressDriver::DriverScope {
 };
 
 ProgressDriver::ProgressDriver(const Bootstrap& bootstrap, std::unique_ptr<Engine> engine,
-                               const std::optional<cpu_set_t>& cores, bool has_own_core)
-    : engine_(std::move(engine)), traits_(engine_->traits()), has_own_core_(has_own_core) {
+                               const EngineCores& cores)
+    : engine_(std::move(engine)), traits_(engine_->traits()), supply_(cores.supply) {
   try {
     bootstrap.run_or_fail_all([&] {
       alarm_.emplace();
+      timer_.emplace();
       const SignalsBlocked blocked;
-      thread_ = std::thread([this, cores] { run_thread(cores); });
+      thread_ = std::thread([this, cores] { run_thread(cores.for_thread); });
     });
   } catch (...) {
     close();
@@ -151,7 +154,9 @@ void ProgressDriver::publish() {
 void ProgressDriver::wake_thread(bool even_from_nap) {
   const ThreadState state = state_;
   if (state == ThreadState::running || (state == ThreadState::napping && !even_from_nap)) return;
-  if (state_.exchange(ThreadState::running) != ThreadState::running) alarm_->ring();
+  if (state_.exchange(ThreadState::running) == ThreadState::running) return;
+  // Woken now, it would take the core before the program's call has returned.
+  preempts_.load(relaxed) && sleepers_ == 0 ? timer_->ring_after(time_to_return) : alarm_->ring();
 }
 
 // A program that waits right after posting gains nothing from a wake-up, and will likely do so again. We
@@ -182,7 +187,8 @@ bool ProgressDriver::wait(FunctionRef<bool()> done, const WaitPolicy& policy) {
 bool ProgressDriver::drive_until(FunctionRef<bool()> done, const WaitPolicy& policy) {
   const DriverScope scope(*this);
   const bool has_deadline = policy.deadline != Clock::time_point::max();
-  const int spins = traits_.polls_without_system_calls ? spins_before_yielding : 4;
+  const int spins_with_a_core = traits_.polls_without_system_calls ? spins_before_yielding : 4;
+  const int spins = supply_ == Supply::oversubscribed ? 1 : spins_with_a_core;
   Clock::time_point give_up;
   for (int idle = 0, polls = 1; !done(); ++polls) {
     if (policy.when_idle && polls % polls_between_callbacks == 0) (*policy.when_idle)();
@@ -263,6 +269,9 @@ void ProgressDriver::serve() {
   Clock::time_point last_progress = Clock::now();
   Clock::time_point last_post;
   Clock::time_point next_watch;
+  Clock::time_point busy_since;
+  const bool polls = supply_ == Supply::one_each && !traits_.is_elsewhere;
+  const bool may_preempt = supply_ == Supply::none_spare && !traits_.is_elsewhere;
   while (!stopping_) {
     const Clock::time_point now = Clock::now();
     if (now >= next_watch) {
@@ -272,7 +281,10 @@ void ProgressDriver::serve() {
       next_watch = next_watch_after(began);
       publish();
     }
-    if (has_posted_.exchange(false, relaxed)) last_post = now;
+    if (has_posted_.load(relaxed) && has_posted_.exchange(false, relaxed)) last_post = busy_since = now;
+    const bool is_idle = !busy_.load(relaxed) && posted_.load(relaxed) == nullptr;
+    // A short collective would be over before the program's time slice. A long one gains from fewer switches.
+    set_preempting(may_preempt && (is_idle || now - busy_since < preempts_for));
     if (program_threads_ > 0) {
       rest(ThreadState::napping, nap, {});
       continue;
@@ -282,19 +294,32 @@ void ProgressDriver::serve() {
     if (busy && sleepers_ == 0) overlapping_.store(true, relaxed);
     if (drive()) {
       last_progress = Clock::now();
+    } else if (polls && now - std::max(last_post, last_progress) < naps_after_post) {
+      lock.unlock();
+      std::this_thread::yield();  // the core may not be as idle as the bindings say
     } else if (!busy && now - last_post < naps_after_post) {
       rest(ThreadState::napping, nap, std::move(lock));
     } else if (!busy || now - last_progress >= traits_.linger) {
       rest(ThreadState::sleeping, busy ? longest_busy_sleep : longest_idle_sleep, std::move(lock));
+    } else if (supply_ == Supply::oversubscribed) {
+      lock.unlock();
+      std::this_thread::yield();
     }
   }
 }
 
+void ProgressDriver::set_preempting(bool preempts) {
+  if (preempts == preempts_.load(relaxed)) return;
+  preempts_.store(preempts, relaxed);
+  preempts ? preempt_on_waking() : never_preempt();
+}
+
 void ProgressDriver::rest(ThreadState state, Clock::duration limit, std::unique_lock<std::mutex> lock) {
   sleeper_.add(*alarm_, false);
+  sleeper_.add(*timer_, false);
   if (state == ThreadState::sleeping) engine_->prepare_to_sleep(sleeper_);
-  // A program thread changes posted_ or visitors_ and then reads state_; we do the reverse, so one of us
-  // notices.
+  // A program thread changes posted_ or program_threads_ and then reads state_; we do the reverse, so one of
+  // us notices.
   state_ = state;
   const bool is_wanted = lock ? posted_ != nullptr : program_threads_ == 0;
   if (lock) lock.unlock();

@@ -25,13 +25,25 @@ struct WaitPolicy {
   std::optional<FunctionRef<void()>> when_idle;
 };
 
+// What the host's cores leave for the engine.
+struct EngineCores {
+  enum class Supply {
+    oversubscribed,  // ranks outnumber cores
+    none_spare,
+    some_spare,  // shared with other engines, or with the program's threads
+    one_each
+  };
+
+  std::optional<cpu_set_t> for_thread;
+  Supply supply = Supply::none_spare;
+};
+
 class ProgressDriver {
  public:
   enum class Caller { computes, waits };
 
-  // Collective. `cores` are for the thread.
-  ProgressDriver(const Bootstrap& bootstrap, std::unique_ptr<Engine> engine,
-                 const std::optional<cpu_set_t>& cores, bool has_own_core);
+  // Collective.
+  ProgressDriver(const Bootstrap& bootstrap, std::unique_ptr<Engine> engine, const EngineCores& cores);
   ~ProgressDriver() { close(); }
 
   // Never waits for a peer. The operation must be marked in flight.
@@ -57,7 +69,7 @@ class ProgressDriver {
   // For each rank of the job, the lowest rank on its engine's host.
   [[nodiscard]] std::span<const int> host_of() const { return engine_->host_of(); }
   [[nodiscard]] std::string transports() const { return engine_->transports(); }
-  [[nodiscard]] bool has_own_core() const { return has_own_core_; }
+  [[nodiscard]] bool has_own_core() const { return supply_ >= Supply::some_spare; }
   // The same on all ranks.
   [[nodiscard]] bool can_reduce(Type type) const {
     return traits_.has_our_long_double || !has_long_double(type);
@@ -69,6 +81,7 @@ class ProgressDriver {
  private:
   // A napping thread wakes on a timer, so posting needs no system call. A sleeping one waits for the network.
   enum class ThreadState { running, napping, sleeping };
+  using Supply = EngineCores::Supply;
   class DriverScope;
 
   void guarded(const auto& work);
@@ -82,12 +95,13 @@ class ProgressDriver {
 
   void run_thread(const std::optional<cpu_set_t>& cores);
   void serve();
+  void set_preempting(bool preempts);
   void rest(ThreadState state, Clock::duration limit, std::unique_lock<std::mutex> lock);
 
   std::unique_ptr<Engine> engine_;
   std::mutex mutex_;  // of the engine
   Engine::EngineTraits traits_;
-  bool has_own_core_;
+  Supply supply_;
 
   std::atomic<Operation*> posted_ = nullptr;  // a stack
   std::atomic<int> program_threads_ = 0;      // program threads that drive or want the lock
@@ -103,7 +117,9 @@ class ProgressDriver {
 
   std::atomic<ThreadState> state_ = ThreadState::running;
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> preempts_ = false;
   std::optional<Alarm> alarm_;
+  std::optional<Timer> timer_;
   Sleeper sleeper_;
   std::thread thread_;
 };
