@@ -110,9 +110,12 @@ Team::Blocking& Context::set_up(Team& team) {
       labels[rank] = host_.segment->host_of()[index(team.peer(rank))];
     Hosts hosts(labels);
     if (hosts.count() == 1) {
-      if (auto collectives = HostCollectives::attach(host_, *team.state_, team.sequence().series()))
-        blocking->backends.push_back(
-            std::make_unique<ShmBackend>(std::move(collectives), selection_, matching_, *executor));
+      if (auto collectives = HostCollectives::attach(host_, *team.state_, team.sequence().series())) {
+        const bool takes_any_size = collectives->has_large_chunks();
+        auto backend = std::make_unique<ShmBackend>(std::move(collectives), selection_, matching_, *executor);
+        if (takes_any_size) blocking->shared_memory = backend.get();
+        blocking->backends.push_back(std::move(backend));
+      }
     } else if (hosts.count() < hosts.ranks() && matching_ == Matching::by_form) {
       // Otherwise a host could not tell that ranks of another have posted the call.
       blocking->backends.push_back(

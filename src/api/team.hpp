@@ -1,7 +1,7 @@
 // A team as its client sees it: the members, and the count of calls from which each call's id follows.
 #pragma once
 
-#include "engine/backend.hpp"
+#include "engine/shm_collectives/shm_backend.hpp"
 
 namespace sidelane::core {
 
@@ -30,7 +30,12 @@ class Team {
   struct Blocking {
     Operation call;  // used again and again, since a team makes one call at a time
     std::vector<std::unique_ptr<CollectiveBackend>> backends;  // the executor is last
+    ShmBackend* shared_memory = nullptr;                       // the first, if that takes calls of any size
   };
+  // Null before the first blocking call, and unless there is such a back end.
+  Blocking* in_shared_memory() {
+    return blocking_ && blocking_->shared_memory != nullptr ? blocking_.get() : nullptr;
+  }
 
  private:
   friend class Context;

@@ -5,9 +5,21 @@
 namespace sidelane::core {
 namespace {
 
+// For x86, the control words of the x87 and of SSE, without the latter's status flags.
+bool is_default_mode() {
+  femode_t mode{};
+  fegetmode(&mode);
+#if defined(__x86_64__)
+  return mode.__control_word == 0x37f && (mode.__mxcsr & ~0x3fU) == 0x1f80;
+#else
+  return mode == femode_t{};
+#endif
+}
+
 // Either the engine's thread or the program's may run a kernel. The program's rounding mode, flush-to-zero
 // flag and traps must not decide the result.
 void in_default_mode(const auto& compute) {
+  if (is_default_mode()) return compute();  // setting the mode costs more than a small sum
   femode_t callers{};
   fegetmode(&callers);
   fesetmode(FE_DFL_MODE);

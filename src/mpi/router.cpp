@@ -1,7 +1,5 @@
 #include "mpi/router.hpp"
 
-#include "mpi/blocking/blocking_call.hpp"
-
 namespace sidelane::mpi {
 
 using core::Clock;
@@ -16,7 +14,12 @@ int handle_error(const char* function, MPI_Comm comm) {
 int Router::route_timed(const CallSite& site, const Arguments& arguments, MPI_Request* request,
                         LibraryCall library) {
   const Clock::time_point began = Clock::now();
-  const int result = route(site, arguments, request, library);
+  int result = MPI_SUCCESS;
+  if (PlainCall call; !is_plain(call, site, arguments)) {
+    result = route(site, arguments, request, library);
+  } else if (result = run_plain(call, site); result == MPI_SUCCESS) {
+    count_blocking(call.operation(), began);
+  }
   if (site.mode == Mode::blocking)
     reporter_.counters()->add(site.collective, Counters::Measure::blocking_ns, Clock::now() - began);
   return result;
@@ -125,7 +128,7 @@ void Router::count_blocking(const core::Operation& call, Clock::time_point began
   using Measure = Counters::Measure;
   const Clock::time_point ended = Clock::now();
   const core::Collective collective = call.shape.collective;
-  const std::uint64_t bytes = std::max(call.send.size(), call.receive.size());
+  const std::uint64_t bytes = std::max(call.shape.send.total(), call.shape.receive.total());
   reporter_.counters()->add(collective, Measure::calls, 1);
   reporter_.counters()->add(collective, Measure::bytes, bytes);
   reporter_.counters()->add(collective, Measure::exposed_ns, ended - began);

@@ -1,7 +1,7 @@
 // Sends each collective to the engine or to the MPI library.
 #pragma once
 
-#include "mpi/offloader.hpp"
+#include "mpi/blocking/plain_call.hpp"
 
 namespace sidelane::mpi {
 
@@ -22,10 +22,11 @@ class Router {
   }
 
   // `request` is null for a blocking call.
-  int collective(const CallSite& site, const Arguments& arguments, MPI_Request* request,
-                 LibraryCall library) {
-    return reporter_.counters() == nullptr ? route(site, arguments, request, library)
-                                           : route_timed(site, arguments, request, library);
+  [[gnu::always_inline]] int collective(const CallSite& site, const Arguments& arguments,
+                                        MPI_Request* request, LibraryCall library) {
+    if (reporter_.counters() != nullptr) return route_timed(site, arguments, request, library);
+    if (PlainCall call; is_plain(call, site, arguments)) return run_plain(call, site);
+    return route(site, arguments, request, library);
   }
 
  private:
@@ -37,6 +38,20 @@ class Router {
     bool is_weighed = false;  // a blocking call that no setting has decided
   };
 
+  [[gnu::always_inline]] bool is_plain(PlainCall& call, const CallSite& site, const Arguments& arguments) {
+    return site.mode == Mode::blocking && takes_plain_calls_ && call.describe(*offloader_, site, arguments);
+  }
+  [[gnu::always_inline]] int run_plain(PlainCall& call, const CallSite& site) {
+    int failure = MPI_SUCCESS;
+    try {
+      call.run(site.collective, offloader_->waiter.policy());
+      return MPI_SUCCESS;
+    } catch (const std::exception&) {
+      failure = report_failure(site.function, call.operation());
+    }
+    LIBRARY(MPI_Comm_call_errhandler)(site.comm, failure);
+    return failure;
+  }
   int route_timed(const CallSite& site, const Arguments& arguments, MPI_Request* request,
                   LibraryCall library);
   int route(const CallSite& site, const Arguments& arguments, MPI_Request* request, LibraryCall library);
@@ -63,6 +78,10 @@ class Router {
   bool passes_everything_ = reporter_.counters() == nullptr && (offloader_ == nullptr || may_use_gpus_);
   bool passes_blocking_ = passes_everything_ || (reporter_.counters() == nullptr &&
                                                  settings_.offload == core::Offload::nonblocking);
+  // No setting has a say in a small blocking call on one host.
+  bool takes_plain_calls_ = offloader_ != nullptr && !may_use_gpus_ && !settings_.verify &&
+                            settings_.table.empty() && settings_.algorithms.empty() &&
+                            settings_.offload != core::Offload::nonblocking;
 };
 
 // Tells the user and the communicator's error handler of the exception being handled. Returns its MPI class.

@@ -14,18 +14,4 @@ Hosts::Hosts(std::span<const int> labels) {
   }
 }
 
-int Topology::blocks(Collective collective, Direction direction, int root) const {
-  const bool sending = direction == Direction::send;
-  switch (sending ? traits(collective).send : traits(collective).receive) {
-    case Parts::none: break;
-    case Parts::one: return 1;
-    case Parts::one_at_root: return rank == root ? 1 : 0;
-    case Parts::per_rank: return size();
-    case Parts::per_rank_at_root: return rank == root ? size() : 0;
-    case Parts::per_neighbor:
-      return static_cast<int>((sending ? neighbors->destinations : neighbors->sources).size());
-  }
-  return 0;
-}
-
 }  // namespace sidelane::core

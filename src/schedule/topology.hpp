@@ -44,7 +44,19 @@ struct Topology {
 
   [[nodiscard]] int size() const { return hosts->ranks(); }
   // How many blocks this rank's send or receive buffer holds.
-  [[nodiscard]] int blocks(Collective collective, Direction direction, int root) const;
+  [[nodiscard]] int blocks(Collective collective, Direction direction, int root) const {
+    const bool sending = direction == Direction::send;
+    switch (sending ? traits(collective).send : traits(collective).receive) {
+      case Parts::none: break;
+      case Parts::one: return 1;
+      case Parts::one_at_root: return rank == root ? 1 : 0;
+      case Parts::per_rank: return size();
+      case Parts::per_rank_at_root: return rank == root ? size() : 0;
+      case Parts::per_neighbor:
+        return static_cast<int>((sending ? neighbors->destinations : neighbors->sources).size());
+    }
+    return 0;
+  }
 };
 
 }  // namespace sidelane::core

@@ -3,7 +3,7 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   foreach(ranks 1 2 5)
     contract(small_blocking_calls.${ranks} ${ranks} --report ".offloaded == 180 * ${ranks} and .passed_through == 0")
   endforeach()
-  contract(small_blocking_calls.hosts 5 --hosts 2)
+  contract(small_blocking_calls.hosts 6 --hosts 2)
   contract(small_blocking_calls.a_host_each 2 --hosts 2 --report ${left_to_library})
   contract(small_blocking_calls.nonblocking 2 --report ${left_to_library} SIDELANE_OFFLOAD=nonblocking)
   contract(small_blocking_calls.tuned 2 --report ".collectives | .bcast.reasons == {blocking: 40} and .scatter.reasons == {blocking: 40}

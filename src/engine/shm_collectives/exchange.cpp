@@ -27,9 +27,7 @@ std::size_t position_of(int reader, int writer, bool is_only_reader) {
 class HostCollectives::LargeExchange {
  public:
   LargeExchange(HostCollectives& host, const Exchange& what)
-      : host_(host), channel_(host.channel_), what_(what) {
-    incoming_.clear();
-  }
+      : host_(host), channel_(host.channel_), what_(what) {}
   LargeExchange(const LargeExchange&) = delete;
   ~LargeExchange() { incoming_.clear(); }
 
@@ -51,14 +49,6 @@ class HostCollectives::LargeExchange {
   }
 
  private:
-  struct Incoming {
-    int source;
-    std::uint64_t start;
-    std::uint64_t bytes;
-    const std::byte* data;  // null if it comes in later steps
-    SharedBuffers::View shared;
-  };
-
   void publish_entries() {
     const Blocks& send = what_.send;
     std::uint64_t total = 0;
@@ -164,12 +154,10 @@ class HostCollectives::LargeExchange {
     if (incoming.shared) channel_.check_still_in_call(incoming.source);
   }
 
-  static inline thread_local std::vector<Incoming>
-      incoming_;  // kept, so that a repeated call allocates nothing
-
   HostCollectives& host_;
   SlotChannel& channel_;
   const Exchange& what_;
+  std::vector<Incoming>& incoming_ = host_.incoming_;
   std::uint64_t step_bytes_ = host_.step_bytes(4 * channel_.chunk_bytes());
   bool is_shared_ = false;
   std::uint64_t streamed_bytes_ = 0;

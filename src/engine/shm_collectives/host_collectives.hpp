@@ -60,7 +60,7 @@ class HostCollectives {
   [[nodiscard]] std::span<const int> only(int peer) const { return std::span(all_).subspan(peer, 1); }
 
   // Runs a call's phases, and tells the peers how that has ended.
-  void run(const Descriptor& call, const WaitPolicy& policy, const auto& phases) {
+  [[gnu::always_inline]] void run(const Descriptor& call, const WaitPolicy& policy, const auto& phases) {
     if (traits(call.shape.collective).reduces()) use_reduction(call.type, call.op);
     element_ = call.shape.element;
     channel_.begin(call, policy);
@@ -90,8 +90,16 @@ class HostCollectives {
   class LargeExchange;
   // The first step of a large broadcast or allgather.
   struct Announcement {
-    std::uint64_t bytes;
+    std::uint64_t bytes = 0;
     RemoteMemory shared;  // without a key if the data follows in steps
+  };
+  // A block that an exchange is to receive.
+  struct Incoming {
+    int source = 0;
+    std::uint64_t start = 0;
+    std::uint64_t bytes = 0;
+    const std::byte* data = nullptr;  // null if it comes in later steps
+    SharedBuffers::View shared;
   };
 
   HostCollectives(const HostResources& host, std::unique_ptr<HostSegment::Lease> lease,
@@ -131,6 +139,7 @@ class HostCollectives {
   std::optional<std::pair<Type, Op>> reduction_;
   Reducer reducer_;
   std::uint32_t element_ = 1;
+  std::vector<Incoming> incoming_;  // kept, so that a repeated call allocates nothing
 };
 
 }  // namespace sidelane::core

@@ -46,47 +46,13 @@ void ShmBackend::run(Operation& call, const WaitPolicy& policy) {
       is_posted_by_a_peer = !do_all_run_it();
       if (is_posted_by_a_peer || kind.pattern == Pattern::barrier) return;
     }
-    kind.reduces() ? reduce(call) : move_data(call);
+    kind.reduces()
+        ? reduce(call)
+        : move_data(call.shape.collective, call.shape, PackedBuffer(call.send), PackedBuffer(call.receive));
   });
   if (!is_posted_by_a_peer) return;
   host_->channel().forget_call();
   executor_.run(call, policy);
-}
-
-void ShmBackend::move_data(const Descriptor& call) {
-  const Shape& shape = call.shape;
-  const CollectiveTraits& kind = traits(shape.collective);
-  const bool is_regular = kind.form == Form::regular;
-  const int me = host_->rank();
-  const PackedBuffer send(call.send);
-  const PackedBuffer receive(call.receive);
-  const auto copy_own = [&](int sent_block, int received_block) {
-    if (shape.in_place) return;
-    send.from(shape.send.offset(sent_block))
-        .copy_to(receive.from(shape.receive.offset(received_block)), shape.send.bytes(sent_block));
-  };
-
-  switch (kind.pattern) {
-    case Pattern::barrier: return host_->barrier();
-    case Pattern::bcast: return host_->broadcast(receive, shape.receive.total(), shape.root);
-    case Pattern::allgather:
-      return host_->allgather(shape.in_place ? receive.from(shape.receive.offset(me)) : send, receive,
-                              shape.receive);
-    case Pattern::gather:
-      if (me != shape.root) return host_->gather(send, shape.send, shape.root, is_regular);
-      copy_own(0, me);
-      return host_->gather(receive, shape.receive, shape.root, is_regular);
-    case Pattern::scatter:
-      if (me != shape.root) return host_->scatter(receive, shape.receive, shape.root, is_regular);
-      host_->scatter(send, shape.send, shape.root, is_regular);
-      return copy_own(me, 0);
-    default:
-      host_->exchange({.send = {shape.in_place ? receive : send, &shape.send, host_->others()},
-                       .receive = {receive, &shape.receive, host_->others()},
-                       .is_regular = is_regular,
-                       .is_in_place = shape.in_place});
-      return copy_own(me, me);
-  }
 }
 
 void ShmBackend::reduce(const Descriptor& call) {

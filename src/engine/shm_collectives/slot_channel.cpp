@@ -61,7 +61,7 @@ void SlotChannel::fail(const Error& error) {
                                 error.status() == SIDELANE_TIMED_OUT;
   CallFailure failure{names_its_origin ? error.status() : SIDELANE_PEER_FAILED, {}};
   const std::string origin = names_its_origin ? "" : fmt::format("on rank {}: ", team_rank(rank_));
-  fmt::format_to_n(failure.text.data(), failure.text.size() - 1, "{}{}", origin, error.what());
+  (origin + error.what()).copy(failure.text.data(), failure.text.size() - 1);
   own_->failure.write(call_, failure);
   has_reported_disagreement_ = true;
   set_between_hosts(false);

@@ -5,10 +5,9 @@
 //
 // Memory order. Two chains of release and acquire are all that is relied on, and neither needs a store to be
 // ordered before a later load, so they hold on Arm as on x86:
-//  1. Data. A writer fills the payload and the header, and then stores `step` and `call` with release. A
-//  reader
-//     loads `call` and `step` with acquire, and reads the rest only if both are what it waits for. Whichever
-//     of the two was the last to get its awaited value was stored after the payload.
+//  1. Data. A writer fills the payload and the header, and then stores `step` and `call` with release.
+//     A reader loads `call` and `step` with acquire, and reads the rest only if both are what it waits for.
+//     Whichever of the two was the last to get its awaited value was stored after the payload.
 //  2. Reuse. A reader copies a payload, and then stores its position with release. A writer loads that with
 //     acquire before it writes to the slot again. Release also holds back earlier loads, which Arm would
 //     otherwise let complete later. Having seen any flag of a reader's later call does as well, directly or
@@ -107,7 +106,7 @@ class SlotChannel {
     return slot.call.load(std::memory_order_acquire) == call_ &&
            slot.step.load(std::memory_order_acquire) == tag_of(step);
   }
-  std::span<const std::byte> read(int writer, std::uint32_t step) {
+  [[gnu::always_inline]] std::span<const std::byte> read(int writer, std::uint32_t step) {
     wait([&] { return is_published(writer, step); }, writer);
     const Slot& slot = blocks_[writer]->slots[slot_of(step)];
     const auto theirs =
@@ -139,7 +138,10 @@ class SlotChannel {
 
   // `awaited` is the rank that must act, if that is one.
   void wait(const auto& is_ready, int awaited) {
-    if (!is_ready()) wait_until(is_ready, awaited);
+    constexpr int spins_before_polling = 128;  // a few microseconds
+    for (int spins = is_oversubscribed_ ? 0 : spins_before_polling; !is_ready(); relax_core()) {
+      if (spins-- == 0) return wait_until(is_ready, awaited);
+    }
   }
 
  private:
@@ -161,6 +163,13 @@ class SlotChannel {
                ? blocks_[writer]->slots[slot_of(step)].payload.data()
                : HostSegment::Lease::chunks_of(blocks_[writer]) + slot_of(step) * chunk_bytes_;
   }
+  static void relax_core() {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");
+#endif
+  }
   bool has_been_read(std::uint32_t step);
   bool has_reached(int reader, std::uint64_t call, std::uint64_t position);
   void wait_until(FunctionRef<bool()> is_ready, int awaited);
@@ -177,6 +186,7 @@ class SlotChannel {
   ControlBlock* own_;
   std::size_t chunk_bytes_;
   StallLimits limits_;
+  bool is_oversubscribed_ = segment_->is_oversubscribed();
 
   const Descriptor* descriptor_ = nullptr;
   const WaitPolicy* policy_ = nullptr;

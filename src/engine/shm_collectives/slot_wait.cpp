@@ -1,5 +1,5 @@
-// A rank's wait for a flag: it spins, keeps the MPI library going, yields, and in time finds out what is
-// wrong.
+// A rank's wait for a flag, after spinning: it keeps the MPI library going, yields, and in time finds out
+// what is wrong.
 #include <algorithm>
 #include <thread>
 
@@ -11,7 +11,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int spins_before_polling = 128;  // a few microseconds
 constexpr unsigned yields_before_polling = 4;
 constexpr unsigned polls_per_clock_reading = 16;
 // Cores may be shared although the ranks' bindings do not show it.
@@ -23,14 +22,6 @@ constexpr Clock::duration longest_check_interval = 100ms;
 constexpr Clock::duration liveness_after = 400ms;
 constexpr Clock::duration silent_after = 500ms;
 constexpr Clock::duration longest_step = 600ms;  // more means that this process was suspended
-
-void relax_core() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("isb");
-#endif
-}
 
 }  // namespace
 
@@ -134,22 +125,16 @@ class SlotChannel::StallCheck {
 };
 
 void SlotChannel::wait_until(FunctionRef<bool()> is_ready, int awaited) {
-  const bool is_oversubscribed = segment_->is_oversubscribed();
-  for (int spins = 0; !is_oversubscribed && spins < spins_before_polling; ++spins) {
-    relax_core();
-    if (is_ready()) return;
-  }
-
   std::optional<StallCheck> check;
   Clock::time_point began;
   Clock::time_point checked;
   Clock::duration waited{};
   for (unsigned polls = 1; !is_ready(); ++polls) {
-    if (policy_->when_idle && (!is_oversubscribed || polls > yields_before_polling)) (*policy_->when_idle)();
+    if (policy_->when_idle && (!is_oversubscribed_ || polls > yields_before_polling)) (*policy_->when_idle)();
     const bool naps = waited > time_before_napping && policy_->longest_sleep > 0s;
     if (naps) {
       std::this_thread::sleep_for(std::min({waited / 32, policy_->longest_sleep, longest_nap}));
-    } else if (is_oversubscribed || waited > time_before_yielding) {
+    } else if (is_oversubscribed_ || waited > time_before_yielding) {
       std::this_thread::yield();
     }
     if (!naps && waited <= time_before_yielding && polls % polls_per_clock_reading != 0) continue;

@@ -1,7 +1,6 @@
 #include "mpi/blocking/blocking_call.hpp"
 
 #include "api/native_call.hpp"
-#include "mpi/blocking/plain_call.hpp"
 
 namespace sidelane::mpi {
 
@@ -14,9 +13,7 @@ void BlockingCall::describe(const Arguments& arguments, std::pair<Type, Op> redu
     std::tie(call_.type, call_.op) = reduction;
     call_.shape.element = core::traits(call_.type).packed;
   }
-  if (describe_plain(arguments, team_.topology(), call_)) return;
-  buffers_ = &communicator_.blocking_buffers;
-  buffers_->bind(arguments, call_, false);
+  communicator_.blocking_buffers.bind(arguments, call_, false);
 }
 
 std::optional<Reason> BlockingCall::weigh() {
@@ -61,10 +58,10 @@ void BlockingCall::run_own(const Call& call) {
 }
 
 void BlockingCall::run() {
-  if (buffers_ != nullptr) buffers_->stage_input(call_);
+  communicator_.blocking_buffers.stage_input(call_);
   core::Context::run(team_, policy_,
                      backend_ != nullptr ? *backend_ : core::Context::backend_for(team_, policy_));
-  if (buffers_ != nullptr) buffers_->deliver_output(call_);
+  communicator_.blocking_buffers.deliver_output(call_);
 }
 
 }  // namespace sidelane::mpi

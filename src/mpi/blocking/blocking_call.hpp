@@ -8,6 +8,9 @@ namespace sidelane::mpi {
 
 class BlockingCall {
  public:
+  // Up to here shared memory saves a library's fixed costs, on any machine. Beyond that, the copies decide.
+  static constexpr std::uint64_t always_faster_up_to = 32 * core::KiB;
+
   BlockingCall(Offloader& offloader, const CallSite& site, Communicator& communicator)
       : offloader_(offloader),
         site_(site),
@@ -16,9 +19,7 @@ class BlockingCall {
         call_(offloader.context.blocking_call(team_)) {}
 
   BlockingCall(const BlockingCall&) = delete;
-  ~BlockingCall() {
-    if (buffers_ != nullptr) buffers_->clear();
-  }
+  ~BlockingCall() { communicator_.blocking_buffers.clear(); }
 
   // False for a call that weigh() would surely leave to the library. It need not be described then.
   static bool may_gain(core::Collective collective, const core::Hosts& hosts,
@@ -41,10 +42,6 @@ class BlockingCall {
   [[nodiscard]] const core::Operation& operation() const { return call_; }
 
  private:
-  // Up to here shared memory saves a library's fixed costs, on any machine. Beyond, it is a contest of
-  // copies.
-  static constexpr std::uint64_t always_faster_up_to = 32 * core::KiB;
-
   std::optional<Reason> ask_tuner(core::Path first);
   void count_for_tuner();
   void run_own(const Call& call);
@@ -56,7 +53,6 @@ class BlockingCall {
   core::Operation& call_;
   const core::WaitPolicy& policy_ = offloader_.waiter.policy();
   core::CollectiveBackend* backend_ = nullptr;
-  BoundBuffers* buffers_ = nullptr;  // null for a plain call
   core::PathTuner::Kind* tuned_ = nullptr;
   core::Clock::time_point trial_began_;
 };

@@ -46,6 +46,7 @@ class Communicators {
   void add_whole(MPI_Comm comm) const;
   void rename(MPI_Comm comm, const char* name) const;
 
+  static const Entry* find_cached(MPI_Comm comm) { return cache.find(comm); }
   // Null for an intercommunicator, and for one whose creation was not seen.
   const Entry* find(MPI_Comm comm) const {
     const Entry* cached = cache.find(comm);

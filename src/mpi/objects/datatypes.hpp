@@ -17,6 +17,8 @@ class Datatypes {
     return cached != nullptr ? *cached : look_up(type);
   }
 
+  static const Datatype* find_cached(MPI_Datatype type) { return cache.find(type); }
+
  private:
   Datatypes();
   static Datatypes& instance();

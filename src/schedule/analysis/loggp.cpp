@@ -59,7 +59,7 @@ class Simulation {
   }
 
  private:
-  // `arrive` is that of an eager message or of a large one's offer. From `transmit` to `deliver`, the event
+  // `arrive` is that of an eager message or of a request to send. From `transmit` to `deliver`, the event
   // names the send.
   enum class Stage : std::uint8_t { start, transmit, reach_host, arrive, deliver, complete };
   struct Event {
@@ -125,7 +125,7 @@ class Simulation {
     const Link& way = link(rank, step.peer);
     if (is_eager(rank, step) || same_host(rank, step.peer)) {
       at(time, Stage::deliver, step.peer, send);
-    } else {  // the grant goes back
+    } else {  // the clear to send goes back
       at(time + 2 * way.overhead + way.latency, Stage::transmit, step.peer, send);
     }
   }
