@@ -2,9 +2,13 @@
 
 #include <pthread.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include "base/error.hpp"
 #include "base/signals_blocked.hpp"
 #include "bootstrap/cores.hpp"
+#include "engine/program_load.hpp"
 #include "engine/watchdog/watchdog.hpp"
 
 namespace sidelane::core {
@@ -21,10 +25,16 @@ constexpr int polls_between_callbacks = 16;
 constexpr Clock::duration waiter_spins_for = 2ms;
 constexpr Clock::duration nap = 1ms;
 constexpr Clock::duration time_to_return = 20us;
-constexpr Clock::duration preempts_for = 10ms;
 constexpr Clock::duration naps_after_post = 50ms;
 constexpr Clock::duration longest_busy_sleep = 50ms;
 constexpr Clock::duration longest_idle_sleep = 500ms;
+
+// Each wake-up takes time from a program that shares the core, and each nap may leave the network idle. The
+// sum of both is least if naps grow with the square root of the time in flight.
+Clock::duration nap_beside_program(Clock::duration in_flight) {
+  const double microseconds = std::sqrt(250 * (in_flight / 1.0us));
+  return std::clamp<Clock::duration>(std::lround(microseconds) * 1us, 200us, 4ms);
+}
 
 }  // namespace
 
@@ -156,7 +166,7 @@ void ProgressDriver::wake_thread(bool even_from_nap) {
   if (state == ThreadState::running || (state == ThreadState::napping && !even_from_nap)) return;
   if (state_.exchange(ThreadState::running) == ThreadState::running) return;
   // Woken now, it would take the core before the program's call has returned.
-  preempts_.load(relaxed) && sleepers_ == 0 ? timer_->ring_after(time_to_return) : alarm_->ring();
+  preempts_&& sleepers_ == 0 ? timer_->ring_after(time_to_return) : alarm_->ring();
 }
 
 // A program that waits right after posting gains nothing from a wake-up, and will likely do so again. We
@@ -252,7 +262,7 @@ void ProgressDriver::retire(Operation& operation) {
 
 void ProgressDriver::run_thread(const std::optional<cpu_set_t>& cores) {
   pthread_setname_np(pthread_self(), "sidelane");
-  never_preempt();
+  preempts_ ? preempt_on_waking() : never_preempt();
   if (cores) pthread_setaffinity_np(pthread_self(), sizeof *cores, &*cores);
   while (!stopping_) {
     try {
@@ -269,9 +279,8 @@ void ProgressDriver::serve() {
   Clock::time_point last_progress = Clock::now();
   Clock::time_point last_post;
   Clock::time_point next_watch;
-  Clock::time_point busy_since;
+  ProgramLoad program;
   const bool polls = supply_ == Supply::one_each && !traits_.is_elsewhere;
-  const bool may_preempt = supply_ == Supply::none_spare && !traits_.is_elsewhere;
   while (!stopping_) {
     const Clock::time_point now = Clock::now();
     if (now >= next_watch) {
@@ -281,10 +290,7 @@ void ProgressDriver::serve() {
       next_watch = next_watch_after(began);
       publish();
     }
-    if (has_posted_.load(relaxed) && has_posted_.exchange(false, relaxed)) last_post = busy_since = now;
-    const bool is_idle = !busy_.load(relaxed) && posted_.load(relaxed) == nullptr;
-    // A short collective would be over before the program's time slice. A long one gains from fewer switches.
-    set_preempting(may_preempt && (is_idle || now - busy_since < preempts_for));
+    if (has_posted_.load(relaxed) && has_posted_.exchange(false, relaxed)) last_post = now;
     if (program_threads_ > 0) {
       rest(ThreadState::napping, nap, {});
       continue;
@@ -297,6 +303,9 @@ void ProgressDriver::serve() {
     } else if (polls && now - std::max(last_post, last_progress) < naps_after_post) {
       lock.unlock();
       std::this_thread::yield();  // the core may not be as idle as the bindings say
+    } else if (busy && preempts_ && sleepers_ == 0 && now - last_progress < longest_busy_sleep &&
+               program.is_computing(now)) {
+      rest(ThreadState::napping, nap_beside_program(now - last_post), std::move(lock));
     } else if (!busy && now - last_post < naps_after_post) {
       rest(ThreadState::napping, nap, std::move(lock));
     } else if (!busy || now - last_progress >= traits_.linger) {
@@ -306,12 +315,6 @@ void ProgressDriver::serve() {
       std::this_thread::yield();
     }
   }
-}
-
-void ProgressDriver::set_preempting(bool preempts) {
-  if (preempts == preempts_.load(relaxed)) return;
-  preempts_.store(preempts, relaxed);
-  preempts ? preempt_on_waking() : never_preempt();
 }
 
 void ProgressDriver::rest(ThreadState state, Clock::duration limit, std::unique_lock<std::mutex> lock) {

@@ -95,13 +95,13 @@ class ProgressDriver {
 
   void run_thread(const std::optional<cpu_set_t>& cores);
   void serve();
-  void set_preempting(bool preempts);
   void rest(ThreadState state, Clock::duration limit, std::unique_lock<std::mutex> lock);
 
   std::unique_ptr<Engine> engine_;
   std::mutex mutex_;  // of the engine
   Engine::EngineTraits traits_;
   Supply supply_;
+  const bool preempts_ = supply_ == Supply::none_spare && !traits_.is_elsewhere;
 
   std::atomic<Operation*> posted_ = nullptr;  // a stack
   std::atomic<int> program_threads_ = 0;      // program threads that drive or want the lock
@@ -117,7 +117,6 @@ class ProgressDriver {
 
   std::atomic<ThreadState> state_ = ThreadState::running;
   std::atomic<bool> stopping_ = false;
-  std::atomic<bool> preempts_ = false;
   std::optional<Alarm> alarm_;
   std::optional<Timer> timer_;
   Sleeper sleeper_;
