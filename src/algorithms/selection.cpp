@@ -71,13 +71,6 @@ Selection::Selection(const std::vector<TuningRule>& given) {
   for (const TuningRule& rule : given) rules_[static_cast<std::size_t>(rule.collective)].push_back(rule);
 }
 
-bool Selection::is_one_small_message(Collective collective, const Hosts& hosts,
-                                     FunctionRef<std::uint64_t()> bytes) {
-  if (hosts.ranks() > 2 || !(traits(collective).has_agreed_size() || collective == Collective::barrier))
-    return false;
-  return bytes() < (hosts.count() == 1 ? 4 * KiB : 8 * KiB);  // about the libraries' lowest eager limits
-}
-
 std::optional<Offloaded> Selection::offloaded(Collective collective, const Hosts& hosts,
                                               FunctionRef<std::uint64_t()> bytes) const {
   std::optional<std::uint64_t> size;

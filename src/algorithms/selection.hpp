@@ -45,11 +45,6 @@ class Selection {
   [[nodiscard]] std::optional<Offloaded> offloaded(Collective collective, const Hosts& hosts,
                                                    FunctionRef<std::uint64_t()> bytes) const;
 
-  // Between two ranks a small collective is one message each way, which a library sends as it is posted.
-  // There is nothing for an engine to hide.
-  static bool is_one_small_message(Collective collective, const Hosts& hosts,
-                                   FunctionRef<std::uint64_t()> bytes);
-
  private:
   [[nodiscard]] bool has_override(const Shape& shape) const;
 

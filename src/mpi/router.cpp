@@ -50,7 +50,10 @@ inline bool Router::is_left_to_library(const CallSite& site, const Arguments& ar
            because(Reason::blocking);
   }
   // One who asks to verify results wants that for small calls too.
-  return !settings_.verify && core::Selection::is_one_small_message(site.collective, *team.hosts, bytes) &&
+  const auto size_of = [](MPI_Datatype type) {
+    return std::min<std::int64_t>(Datatypes::get(type).size, INT_MAX);
+  };
+  return !settings_.verify && is_small_call(site.collective, arguments, team, size_of) &&
          because(Reason::small);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mpi/blocking/plain_call.hpp"
+#include "mpi/small_call.hpp"
 
 namespace sidelane::mpi {
 
@@ -26,7 +27,7 @@ class Router {
                                         MPI_Request* request, LibraryCall library) {
     if (reporter_.counters() != nullptr) return route_timed(site, arguments, request, library);
     if (PlainCall call; is_plain(call, site, arguments)) return run_plain(call, site);
-    return route(site, arguments, request, library);
+    return is_small(site, arguments) ? library(request) : route(site, arguments, request, library);
   }
 
  private:
@@ -40,6 +41,17 @@ class Router {
 
   [[gnu::always_inline]] bool is_plain(PlainCall& call, const CallSite& site, const Arguments& arguments) {
     return site.mode == Mode::blocking && takes_plain_calls_ && call.describe(*offloader_, site, arguments);
+  }
+  // What route() would find, where it is quick to tell.
+  [[gnu::always_inline]] bool is_small(const CallSite& site, const Arguments& arguments) const {
+    if (site.mode == Mode::blocking || !passes_small_calls_) return false;
+    const Communicators::Entry* communicator = Communicators::find_cached(site.comm);
+    const auto cached_size_of = [](MPI_Datatype type) {
+      const Datatype* known = Datatypes::find_cached(type);
+      return known != nullptr ? std::min<std::int64_t>(known->size, INT_MAX) : INT_MAX;
+    };
+    return communicator != nullptr && (*communicator)->team &&
+           is_small_call(site.collective, arguments, (*communicator)->team->topology(), cached_size_of);
   }
   [[gnu::always_inline]] int run_plain(PlainCall& call, const CallSite& site) {
     int failure = MPI_SUCCESS;
@@ -78,6 +90,8 @@ class Router {
   bool passes_everything_ = reporter_.counters() == nullptr && (offloader_ == nullptr || may_use_gpus_);
   bool passes_blocking_ = passes_everything_ || (reporter_.counters() == nullptr &&
                                                  settings_.offload == core::Offload::nonblocking);
+  bool passes_small_calls_ =
+      settings_.offload != core::Offload::all && !settings_.verify && settings_.table.empty();
   // No setting has a say in a small blocking call on one host.
   bool takes_plain_calls_ = offloader_ != nullptr && !may_use_gpus_ && !settings_.verify &&
                             settings_.table.empty() && settings_.algorithms.empty() &&

@@ -8,6 +8,9 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   contract(small_blocking_calls.nonblocking 2 --report ${left_to_library} SIDELANE_OFFLOAD=nonblocking)
   contract(small_blocking_calls.tuned 2 --report ".collectives | .bcast.reasons == {blocking: 40} and .scatter.reasons == {blocking: 40}
            and .gather.offloaded == 40 and .barrier.offloaded == 40" SIDELANE_TUNING=${CMAKE_CURRENT_SOURCE_DIR}/../data/tuning-format-2.txt)
+  set(each_form [=[[.collectives[] | [.offloaded, .reasons]] | length == 4 and unique == [[4, {small: 4}]]]=])
+  contract(small_uneven_calls 2 --report ${each_form})
+  contract(small_uneven_calls.unreported 2 --report none)
   contract(library_progresses_in_a_barrier 2)
   contract(library_progresses_in_a_barrier.hosts 4 --hosts 2)
   contract(blocking_disagreement 2 --says "MPI_Allreduce failed on rank 0" --says "rank 0 calls allreduce of 4 bytes"

@@ -1,4 +1,6 @@
-// Blocking collectives on the default settings. The differential tests cover their datatypes and arguments.
+// Blocking and small collectives on the default settings. The differential tests cover their datatypes and
+// arguments.
+#include <algorithm>
 #include <array>
 #include <fstream>
 #include <numeric>
@@ -34,6 +36,39 @@ MPI_Comm returning_errors(const char* name) {
   MPI_Comm_set_name(comm, name);
   MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
   return comm;
+}
+
+// Nonblocking calls in which only what rank 0 sends to rank 1 is small or large. Both must see which.
+MPI_TEST(small_uneven_calls) {
+  const int rank = world.rank;
+  for (const int many : {3, 5000, 3, 5000}) {
+    const std::vector<int> sent(many + 1, rank + 1);
+    std::vector<int> received(many + 1);
+    const auto finish = [&](MPI_Request& request, bool receives) {
+      MPI_Wait(&request, MPI_STATUS_IGNORE);
+      CHECK(!receives || std::ranges::count(received, 1) == many);
+      std::ranges::fill(received, 0);
+    };
+    MPI_Request request{};
+    const std::array<int, 2> first_many{many, 1};
+    const std::array<int, 2> second_many{1, many};
+    const std::array<int, 2> ones{1, 1};
+    const std::array<int, 2> after_many{0, many};
+    const std::array<int, 2> after_one{0, 1};
+    MPI_Ialltoallv(sent.data(), (rank == 0 ? second_many : ones).data(), after_one.data(), MPI_INT,
+                   received.data(), (rank == 0 ? ones : first_many).data(), after_many.data(), MPI_INT,
+                   MPI_COMM_WORLD, &request);
+    finish(request, rank == 1);
+    MPI_Igatherv(sent.data(), first_many[rank], MPI_INT, received.data(), first_many.data(),
+                 after_many.data(), MPI_INT, 1, MPI_COMM_WORLD, &request);
+    finish(request, rank == 1);
+    MPI_Iscatterv(sent.data(), second_many.data(), after_one.data(), MPI_INT, received.data(),
+                  second_many[rank], MPI_INT, 0, MPI_COMM_WORLD, &request);
+    finish(request, rank == 1);
+    MPI_Iallgatherv(sent.data(), first_many[rank], MPI_INT, received.data(), first_many.data(),
+                    after_many.data(), MPI_INT, MPI_COMM_WORLD, &request);
+    finish(request, true);
+  }
 }
 
 // Nine calls a round.
