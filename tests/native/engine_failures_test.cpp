@@ -81,7 +81,7 @@ class FailingEngine final : public core::Engine {
 TEST(AnExceptionInTheEnginesThread, FailsTheOperationsWithAMessage) {
   run_threads({2}, [](Rank& rank) {
     const core::Bootstrap job = rank.bootstrap();
-    core::ProgressDriver driver(job, std::make_unique<FailingEngine>(job), std::nullopt, false);
+    core::ProgressDriver driver(job, std::make_unique<FailingEngine>(job), {});
     core::Team team(core::Sequence(), {core::Peer{0}, core::Peer{1}}, rank.number, driver.host_of());
     for (int i = 0; rank.number == 0 && i < 2; ++i) {
       core::Operation operation;
