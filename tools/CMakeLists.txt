@@ -1,4 +1,4 @@
-# The `sidelane` command, and the measuring program behind `sidelane bench` and `sidelane tune`.
+# The `sidelane` command, and the measuring program behind `sidelane bench`, `tune` and `check`.
 file(GLOB bench_common_sources CONFIGURE_DEPENDS bench/common/*.cpp)
 add_library(sidelane_bench_common STATIC ${bench_common_sources})
 # Optimising CLI11 takes most of a minute in each place, and gains nothing.

@@ -1,18 +1,12 @@
 #include "base/text.hpp"
 #include "bench/common/results.hpp"
+#include "bench/job_description.hpp"
 #include "bench/measure.hpp"
 #include "bench/tasks.hpp"
 #include "mpi/bindings/life_cycle.hpp"
 
 namespace sidelane::bench {
 namespace {
-
-std::string library_name() {
-  std::string version(MPI_MAX_LIBRARY_VERSION_STRING, '\0');
-  int length = 0;
-  PMPI_Get_library_version(version.data(), &length);
-  return core::join(core::split(core::split(version.c_str(), ",\n").at(0), " \t"), " ");
-}
 
 std::string title(const Options& options) {
   mpi::Offloader* offloader = mpi::LifeCycle::offloader();

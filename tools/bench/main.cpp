@@ -1,4 +1,4 @@
-// The MPI program behind `sidelane bench` and `sidelane tune`. It is built once for each MPI library.
+// The MPI program behind `sidelane bench`, `tune` and `check`. It is built once for each MPI library.
 #include <cstdlib>
 #include <thread>
 
@@ -27,6 +27,12 @@ std::vector<std::uint64_t> default_sizes(int ranks) {
   return sizes;
 }
 
+// MPICH over TCP can hang in an MPI_Finalize that closely follows a message.
+int finalize() {
+  std::this_thread::sleep_for(std::chrono::milliseconds(300));
+  return MPI_Finalize();
+}
+
 void run(bench::Options& options) {
   const core::Bootstrap job = mpi::bootstrap_over(MPI_COMM_WORLD);
   if (options.sizes.empty()) options.sizes = default_sizes(job.size());
@@ -39,11 +45,23 @@ void run(bench::Options& options) {
   if (options.task == Task::tune) tune(options, job);
 }
 
+// MPI_Init starts no engine, so that the description of the job is printed whatever happens later.
+int run_check(const bench::Options& options, int& argc, char**& argv) {
+  const char* given = std::getenv("SIDELANE_OFFLOAD");
+  const std::optional<std::string> offload = given != nullptr ? std::optional(given) : std::nullopt;
+  setenv("SIDELANE_OFFLOAD", "off", 1);
+  MPI_Init(&argc, &argv);
+  offload ? setenv("SIDELANE_OFFLOAD", offload->c_str(), 1) : unsetenv("SIDELANE_OFFLOAD");
+  const bool is_sound = bench::check(options, mpi::bootstrap_over(MPI_COMM_WORLD));
+  return finalize() == MPI_SUCCESS && is_sound ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
   bench::Options options;
   if (const auto code = parse_options(argc, argv, is_first_rank(), options)) return *code;
+  if (options.task == Task::check) return run_check(options, argc, argv);
   // A benchmark that fell back to plain MPI would compare the library with itself.
   setenv("SIDELANE_STRICT", "1", 1);
   if (options.task != Task::collectives) {
@@ -66,9 +84,7 @@ int main(int argc, char** argv) try {
       std::this_thread::sleep_for(std::chrono::seconds(2));
     throw;
   }
-  std::this_thread::sleep_for(
-      std::chrono::milliseconds(300));  // MPICH over TCP can hang in an immediate MPI_Finalize
-  return MPI_Finalize();
+  return finalize();
 } catch (const std::exception& error) {
   core::say(error.what());
   return EXIT_FAILURE;

@@ -10,5 +10,7 @@ void bench_collectives(const Options& options, const core::Bootstrap& job);
 void bench_blocking(const Options& options, const core::Bootstrap& job);
 void bench_fabric(const Options& options, const core::Bootstrap& job);
 void tune(const Options& options, const core::Bootstrap& job);
+// False if a path is at fault. Sidelane must not have been started yet.
+bool check(const Options& options, const core::Bootstrap& job);
 
 }  // namespace sidelane::bench

@@ -17,7 +17,7 @@ int run(const RunOptions& options);
 // The same for a program of Sidelane's that is built for each MPI library. If `mpi` is empty, the launcher's.
 int run_for_launcher(std::string_view program, const std::string& mpi, std::vector<std::string> arguments);
 
-// `sidelane bench` and `sidelane tune`, which are such a program. It reads their arguments itself.
+// `sidelane bench`, `tune` and `check`, which are such a program. It reads their arguments itself.
 int measure(int argc, char** argv);
 
 struct AlltoallOptions {

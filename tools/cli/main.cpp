@@ -86,9 +86,8 @@ int own_arguments(int argc, char** argv) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc > 1 && (std::string_view(argv[1]) == "bench" || std::string_view(argv[1]) == "tune")) {
-    return cli::measure(argc, argv);
-  }
+  const std::string_view first = argc > 1 ? argv[1] : "";
+  if (first == "bench" || first == "tune" || first == "check") return cli::measure(argc, argv);
   CLI::App app("An offload engine for MPI collectives", "sidelane");
   app.footer(
       "Examples:\n  mpirun -n 4 sidelane run ./solver input.dat\n  sidelane run --help\n\n"
@@ -108,6 +107,7 @@ int main(int argc, char** argv) try {
   cli::add_engine_commands(app);
   app.add_subcommand("bench", "Measure collectives on the MPI library and on Sidelane; run it under mpirun");
   app.add_subcommand("tune", "Measure this machine and write a tuning table; run it under mpirun");
+  app.add_subcommand("check", "Try every engine and network here, for a bug report; run it under mpirun");
   for (CLI::App* command : app.get_subcommands({})) command->set_version_flag("--version", version);
   app.set_version_flag("--version", version);
   try {

@@ -102,9 +102,14 @@ std::optional<int> parse_options(int argc, char** argv, bool speaks, Options& op
       ->required();
   tune.add_option("collectives", names, "Only these (default: all whose size every rank knows, and barrier)");
   tune.footer("Example:\n  mpirun -n 64 sidelane tune cluster.tuning");
+  CLI::App& check = *app.add_subcommand(
+      "check", "Try every engine and network here, and compare results and speed with the MPI library");
+  check.footer("Example:\n  srun -N 2 -n 8 sidelane check");
   for (CLI::App* command : {&bench, &tune}) {
     command->add_option("-s,--sizes", sizes,
                         "Bytes in a block, such as 8,4K-1M (default 8-8M, or less on many ranks)");
+  }
+  for (CLI::App* command : {&bench, &tune, &check}) {
     command->add_option("-i,--iterations", options.iterations, "For each median (default: by time)")
         ->check(CLI::Range(1, 1000000));
     command->add_option("--mpi", mpi, "openmpi or mpich, if the launcher does not tell");
@@ -113,6 +118,7 @@ std::optional<int> parse_options(int argc, char** argv, bool speaks, Options& op
   try {
     app.parse(argc, argv);
     if (tune.parsed()) options.task = Options::Task::tune;
+    if (check.parsed()) options.task = Options::Task::check;
     choose_collectives(names, options);
     if (!sizes.empty()) options.sizes = parse_sizes(sizes);
     return std::nullopt;

@@ -1,4 +1,4 @@
-// The command lines of `sidelane bench` and `sidelane tune`.
+// The command lines of `sidelane bench`, `tune` and `check`.
 #pragma once
 
 #include <optional>
@@ -15,7 +15,7 @@ enum class Work { arithmetic, memory, sleep };
 inline constexpr core::Collective exchange = core::message_send;
 
 struct Options {
-  enum class Task { collectives, fabric, tune };
+  enum class Task { collectives, fabric, tune, check };
 
   Task task = Task::collectives;
   std::vector<core::Collective> collectives;
