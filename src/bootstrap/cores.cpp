@@ -3,7 +3,6 @@
 #include <hwloc.h>
 #include <hwloc/glibc-sched.h>
 #include <pthread.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -131,12 +130,15 @@ void never_preempt() {
 // Since Linux 6.12 a thread that wakes preempts one that has a longer time slice. Older kernels ignore the
 // length, and favour a thread that has slept.
 void preempt_on_waking() {
-  struct {  // the kernel's sched_attr, whose header clashes with the C library's
-    std::uint32_t size = 48, policy = SCHED_OTHER;
-    std::uint64_t flags = 0;
-    std::int32_t nice = getpriority(PRIO_PROCESS, 0), priority = 0;
-    std::uint64_t slice_ns = 300'000, deadline = 0, period = 0;
-  } attributes;
+  struct {  // the kernel's sched_attr, for which the C library has no wrapper
+    std::uint32_t size, policy;
+    std::uint64_t flags;
+    std::int32_t nice;
+    std::uint32_t priority;
+    std::uint64_t slice_ns, deadline, period;
+  } attributes{};
+  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0) return;
+  attributes.slice_ns = 500'000;
   syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 

@@ -1,12 +1,12 @@
 #include "mpi/progress/progress_thread.hpp"
 
-#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include <ctime>
 
 #include "base/signals_blocked.hpp"
+#include "bootstrap/cores.hpp"
 
 namespace sidelane::mpi {
 namespace {
@@ -29,25 +29,9 @@ constexpr Clock::duration busy_wake_up = 30us;
 constexpr int idle_polls_per_wake_up = 3;
 constexpr Clock::duration longest_idle_polling = 100ms;
 
-constexpr Clock::duration time_slice = 500us;
 constexpr Clock::duration time_before_poll_is_stuck = 1s;
 
 thread_local bool is_progress_thread = false;
-
-// Since Linux 6.12, a thread that wakes preempts a running one only if its time slice is shorter. Earlier
-// kernels ignore the request, and preempt anyway. The C library has no wrapper.
-void ask_for_short_slice() {
-  struct {
-    std::uint32_t size, policy;
-    std::uint64_t flags;
-    std::int32_t nice;
-    std::uint32_t priority;
-    std::uint64_t runtime, deadline, period;
-  } attributes{};
-  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0) return;
-  attributes.runtime = std::chrono::nanoseconds(time_slice).count();
-  syscall(SYS_sched_setattr, 0, &attributes, 0);
-}
 
 }  // namespace
 
@@ -101,7 +85,7 @@ void ProgressThread::set_timer(Clock::duration time) const {
 
 void ProgressThread::run() {
   is_progress_thread = true;
-  ask_for_short_slice();
+  core::preempt_on_waking();
   pthread_setname_np(pthread_self(), "sidelane-mpi");
   if (cores_.allowed) pthread_setaffinity_np(pthread_self(), sizeof *cores_.allowed, &*cores_.allowed);
   while (!is_stopping_) {
