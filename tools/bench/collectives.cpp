@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "base/text.hpp"
 #include "bench/common/results.hpp"
 #include "bench/job_description.hpp"
@@ -43,6 +45,26 @@ void measure_each(const Options& options, const core::Bootstrap& job, const std:
   if (results) results->finish();
 }
 
+// Sidelane's times over the library's, for a range of sizes.
+class Ratios {
+ public:
+  void add(double ratio) {
+    log_sum_ += std::log(ratio);
+    highest_ = std::max(highest_, ratio);
+    ++count_;
+  }
+  void print(std::string_view sizes) const {
+    if (count_ == 0) return;
+    fmt::print("Ratios {}: geometric mean {:.2f}, highest {:.2f}\n", sizes, std::exp(log_sum_ / count_),
+               highest_);
+  }
+
+ private:
+  double log_sum_ = 0;
+  double highest_ = 0;
+  int count_ = 0;
+};
+
 }  // namespace
 
 void bench_collectives(const Options& options, const core::Bootstrap& job) {
@@ -73,7 +95,9 @@ void bench_collectives(const Options& options, const core::Bootstrap& job) {
 }
 
 void bench_blocking(const Options& options, const core::Bootstrap& job) {
-  const std::vector<Column> columns{{"latency_us", 2, true}, {"bus_GB/s", 3, false}, {"ratio", 3, false}};
+  const std::vector<Column> columns{{"latency_us", 2, true}, {"bus_GB/s", 3, false}, {"ratio", 3, true}};
+  Ratios small;
+  Ratios large;
   measure_each(options, job, columns, [&](Exercise& exercise, const Row& row, Results* results) {
     const Comparison times = compare_blocking(exercise, options.iterations > 0 ? options.iterations : 15);
     const auto add = [&](const char* contender, double latency) {
@@ -85,7 +109,11 @@ void bench_blocking(const Options& options, const core::Bootstrap& job) {
     if (results == nullptr) return;
     add("library", times.library.exposed);
     add("Sidelane", times.sidelane.exposed);
+    (row.bytes <= 32 * core::KiB ? small : large).add(times.sidelane.exposed / times.library.exposed);
   });
+  if (options.json) return;
+  small.print("up to 32 KiB");
+  large.print("above 32 KiB");
 }
 
 }  // namespace sidelane::bench
