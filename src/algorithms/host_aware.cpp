@@ -7,18 +7,13 @@
 namespace sidelane::core {
 namespace {
 
-struct Levels {
-  Levels(const Problem& problem, int root)
-      : leaders(host_leaders(*problem.team.hosts, root)),
-        host(problem.team.hosts->of(problem.rank)),
-        local(problem.team.hosts->members(host), problem.rank, leaders[host]) {}
-
-  [[nodiscard]] bool leads() const { return local.me() == 0; }
-
-  std::vector<int> leaders;
-  int host;
-  Group local;
-};
+// The ranks of this one's host, from their leader on: the root on its own host, and elsewhere the lowest
+// rank.
+Group host_group(const Problem& problem, int root) {
+  const Hosts& hosts = *problem.team.hosts;
+  const int host = hosts.of(problem.rank);
+  return {hosts.members(host), problem.rank, host == hosts.of(root) ? root : hosts.members(host).front()};
+}
 
 // A chain or ring pays once each of its hops has a segment to carry.
 bool fills_pipeline(const Problem& problem, const Group& group) {
@@ -28,10 +23,10 @@ bool fills_pipeline(const Problem& problem, const Group& group) {
 }  // namespace
 
 void host_aware_bcast(Builder& build, const Problem& problem) {
-  const Levels levels(problem, problem.shape.root);
-  Tree tree = knomial_tree(levels.local, bcast_radix);
-  if (levels.leads()) {
-    const Group leaders(levels.leaders, problem.rank, problem.shape.root);
+  const Group local = host_group(problem, problem.shape.root);
+  Tree tree = knomial_tree(local, bcast_radix);
+  if (local.me() == 0) {
+    const Group leaders(*problem.team.hosts, 0, problem.rank, problem.shape.root);
     const Tree across =
         fills_pipeline(problem, leaders) ? chain(leaders) : knomial_tree(leaders, bcast_radix);
     tree.parent = across.parent;
@@ -41,18 +36,18 @@ void host_aware_bcast(Builder& build, const Problem& problem) {
 }
 
 void host_aware_allreduce(Builder& build, const Problem& problem) {
-  const Levels levels(problem, 0);
+  const Group local = host_group(problem, 0);
   const Range output = problem.output();
-  reduce_up(build, problem, knomial_tree(levels.local, 2), problem.input(), output);
-  if (levels.leads()) {
-    const Group leaders(levels.leaders, problem.rank, 0);
+  reduce_up(build, problem, knomial_tree(local, 2), problem.input(), output);
+  if (local.me() == 0) {
+    const Group leaders(*problem.team.hosts, 0, problem.rank, 0);
     if (fills_pipeline(problem, leaders)) {
       allreduce_on_ring(build, problem, leaders, output, output);
     } else {
       allreduce_by_doubling(build, leaders, output, output);
     }
   }
-  bcast_down(build, problem, knomial_tree(levels.local, bcast_radix), output);
+  bcast_down(build, problem, knomial_tree(local, bcast_radix), output);
 }
 
 }  // namespace sidelane::core

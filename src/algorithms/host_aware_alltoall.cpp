@@ -35,7 +35,7 @@ class Relay {
   void cross_network() {
     std::uint64_t at = 0;
     for (int host = local_.me(); host < hosts_.count(); host += local_.size()) {
-      const std::span<const int> remote = hosts_.members(host);
+      const RankSpan<int> remote = hosts_.members(host);
       const int agent = remote[home_ % remote.size()];
       const std::uint64_t row = remote.size() * block_;
       const Range outgoing = build_.scratch(local_.size() * row);

@@ -9,11 +9,9 @@ namespace sidelane::core {
 
 void multi_leader_allreduce(Builder& build, const Problem& problem) {
   const Hosts& hosts = *problem.team.hosts;
-  const std::span<const int> local = hosts.members(hosts.of(problem.rank));
-  const auto me =
-      static_cast<std::size_t>(std::find(local.begin(), local.end(), problem.rank) - local.begin());
-  std::size_t leaders = local.size();
-  for (int host = 0; host < hosts.count(); ++host) leaders = std::min(leaders, hosts.members(host).size());
+  const RankSpan<int> local = hosts.members(hosts.of(problem.rank));
+  const auto me = static_cast<std::size_t>(local.position(problem.rank).value());
+  const auto leaders = static_cast<std::size_t>(hosts.fewest_members());
 
   // Where hosts differ in size, the ranks beyond the smallest host's count go through a leader.
   const Range output = problem.output();
@@ -26,11 +24,9 @@ void multi_leader_allreduce(Builder& build, const Problem& problem) {
   for (std::size_t extra = me + leaders; extra < local.size(); extra += leaders)
     build.receive_reduce(local[extra], Side::right, std::exchange(input, output), output);
 
-  std::vector<int> same_part(hosts.count());
-  for (int host = 0; host < hosts.count(); ++host) same_part[host] = hosts.members(host)[me];
-  const Group across(same_part, problem.rank, same_part[0]);
+  const Group across(hosts, static_cast<int>(me), problem.rank, hosts.members(0)[me]);
   const auto sum_across_hosts = [&](Range part) { allreduce_by_halving(build, problem, across, part, part); };
-  allreduce_on_ring(build, problem, Group(local.first(leaders), problem.rank, local[0]), input, output,
+  allreduce_on_ring(build, problem, Group(local.subspan(0, leaders), problem.rank, local[0]), input, output,
                     sum_across_hosts);
   for (std::size_t extra = me + leaders; extra < local.size(); extra += leaders)
     build.send(local[extra], output);

@@ -4,19 +4,20 @@
 #include <bit>
 
 namespace sidelane::core {
-namespace {
 
-int position(std::span<const int> members, int rank) {
-  return static_cast<int>(std::find(members.begin(), members.end(), rank) - members.begin());
-}
-
-}  // namespace
-
-Group::Group(std::span<const int> members, int rank, int first)
+Group::Group(RankSpan<int> members, int rank, int first)
     : members_(members),
       size_(static_cast<int>(members.size())),
-      first_(position(members, first)),
-      me_(wrap(position(members, rank) - first_, size_)) {}
+      first_(members.position(first).value()),
+      me_(wrap(members.position(rank).value() - first_, size_)) {}
+
+Group::Group(const Hosts& hosts, int place, int rank, int first)
+    : hosts_(&hosts),
+      place_(place),
+      first_rank_(first),
+      size_(hosts.count()),
+      first_(hosts.of(first)),
+      me_(wrap(hosts.of(rank) - first_, size_)) {}
 
 // The parent's number is ours with its lowest non-zero digit cleared.
 Tree knomial_tree(const Group& group, int radix) {
@@ -49,12 +50,5 @@ Hypercube::Hypercube(const Group& group)
     : group_(group),
       corners_(static_cast<int>(std::bit_floor(static_cast<unsigned>(group.size())))),
       pairs_(group.size() - corners_) {}
-
-std::vector<int> host_leaders(const Hosts& hosts, int root) {
-  std::vector<int> leaders(hosts.count());
-  for (int host = 0; host < hosts.count(); ++host) leaders[host] = hosts.members(host).front();
-  leaders[hosts.of(root)] = root;
-  return leaders;
-}
 
 }  // namespace sidelane::core

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "algorithms/problem.hpp"
@@ -16,20 +15,30 @@ class Group {
  public:
   // The whole team, with `first` as number 0.
   explicit Group(const Problem& problem, int first = 0)
-      : size_(problem.size), first_(first), me_(wrap(problem.rank - first, size_)) {}
+      : members_(RankSpan<int>::strided(0, 1, problem.size)),
+        size_(problem.size),
+        first_(first),
+        me_(wrap(problem.rank - first, size_)) {}
   // `members` must hold `rank` and `first`, and outlive the group.
-  Group(std::span<const int> members, int rank, int first);
+  Group(RankSpan<int> members, int rank, int first);
+  // One rank of each host, in the order of the hosts: `first` on its own, and elsewhere the one at `place`.
+  // `rank` must be among them.
+  Group(const Hosts& hosts, int place, int rank, int first);
 
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] int me() const { return me_; }
   // The team's rank for a number, which may have gone round the ring.
   int operator[](int number) const {
     const int position = wrap(number + first_, size_);
-    return members_.empty() ? position : members_[position];
+    if (hosts_ == nullptr) return members_[position];
+    return position == first_ ? first_rank_ : hosts_->members(position)[place_];
   }
 
  private:
-  std::span<const int> members_;
+  RankSpan<int> members_;
+  const Hosts* hosts_ = nullptr;  // in place of the members
+  int place_ = 0;
+  int first_rank_ = 0;
   int size_;
   int first_;
   int me_;
@@ -71,8 +80,5 @@ class Hypercube {
   int corners_;
   int pairs_;
 };
-
-// One rank of each host, in the order of the hosts: `root` on its own host and the lowest rank elsewhere.
-std::vector<int> host_leaders(const Hosts& hosts, int root);
 
 }  // namespace sidelane::core

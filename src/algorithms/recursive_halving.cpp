@@ -8,15 +8,17 @@
 namespace sidelane::core {
 namespace {
 
+// Where each corner's block starts. It is a function, since a list would be as long as the team.
+using BlockStarts = FunctionRef<std::uint64_t(int corner)>;
+
 // The `count` blocks, aligned to `count`, that hold block `corner`.
-Range half(Range whole, const Partition& parts, int corner, int count) {
+Range half(Range whole, BlockStarts parts, int corner, int count) {
   const int first = corner / count * count;
-  return blocks_of(whole, parts, first, first + count);
+  return whole.slice(parts(first), parts(first + count) - parts(first));
 }
 
-// `parts` has a block per corner. Returns the vector, `input` or `work`, in which this corner's block is
-// summed.
-Range halve(Builder& build, const Hypercube& cube, const Partition& parts, Range input, Range work) {
+// Returns the vector, `input` or `work`, in which this corner's block is summed.
+Range halve(Builder& build, const Hypercube& cube, BlockStarts parts, Range input, Range work) {
   Range sums = input;
   if (cube.paired()) build.receive_reduce(cube.mate(), Side::left, std::exchange(sums, work), work);
   for (int count = cube.corners() / 2; count > 0; count /= 2) {
@@ -43,10 +45,7 @@ void recursive_halving_reduce_scatter(Builder& build, const Problem& problem) {
   const Hypercube cube{Group(problem)};
   if (sit_out(build, cube, problem.whole_input(), problem.output())) return;
   const Partition& blocks = problem.shape.send;
-  Partition parts;
-  for (int corner = 0; corner < cube.corners(); ++corner) {
-    parts.append(blocks.offset(cube.first_number(corner + 1)) - blocks.offset(cube.first_number(corner)));
-  }
+  const auto parts = [&](int corner) { return blocks.offset(cube.first_number(corner)); };
   const Range sums = halve(build, cube, parts, problem.whole_input(), build.scratch(blocks.total()));
   if (cube.paired()) build.send(cube.mate(), block_of(sums, blocks, cube.mate()));
   build.copy(block_of(sums, blocks, problem.rank), problem.output());
@@ -56,7 +55,11 @@ void allreduce_by_halving(Builder& build, const Problem& problem, const Group& g
                           Range output) {
   const Hypercube cube(group);
   if (sit_out(build, cube, input, output)) return;
-  const Partition parts = problem.even_parts(input, cube.corners());
+  const std::uint64_t elements = input.bytes / problem.shape.element;
+  const auto parts = [&](std::uint64_t corner) {
+    return (corner * (elements / cube.corners()) + std::min(corner, elements % cube.corners())) *
+           problem.shape.element;
+  };
   build.copy(halve(build, cube, parts, input, output), output);
   for (int count = 1; count < cube.corners(); count *= 2) {
     const int partner = cube.me() ^ count;

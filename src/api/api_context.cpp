@@ -46,13 +46,9 @@ class Allocations {
   std::map<void*, Entry> entries_;
 };
 
-// Rank 0's settings say whether there is a report or a timeline.
-std::shared_ptr<SharedContext> start_context(const Bootstrap& bootstrap, Configuration settings) {
-  const auto [is_reported, is_traced] =
-      bootstrap.gather(std::array{!settings.report.empty(), !settings.trace.empty()})[0];
-  settings.is_traced = is_traced;
+std::shared_ptr<SharedContext> start_context(const Bootstrap& bootstrap, const Configuration& settings) {
   auto context = std::make_shared<SharedContext>(bootstrap, settings);
-  if (is_reported || is_traced)
+  if (settings.is_reported || settings.is_traced)
     context->meter.emplace(bootstrap.rank() == 0 ? settings.report : "", settings.trace, context->timeline());
   return context;
 }
@@ -72,8 +68,7 @@ sidelane_team* new_team(sidelane_team& parent, Sequence sequence, const std::vec
   std::vector<Peer> peers(ranks.size());
   std::transform(ranks.begin(), ranks.end(), peers.begin(), [&](int rank) { return team.peer(rank); });
   const auto rank = static_cast<int>(std::find(ranks.begin(), ranks.end(), team.rank()) - ranks.begin());
-  return new sidelane_team{parent.context,
-                           Team(sequence, std::move(peers), rank, parent.context->engine().host_of())};
+  return new sidelane_team{parent.context, Team(sequence, peers, rank, parent.context->engine().hosts())};
 }
 
 sidelane_team* create_team(sidelane_team& parent, const std::vector<int>& ranks, std::string_view name) {

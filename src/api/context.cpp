@@ -13,12 +13,6 @@ namespace {
 
 constexpr Clock::duration time_for_a_dpu_to_start = std::chrono::seconds(10);
 
-std::vector<Peer> everyone(int size) {
-  std::vector<Peer> peers(size);
-  for (int rank = 0; rank < size; ++rank) peers[rank] = Peer{rank};
-  return peers;
-}
-
 EngineCores engine_cores(const HostCores& cores, std::ptrdiff_t ranks, CoreChoice choice) {
   using Supply = EngineCores::Supply;
   EngineCores found;
@@ -50,27 +44,36 @@ Context::Context(const Bootstrap& bootstrap, const Configuration& settings, Matc
       matching_(matching),
       host_{.limits = {settings.warn_after, settings.timeout}},
       engine_(start_engine(bootstrap, settings)),
-      world_(Sequence(), everyone(bootstrap.size()), bootstrap.rank(), engine_->host_of()) {
+      world_(Sequence(), PeerSpan::strided(0, 1, bootstrap.size()), bootstrap.rank(), engine_->hosts()) {
   world_.rename("the world team");
 }
 
-void Context::share_host(const Bootstrap& bootstrap, const HostMap& where,
-                         const Configuration& settings) try {
-  bool is_any_host_shared = false;
-  for (int rank = 0; rank < bootstrap.size(); ++rank) is_any_host_shared |= where.host_of[rank] != rank;
-  if (settings.transport == TransportChoice::automatic && (is_any_host_shared || bootstrap.size() == 1))
-    host_.segment = std::make_shared<HostSegment>(bootstrap, where);
+// Blocking collectives and a local engine's transport share one file, so that it is passed round only once.
+// Returns it if it has room for the transport.
+std::shared_ptr<SharedFile> Context::share_host(const Bootstrap& bootstrap, const HostMap& where,
+                                                const Configuration& settings) try {
+  const bool is_any_host_shared = where.hosts.count() < where.hosts.ranks();
+  if (settings.transport != TransportChoice::automatic || (!is_any_host_shared && bootstrap.size() > 1))
+    return nullptr;
+  const std::size_t offset = placement_ == Placement::thread ? Network::shared_bytes(settings, where) : 0;
+  const auto prepare = [&](std::span<std::byte> memory) {
+    HostSegment::prepare(memory.subspan(offset), where);
+  };
+  auto file = std::make_shared<SharedFile>(bootstrap, where, offset + HostSegment::bytes_for(where), prepare);
+  host_.segment = std::make_shared<HostSegment>(file, offset, where);
+  return offset > 0 ? file : nullptr;
 } catch (const Error& error) {  // which all ranks have
   if (settings.strict) throw;
   if (bootstrap.rank() == 0)
     say(fmt::format("blocking collectives do without shared memory: {}", error.what()));
+  return nullptr;
 }
 
 std::unique_ptr<ProgressDriver> Context::start_engine(const Bootstrap& bootstrap,
                                                       const Configuration& settings) {
   const HostMap where(bootstrap);
-  share_host(bootstrap, where, settings);
-  const HostCores cores(bootstrap, where);
+  const std::shared_ptr<SharedFile> file = share_host(bootstrap, where, settings);
+  const HostCores cores(where);
   EngineCores for_engine = engine_cores(cores, std::ssize(where.members), settings.cores);
 
   if (placement_ != Placement::thread) {
@@ -91,7 +94,7 @@ std::unique_ptr<ProgressDriver> Context::start_engine(const Bootstrap& bootstrap
     }
   }
   const Executor::Options options{settings.selection, {settings.warn_after, settings.timeout}, timeline()};
-  auto engine = std::make_unique<LocalEngine>(bootstrap, settings, options);
+  auto engine = std::make_unique<LocalEngine>(bootstrap, settings, where, options, file);
   host_.buffers = engine->shared_buffers();
   return std::make_unique<ProgressDriver>(bootstrap, std::move(engine), for_engine);
 }
@@ -105,10 +108,7 @@ Team::Blocking& Context::set_up(Team& team) {
   auto blocking = std::make_shared<Team::Blocking>();
   auto executor = std::make_unique<ExecutorBackend>(*engine_);
   if (host_.segment) {
-    std::vector<int> labels(team.size());
-    for (int rank = 0; rank < team.size(); ++rank)
-      labels[rank] = host_.segment->host_of()[index(team.peer(rank))];
-    Hosts hosts(labels);
+    Hosts hosts = host_.segment->hosts().subset(*team.state_->peers);
     if (hosts.count() == 1) {
       if (auto collectives = HostCollectives::attach(host_, *team.state_, team.sequence().series())) {
         const bool takes_any_size = collectives->has_large_chunks();

@@ -45,7 +45,8 @@ class Context {
 
  private:
   Team::Blocking& set_up(Team& team);
-  void share_host(const Bootstrap& bootstrap, const HostMap& where, const Configuration& settings);
+  std::shared_ptr<SharedFile> share_host(const Bootstrap& bootstrap, const HostMap& where,
+                                         const Configuration& settings);
   std::unique_ptr<ProgressDriver> start_engine(const Bootstrap& bootstrap, const Configuration& settings);
 
   std::unique_ptr<Timeline> timeline_;

@@ -2,8 +2,8 @@
 
 namespace sidelane::core {
 
-Team::Team(Sequence sequence, std::vector<Peer> peers, int rank, std::span<const int> host_of)
-    : sequence_(sequence), state_(TeamState::of(std::move(peers), rank, host_of)) {}
+Team::Team(Sequence sequence, PeerSpan peers, int rank, const Hosts& job)
+    : sequence_(sequence), state_(TeamState::of(peers, rank, job)) {}
 
 Team::Team(Sequence sequence, const Team& ranks, std::optional<Neighbors> neighbors)
     : sequence_(sequence), state_(std::make_shared<TeamState>()) {

@@ -7,8 +7,7 @@ namespace sidelane::core {
 
 class Team {
  public:
-  // `host_of` covers the whole job.
-  Team(Sequence sequence, std::vector<Peer> peers, int rank, std::span<const int> host_of);
+  Team(Sequence sequence, PeerSpan peers, int rank, const Hosts& job);
   // The same ranks, with a sequence of their own.
   Team(Sequence sequence, const Team& ranks, std::optional<Neighbors> neighbors);
 

@@ -110,9 +110,8 @@ cpu_set_t spare_cores(cpu_set_t job, std::span<const cpu_set_t> ranks) {
   return job;
 }
 
-HostCores::HostCores(const Bootstrap& bootstrap, const HostMap& where) : own(affinity_of(0)) {
-  const std::vector<cpu_set_t> all = bootstrap.gather(own);
-  for (const int rank : where.members) CPU_OR(&taken, &taken, &all[rank]);
+HostCores::HostCores(const HostMap& where) : own(where.cores[where.member]) {
+  for (const cpu_set_t& cores : where.cores) CPU_OR(&taken, &taken, &cores);
   spare = spare_cores(affinity_of(find_launcher()), {&taken, 1});
 }
 

@@ -19,8 +19,7 @@ cpu_set_t parse_cores(const std::string& text);
 cpu_set_t spare_cores(cpu_set_t job, std::span<const cpu_set_t> ranks);
 
 struct HostCores {
-  // Collective.
-  HostCores(const Bootstrap& bootstrap, const HostMap& where);
+  explicit HostCores(const HostMap& where);
 
   // The rank's own cores, and the spare ones nearest to them.
   [[nodiscard]] cpu_set_t for_thread() const;

@@ -4,9 +4,9 @@
 #include <sys/utsname.h>
 
 #include <fstream>
-#include <unordered_map>
 
 #include "base/hash.hpp"
+#include "bootstrap/cores.hpp"
 
 namespace sidelane::core {
 
@@ -24,22 +24,50 @@ std::uint64_t network_stack_id() {
   return hash_pair(hash_text(boot.empty() ? host_name() : boot), network_namespace.st_ino);
 }
 
-HostMap::HostMap(const Bootstrap& bootstrap) {
-  struct PeerInfo {
-    std::uint64_t stack;
-    std::uint64_t host;
+CoreRuns CoreRuns::of(const cpu_set_t& cores) {
+  const auto next = [&](int core, bool is_set) {
+    while (core < CPU_SETSIZE && (CPU_ISSET(core, &cores) != 0) != is_set) ++core;
+    return core;
   };
-  const std::uint64_t stack = network_stack_id();
-  std::unordered_map<std::uint64_t, int> first;
-  for (const PeerInfo& info : bootstrap.gather(PeerInfo{stack, hash_pair(stack, hash_text(host_name()))})) {
-    const auto rank = static_cast<int>(host_of.size());
-    stack_of.push_back(first.try_emplace(info.stack, rank).first->second);
-    host_of.push_back(first.try_emplace(info.host, rank).first->second);
+  const int first = next(0, true);
+  const int end = next(first, false);
+  if (first == end) return {.count = 1};
+  const CoreRuns runs{static_cast<std::uint16_t>(first), static_cast<std::uint16_t>(end - first),
+                      static_cast<std::uint16_t>(next(end, true) - first),
+                      static_cast<std::uint16_t>(CPU_COUNT(&cores) / (end - first))};
+  const cpu_set_t described = runs.cores();
+  return CPU_EQUAL(&described, &cores) ? runs : CoreRuns();
+}
+
+cpu_set_t CoreRuns::cores() const {
+  cpu_set_t set{};
+  for (std::size_t run = 0; run < count; ++run) {
+    for (std::size_t core = 0; core < length; ++core) CPU_SET(first + run * distance + core, &set);
   }
-  for (int rank = 0; rank < bootstrap.size(); ++rank) {
+  return set;
+}
+
+HostMap::HostMap(const Bootstrap& bootstrap) {
+  const cpu_set_t own_cores = affinity_of(0);
+  std::vector<PeerInfo> infos = bootstrap.gather_or_fail_all([&] {
+    doorbell = std::make_shared<Doorbell>();
+    const std::uint64_t stack = network_stack_id();
+    return PeerInfo{stack, hash_pair(stack, hash_text(host_name())), doorbell->name(),
+                    CoreRuns::of(own_cores)};
+  });
+  hosts = {bootstrap.size(), [&](int rank) { return infos[rank].host; }};
+  stacks = {bootstrap.size(), [&](int rank) { return infos[rank].stack; }};
+  for (const int rank : hosts.members(hosts.of(bootstrap.rank()))) {
     if (rank == bootstrap.rank()) member = members.size();
-    if (host_of[rank] == host_of[bootstrap.rank()]) members.push_back(rank);
+    members.push_back(rank);
+    doorbells.push_back(infos[rank].doorbell);
+    cores.push_back(infos[rank].cores.cores());
   }
+  if (std::all_of(infos.begin(), infos.end(), [](const PeerInfo& info) { return info.cores.is_regular(); }))
+    return;
+  infos = std::vector<PeerInfo>();
+  const std::vector<cpu_set_t> all = bootstrap.gather(own_cores);
+  for (std::size_t other = 0; other < members.size(); ++other) cores[other] = all[members[other]];
 }
 
 }  // namespace sidelane::core

@@ -3,8 +3,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/error.hpp"
+#include "base/hash.hpp"
+#include "base/system.hpp"
 #include "base/text.hpp"
 
 namespace sidelane::core {
@@ -28,27 +31,66 @@ Settings environment_with(std::span<const char* const> given) {
   return Settings::parse(entries);
 }
 
+// The first exchange has the same size in all versions, or ranks of two could not even report that. Protocols
+// before 3 take it for a status, and after a failure gather texts as we do here, and show the first.
+void require_one_protocol(const Bootstrap& bootstrap) {
+  constexpr std::int32_t protocol_3 = SIDELANE_MISMATCH;
+  const std::vector<std::int32_t> all = bootstrap.gather(protocol_3);
+  const auto other =
+      std::find_if(all.begin(), all.end(), [](std::int32_t word) { return word != protocol_3; });
+  if (other == all.end()) return;
+  const std::string message =
+      fmt::format("rank {} runs another version of Sidelane than rank {}, which has " SIDELANE_VERSION
+                  " with protocol 3; install one version on all hosts",
+                  other - all.begin(), std::find(all.begin(), all.end(), protocol_3) - all.begin());
+  std::ignore = bootstrap.gather_text(message);
+  throw Error(SIDELANE_MISMATCH, message);
+}
+
+// What each rank tells all others. Of most fields only rank 0's count.
+struct SettingsSummary {
+  std::uint64_t hash;  // of what must be alike
+  std::uint64_t job;
+  bool has_unknown_names;
+  bool has_table;
+  bool is_reported;
+  bool is_traced;
+  std::uint32_t unused = 0;
+};
+
 }  // namespace
 
 Configuration agree_on_settings(const Bootstrap& bootstrap, std::span<const char* const> given) {
+  require_one_protocol(bootstrap);
+  const std::string version = "version " SIDELANE_VERSION;
   Settings settings;
   std::string table;
-  bootstrap.run_or_fail_all([&] {
+  const std::vector<SettingsSummary> all = bootstrap.gather_or_fail_all([&] {
     settings = given.empty() ? Settings::from_environment() : environment_with(given);
     parse_overrides(settings.algorithms);
-    if (bootstrap.rank() != 0 || settings.tuning.empty()) return;
-    table = format_tuning_table(parse_tuning_table(read_tuning_file(settings.tuning), settings.tuning));
+    if (bootstrap.rank() == 0 && !settings.tuning.empty())
+      table = format_tuning_table(parse_tuning_table(read_tuning_file(settings.tuning), settings.tuning));
+    return SettingsSummary{hash_pair(hash_text(version), Bootstrap::hash_lines(settings.shared)),
+                           random_number(),
+                           !settings.unknown.empty(),
+                           !table.empty(),
+                           !settings.report.empty(),
+                           !settings.trace.empty()};
   });
   // The lowest rank that has seen a name speaks for all.
-  const std::vector<std::size_t> counts = bootstrap.gather(settings.unknown.size());
-  if (std::all_of(counts.begin(), counts.begin() + bootstrap.rank(),
-                  [](std::size_t count) { return count == 0; })) {
+  if (std::none_of(all.begin(), all.begin() + bootstrap.rank(),
+                   std::mem_fn(&SettingsSummary::has_unknown_names))) {
     for (const std::string& message : settings.unknown) say(message);
   }
-  bootstrap.require_alike({"version " SIDELANE_VERSION " with protocol 2"});
-  bootstrap.require_alike(settings.shared);
-  table = bootstrap.gather_text(table)[0];
-  return {settings, table, selection_from_text(settings.algorithms, table)};
+  const SettingsSummary& first = all[0];
+  if (std::any_of(all.begin(), all.end(),
+                  [&](const SettingsSummary& other) { return other.hash != first.hash; })) {
+    bootstrap.require_alike({version});
+    bootstrap.require_alike(settings.shared);
+  }
+  if (first.has_table) table = bootstrap.broadcast_text(table, 0);
+  return {settings,          table,           selection_from_text(settings.algorithms, table),
+          first.is_reported, first.is_traced, first.job};
 }
 
 }  // namespace sidelane::core

@@ -38,7 +38,7 @@ class Engine {
 
   // These never change, so any thread may ask.
   [[nodiscard]] virtual EngineTraits traits() const = 0;
-  [[nodiscard]] virtual std::span<const int> host_of() const = 0;
+  [[nodiscard]] virtual const Hosts& hosts() const = 0;
   [[nodiscard]] virtual std::string transports() const = 0;
 };
 

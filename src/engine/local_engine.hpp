@@ -1,6 +1,7 @@
 // The engine in its rank's own process.
 #pragma once
 
+#include "config/configuration.hpp"
 #include "engine/engine.hpp"
 #include "engine/executor/executor.hpp"
 
@@ -8,9 +9,10 @@ namespace sidelane::core {
 
 class LocalEngine final : public Engine, Listener {
  public:
-  // Collective.
-  LocalEngine(const Bootstrap& bootstrap, const Settings& settings, Executor::Options options)
-      : network_(bootstrap, settings, draw_job_token(bootstrap)),
+  // Collective. `file` is as for a Network.
+  LocalEngine(const Bootstrap& bootstrap, const Configuration& settings, const HostMap& where,
+              Executor::Options options, std::shared_ptr<SharedFile> file = nullptr)
+      : network_(bootstrap, settings, where, settings.job, 1, std::move(file)),
         executor_(network_, memory_, *this, std::move(options)),
         traits_{
             .polls_without_system_calls = network_.has_shared_memory() && network_.transports().size() == 1,
@@ -33,7 +35,7 @@ class LocalEngine final : public Engine, Listener {
 
   [[nodiscard]] std::shared_ptr<SharedBuffers> shared_buffers() const { return network_.shared_buffers(); }
   [[nodiscard]] EngineTraits traits() const override { return traits_; }
-  [[nodiscard]] std::span<const int> host_of() const override { return network_.host_of(); }
+  [[nodiscard]] const Hosts& hosts() const override { return network_.hosts(); }
   [[nodiscard]] std::string transports() const override { return network_.description(); }
 
  private:

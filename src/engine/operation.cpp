@@ -19,13 +19,20 @@ Error engine_failure() noexcept try {
   return engine_out_of_memory;
 }
 
-std::shared_ptr<TeamState> TeamState::of(std::vector<Peer> peers, int rank, std::span<const int> host_of) {
-  std::vector<int> labels;
-  labels.reserve(peers.size());
-  for (const Peer peer : peers) labels.push_back(host_of[index(peer)]);
+std::shared_ptr<TeamState> TeamState::of(PeerSpan peers, int rank, const Hosts& job) {
+  struct Members {
+    PeerSpan peers;
+    std::vector<Peer> table;
+  };
+  const auto members = std::make_shared<Members>(Members{peers.compacted()});
+  if (!members->peers.stride()) {
+    members->table.reserve(peers.size());
+    members->table.assign(peers.begin(), peers.end());
+    members->peers = members->table;
+  }
   auto team = std::make_shared<TeamState>();
-  team->topology = {rank, std::make_shared<const Hosts>(labels), std::nullopt};
-  team->peers = std::make_shared<const std::vector<Peer>>(std::move(peers));
+  team->topology = {rank, std::make_shared<const Hosts>(job.subset(members->peers)), std::nullopt};
+  team->peers = {members, &members->peers};
   return team;
 }
 

@@ -16,12 +16,12 @@ namespace sidelane::core {
 
 // A team as the engine knows it.
 struct TeamState {
-  // `host_of` covers the whole job.
-  static std::shared_ptr<TeamState> of(std::vector<Peer> peers, int rank, std::span<const int> host_of);
+  // It copies the peers' table only if they need one.
+  static std::shared_ptr<TeamState> of(PeerSpan peers, int rank, const Hosts& job);
 
   Topology topology;
-  std::shared_ptr<const std::vector<Peer>> peers;
-  PlanCache plans;  // the engine's alone
+  std::shared_ptr<const PeerSpan> peers;  // which keeps their table
+  PlanCache plans;                        // the engine's alone
 
   // Any thread may call these.
   void rename(std::string name);

@@ -67,7 +67,7 @@ class ProgressDriver {
   void forget(const Mapping& memory);
 
   // For each rank of the job, the lowest rank on its engine's host.
-  [[nodiscard]] std::span<const int> host_of() const { return engine_->host_of(); }
+  [[nodiscard]] const Hosts& hosts() const { return engine_->hosts(); }
   [[nodiscard]] std::string transports() const { return engine_->transports(); }
   [[nodiscard]] bool has_own_core() const { return supply_ >= Supply::some_spare; }
   // The same on all ranks.

@@ -25,7 +25,7 @@ class FlowControl {
 
   // The sender's side.
   bool try_spend(Peer peer, std::uint64_t amount) {
-    std::uint32_t& credit = accounts_[index(peer)].credit;
+    std::uint32_t& credit = account_of(peer).credit;
     if (amount > credit) return false;
     credit -= amount;
     return true;
@@ -34,13 +34,13 @@ class FlowControl {
 
   // The receiver's side. False if the peer had no credit for the frame.
   bool charge(Peer peer, std::uint64_t amount) {
-    Account& account = accounts_[index(peer)];
+    Account& account = account_of(peer);
     if (amount > account.limit - account.charged) return false;
     account.charged += amount;
     return true;
   }
   void release(Peer peer, std::uint64_t amount) {
-    Account& account = accounts_[index(peer)];
+    Account& account = account_of(peer);
     account.released += amount;
     if (account.released >= account.limit / 4) send_credit(peer, 0);
   }
@@ -54,10 +54,12 @@ class FlowControl {
     std::uint32_t released = 0;  // of what is charged, and due to be returned
   };
 
+  Account& account_of(Peer peer) { return accounts_.get(peer, initial_); }
   void send_credit(Peer peer, std::uint64_t extra);
 
   Outbox& outbox_;
-  std::vector<Account> accounts_;
+  Account initial_;
+  PeerTable<Account> accounts_;
   std::uint64_t unassigned_;
 };
 

@@ -120,10 +120,8 @@ void Matcher::on_abort(Peer peer, const Envelope& envelope, std::span<const std:
                           ? Error(static_cast<sidelane_status>(envelope.offset), reason)
                           : Error(SIDELANE_PEER_FAILED, fmt::format("on rank {}: {}", from, reason));
   if (MessageContext* context = find_open(envelope.context)) {
-    const std::span peers = context->peers;
     // A peer that has not opened the context does not know its own rank in it.
-    if (context->has_member(from, peer) || std::find(peers.begin(), peers.end(), peer) != peers.end())
-      user_.on_error(*context, error);
+    if (context->has_member(from, peer) || context->peers.position(peer)) user_.on_error(*context, error);
     return;
   }
   if (user_.is_late(peer, envelope)) return;

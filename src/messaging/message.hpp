@@ -35,7 +35,7 @@ struct MessageContext {
   ContextId id{};
   SignatureBytes signature{};
   int rank = 0;
-  std::span<const Peer> peers;                    // by rank
+  PeerSpan peers;                                 // by rank
   std::uint32_t element = 1;                      // bytes that are never split between frames
   const std::atomic<bool>* is_awaited = nullptr;  // a hint: a thread waits for this and does nothing else
   std::optional<Error> error;

@@ -8,7 +8,7 @@ MessageLayer::MessageLayer(Network& network, MessageUser& user, std::uint64_t ea
     : network_(network),
       user_(user),
       outbox_(network),
-      flow_(outbox_, network.host_of().size(), eager_budget),
+      flow_(outbox_, network.size(), eager_budget),
       sender_(network, outbox_, flow_, user),
       receiver_(network, outbox_, user),
       matcher_(outbox_, flow_, receiver_, user) {}
@@ -46,7 +46,7 @@ bool MessageLayer::has_backlog() const {
 
 // Otherwise a frame from the network could pose as a rank of this host, whose memory we read directly.
 bool MessageLayer::is_on_route(Peer peer) const {
-  return index(peer) < network_.host_of().size() && peer != network_.self() &&
+  return index(peer) < network_.size() && peer != network_.self() &&
          network_.route(peer).transport == polled_;
 }
 

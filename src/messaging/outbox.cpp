@@ -7,18 +7,17 @@
 namespace sidelane::core {
 
 void Outbox::send(Peer peer, std::span<const std::byte> head, std::span<const std::byte> body) {
-  Queue& queue = peers_[index(peer)];
-  if (queue.loss) return;
+  if (loss(peer) != nullptr) return;
   Frame frame;  // NOLINT(*-member-init): only `bytes` of it are used
   body = body.first(std::min(body.size(), frame.data.size() - head.size()));
   frame.bytes = head.size() + body.size();
   std::memcpy(frame.data.data(), head.data(), head.size());
   if (!body.empty()) std::memcpy(frame.data.data() + head.size(), body.data(), body.size());
-  if (queue.frames.empty()) {
+  if (is_clear(peer)) {
     if (try_send(peer, frame)) return;
     waiting_.push_back(peer);
   }
-  queue.frames.push(frame);
+  peers_[peer].frames.push(frame);
 }
 
 void Outbox::send_abort(ContextId context, int own_rank, const Error& error, Peer peer) {
@@ -41,7 +40,7 @@ bool Outbox::try_send(Peer peer, const Frame& frame) {
 bool Outbox::flush() {
   bool any = false;
   std::erase_if(waiting_, [&](Peer peer) {
-    Fifo<Frame>& frames = peers_[index(peer)].frames;
+    Fifo<Frame>& frames = peers_[peer].frames;
     for (; !frames.empty() && try_send(peer, frames.front()); any = true) frames.pop();
     return frames.empty();
   });
@@ -49,7 +48,7 @@ bool Outbox::flush() {
 }
 
 const Error& Outbox::lose(Peer peer, const std::string& reason) {
-  Queue& queue = peers_[index(peer)];
+  Queue& queue = peers_[peer];
   if (queue.loss) return *queue.loss;
   queue.frames.clear();
   queue.loss = std::make_unique<Error>(SIDELANE_PEER_FAILED,

@@ -7,12 +7,13 @@
 #include "base/fifo.hpp"
 #include "messaging/message.hpp"
 #include "transport/network.hpp"
+#include "transport/peer_table.hpp"
 
 namespace sidelane::core {
 
 class Outbox {
  public:
-  explicit Outbox(Network& network) : network_(network), peers_(network.host_of().size()) {}
+  explicit Outbox(Network& network) : network_(network) {}
 
   // A body that does not fit is cut short.
   void send(Peer peer, std::span<const std::byte> head, std::span<const std::byte> body = {});
@@ -25,12 +26,18 @@ class Outbox {
   bool flush();
 
   [[nodiscard]] bool empty() const { return waiting_.empty(); }
-  [[nodiscard]] bool is_clear(Peer peer) const { return peers_[index(peer)].frames.empty(); }
+  [[nodiscard]] bool is_clear(Peer peer) const {
+    const Queue* queue = peers_.find(peer);
+    return queue == nullptr || queue->frames.empty();
+  }
 
   // Returns what the peer's messages fail with. The first reason stays.
   const Error& lose(Peer peer, const std::string& reason);
   // Null while the peer is there.
-  [[nodiscard]] const Error* loss(Peer peer) const { return peers_[index(peer)].loss.get(); }
+  [[nodiscard]] const Error* loss(Peer peer) const {
+    const Queue* queue = peers_.find(peer);
+    return queue == nullptr ? nullptr : queue->loss.get();
+  }
 
  private:
   struct Frame {
@@ -45,7 +52,7 @@ class Outbox {
   bool try_send(Peer peer, const Frame& frame);
 
   Network& network_;
-  std::vector<Queue> peers_;
+  PeerTable<Queue> peers_;  // only those that are lost, or have been without room
   std::vector<Peer> waiting_;
 };
 

@@ -10,7 +10,7 @@ namespace sidelane::core {
 class Sender {
  public:
   Sender(Network& network, Outbox& outbox, FlowControl& flow, MessageUser& user)
-      : network_(network), outbox_(outbox), flow_(flow), user_(user), queues_(network.host_of().size()) {}
+      : network_(network), outbox_(outbox), flow_(flow), user_(user), queues_(network.size()) {}
 
   void start(Message& message);
   void on_reply(Peer from, const Reply& reply);

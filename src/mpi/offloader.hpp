@@ -9,7 +9,7 @@ namespace sidelane::mpi {
 struct Offloader {
   // Collective.
   Offloader(const core::Bootstrap& bootstrap, const core::Configuration& settings, MPI_Comm own_comm,
-            Reporter& reporter);
+            Reporter& reporter, bool any_host_has_rdma);
 
   core::Context context;
   Communicators communicators{context};

@@ -9,15 +9,13 @@ namespace sidelane::mpi {
 
 using core::Clock;
 
-Reporter::Reporter(const core::Bootstrap& bootstrap, core::Configuration& settings)
+Reporter::Reporter(const core::Bootstrap& bootstrap, const core::Configuration& settings)
     : ranks_(bootstrap.size()),
       is_verified_(settings.verify),
+      is_reported_(settings.is_reported),
       report_(bootstrap.rank() == 0 ? settings.report : ""),
       trace_(settings.trace) {
-  const auto [is_reported, is_traced] = bootstrap.gather(std::array{!report_.empty(), !trace_.empty()})[0];
-  is_reported_ = is_reported;
-  settings.is_traced = is_traced;
-  if (is_reported || is_traced) counters_.emplace();
+  if (settings.is_reported || settings.is_traced) counters_.emplace();
   MPI_Comm parent{};
   LIBRARY(MPI_Comm_get_parent)(&parent);
   // A spawned job inherits the settings, and must not write over its parent's files.

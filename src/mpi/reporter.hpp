@@ -15,8 +15,7 @@ class Reporter {
   // Runs a collective on the engine, over all ranks. False if it failed.
   using RunCall = core::FunctionRef<bool(const Call&)>;
 
-  // Collective. Rank 0's settings say what is wanted, and `settings.is_traced` is set accordingly.
-  Reporter(const core::Bootstrap& bootstrap, core::Configuration& settings);
+  Reporter(const core::Bootstrap& bootstrap, const core::Configuration& settings);
 
   // Starting the engine is not the program's time.
   void restart_clock() { started_at_ = core::Clock::now(); }
@@ -43,7 +42,7 @@ class Reporter {
 
   int ranks_;
   bool is_verified_;
-  bool is_reported_ = false;
+  bool is_reported_;
   std::string report_;  // empty unless this rank writes it
   std::string trace_;
   std::optional<Counters> counters_;

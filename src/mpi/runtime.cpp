@@ -1,9 +1,6 @@
 #include "mpi/runtime.hpp"
 
 #include "base/host_resources.hpp"
-#include "mpi/abi/extra_reductions.hpp"
-#include "mpi/abi/predefined.hpp"
-#include "mpi/objects/device.hpp"
 #include "mpi/progress/start_observer.hpp"
 
 namespace sidelane::mpi {
@@ -16,11 +13,10 @@ void reserve_for_peers(core::Context& context) {
   const std::string transports = context.engine().transports();
   if (context.placement() != core::Placement::thread || transports == "shm" || transports == "none") return;
   const auto has = [&](const char* provider) { return transports.find(provider) != std::string::npos; };
-  const std::span<const int> hosts = context.engine().host_of();
-  const std::size_t local =
-      has("shm and") ? std::count(hosts.begin(), hosts.end(), hosts[context.world().rank()]) : 1;
+  const core::Hosts& hosts = context.engine().hosts();
+  const std::size_t local = has("shm and") ? hosts.members(hosts.of(context.world().rank())).size() : 1;
   const std::size_t per_peer = has("tcp") || has("net on") || has("net;") || has("sockets") ? 4 : 0;
-  core::reserve_descriptors(64 + per_peer * (hosts.size() - local));
+  core::reserve_descriptors(64 + per_peer * (hosts.ranks() - local));
 }
 
 }  // namespace
@@ -46,29 +42,22 @@ Runtime::Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm, core::Conf
                  Serves serves, core::FunctionRef<void()> precondition)
     : own_comm_(own_comm),
       settings_(std::move(settings)),
+      job_(bootstrap, settings_, serves == Serves::whole_job, precondition),
       reporter_(bootstrap, settings_),
-      offloader_(start_engine(bootstrap, serves, precondition)),
+      offloader_(start_engine(bootstrap, serves)),
       router_(settings_, reporter_, offloader_.get(), agree_on_gpus(bootstrap)) {
-  PredefinedOps::load();
   if (serves != Serves::whole_job) return;
-  if (offloader_) ExtraReductions::learn(bootstrap);
   reporter_.add_profile();
-  observer_ = start_observer(bootstrap, settings_, own_comm_, reporter_, offloader_.get());
+  observer_ = start_observer(bootstrap, settings_, job_, own_comm_, reporter_, offloader_.get());
 }
 
 // A rank cannot know where the others' buffers are, and the library moves GPU memory far better than we can.
 bool Runtime::agree_on_gpus(const core::Bootstrap& bootstrap) const {
-  if (!offloader_) return false;
-  const std::string own = Devices::survey();
-  if (settings_.offload == core::Offload::all || settings_.buffers == core::Buffers::host) return false;
-  const std::vector<std::string> all = bootstrap.gather_text(own);
-  const auto found =
-      std::find_if(all.begin(), all.end(), [](const std::string& name) { return !name.empty(); });
-  if (found == all.end()) return false;
+  if (!offloader_ || job_.gpu_user.empty()) return false;
   const std::string cause = fmt::format(
-      "it is GPU-aware, and rank {} may use {}. If all buffers of collectives are in host memory, set "
+      "it is GPU-aware, and {}. If all buffers of collectives are in host memory, set "
       "SIDELANE_BUFFERS=host",
-      found - all.begin(), *found);
+      job_.gpu_user);
   if (settings_.strict)
     core::fail(SIDELANE_UNAVAILABLE,
                "SIDELANE_STRICT is set, but collectives would be left to the MPI library, as {}", cause);
@@ -76,13 +65,12 @@ bool Runtime::agree_on_gpus(const core::Bootstrap& bootstrap) const {
   return true;
 }
 
-std::unique_ptr<Offloader> Runtime::start_engine(const core::Bootstrap& bootstrap, Serves serves,
-                                                 core::FunctionRef<void()> precondition) {
+std::unique_ptr<Offloader> Runtime::start_engine(const core::Bootstrap& bootstrap, Serves serves) {
   if (settings_.offload == core::Offload::off) return nullptr;
   std::unique_ptr<Offloader> offloader;
   try {
-    bootstrap.run_or_fail_all(precondition);
-    offloader = std::make_unique<Offloader>(bootstrap, settings_, own_comm_, reporter_);
+    if (job_.obstacle) throw Error(*job_.obstacle);
+    offloader = std::make_unique<Offloader>(bootstrap, settings_, own_comm_, reporter_, job_.has_rdma);
     bootstrap.run_or_fail_all([&] { reserve_for_peers(offloader->context); });
   } catch (const Error& error) {
     if (serves == Serves::own_comm) throw;

@@ -1,6 +1,7 @@
 // The layer's state for one set of ranks, from the engine's start to its end.
 #pragma once
 
+#include "mpi/job_survey.hpp"
 #include "mpi/progress/observer.hpp"
 #include "mpi/router.hpp"
 
@@ -24,12 +25,12 @@ class Runtime {
   Offloader* offloader() { return offloader_.get(); }
 
  private:
-  std::unique_ptr<Offloader> start_engine(const core::Bootstrap& bootstrap, Serves serves,
-                                          core::FunctionRef<void()> precondition);
+  std::unique_ptr<Offloader> start_engine(const core::Bootstrap& bootstrap, Serves serves);
   [[nodiscard]] bool agree_on_gpus(const core::Bootstrap& bootstrap) const;
 
   MPI_Comm own_comm_;
   core::Configuration settings_;
+  JobSurvey job_;
   Reporter reporter_;
   std::unique_ptr<Offloader> offloader_;
   Router router_;

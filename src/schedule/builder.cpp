@@ -49,7 +49,10 @@ Builder::Handle Builder::add(Action action, int peer, Range source, Range target
 
 StepId Builder::add(Step step) {
   const auto id = static_cast<StepId>(steps_.size());
-  if (step.has_peer()) step.message = (step.receives() ? received_ : sent_)[step.peer]++;
+  if (step.has_peer()) {
+    MessageCounts& counts = messages_[step.peer];
+    step.message = (step.receives() ? counts.received : counts.sent)++;
+  }
   steps_.push_back(step);
   if (step.bytes == 0) return id;
 

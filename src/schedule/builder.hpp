@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "base/fifo.hpp"
@@ -16,7 +17,7 @@ class Builder {
  public:
   using Handle = std::optional<StepId>;
 
-  Builder(int rank, int team_size) : rank_(rank), sent_(team_size), received_(team_size) {}
+  explicit Builder(int rank) : rank_(rank) {}
 
   Range scratch(std::uint64_t bytes);
 
@@ -37,13 +38,17 @@ class Builder {
   Schedule finish() && { return {std::move(steps_), edges_, scratch_bytes_}; }
 
  private:
+  struct MessageCounts {
+    std::uint32_t sent = 0;
+    std::uint32_t received = 0;
+  };
+
   Handle add(Action action, int peer, Range source, Range target, Side side = Side::left);
   StepId add(Step step);
   Hazards& hazards(Space space) { return space == Space::receive ? receive_hazards_ : scratch_hazards_; }
 
   int rank_;
-  std::vector<std::uint32_t> sent_;
-  std::vector<std::uint32_t> received_;
+  std::unordered_map<int, MessageCounts> messages_;  // by peer
   Fifo<Range> to_self_;
   std::vector<Step> steps_;
   std::vector<Edge> edges_;

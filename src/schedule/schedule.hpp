@@ -1,6 +1,7 @@
 // One rank's part of a collective, as a graph of steps. It knows no transport, MPI or thread.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -63,8 +64,9 @@ class Schedule {
   [[nodiscard]] std::uint64_t scratch_bytes() const { return scratch_bytes_; }
 
   [[nodiscard]] std::optional<StepId> find_receive(int peer, std::uint32_t message) const {
-    const auto key = static_cast<std::size_t>(peer);
-    if (key >= receives_.keys() || message >= receives_[key].size()) return std::nullopt;
+    const std::size_t key = source_number(peer);
+    if (key == sources_.size() || sources_[key] != peer || message >= receives_[key].size())
+      return std::nullopt;
     return receives_[key][message];
   }
 
@@ -76,7 +78,6 @@ class Schedule {
     // `for_each` passes every (key, step) to its argument; it is called twice.
     Index(std::size_t keys, const auto& for_each);
 
-    [[nodiscard]] std::size_t keys() const { return starts_.empty() ? 0 : starts_.size() - 1; }
     std::span<const StepId> operator[](std::size_t key) const {
       return {items_.data() + starts_[key], items_.data() + starts_[key + 1]};
     }
@@ -86,9 +87,14 @@ class Schedule {
     std::vector<StepId> items_;
   };
 
+  [[nodiscard]] std::size_t source_number(int peer) const {
+    return std::lower_bound(sources_.begin(), sources_.end(), peer) - sources_.begin();
+  }
+
   std::vector<Step> steps_;
   Index followers_;
-  Index receives_;
+  std::vector<int> sources_;  // the peers that anything is received from, ascending
+  Index receives_;            // by their place among those
   std::uint64_t scratch_bytes_ = 0;
 };
 

@@ -6,25 +6,10 @@
 #include <span>
 #include <vector>
 
+#include "bootstrap/hosts.hpp"
 #include "schedule/collective.hpp"
 
 namespace sidelane::core {
-
-// Which ranks share a host. Hosts are numbered in the order of their lowest ranks.
-class Hosts {
- public:
-  // Ranks with equal labels share a host.
-  explicit Hosts(std::span<const int> labels);
-
-  [[nodiscard]] int ranks() const { return static_cast<int>(host_of_.size()); }
-  [[nodiscard]] int count() const { return static_cast<int>(members_.size()); }
-  [[nodiscard]] int of(int rank) const { return host_of_[rank]; }
-  [[nodiscard]] std::span<const int> members(int host) const { return members_[host]; }
-
- private:
-  std::vector<int> host_of_;
-  std::vector<std::vector<int>> members_;
-};
 
 struct Neighbors {
   static constexpr int nobody = -1;  // beyond the edge of a grid

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/error.hpp"
-#include "bootstrap/host_map.hpp"
 #include "transport/fabric/discovery.hpp"
 #include "transport/fabric/fabric_transport.hpp"
 #include "transport/shm/shm_transport.hpp"
@@ -21,40 +20,50 @@ SharedMemory in_a_file_of_its_own(std::size_t bytes) {
 
 }  // namespace
 
-Network::Network(const Bootstrap& bootstrap, const Settings& settings, std::uint64_t job, int workers)
-    : self_(Peer{bootstrap.rank()}) {
-  const HostMap where(bootstrap);
-  host_of_ = where.host_of;
-  int hosts = 0;
-  for (int rank = 0; rank < bootstrap.size(); ++rank) hosts += host_of_[rank] == rank ? 1 : 0;
+std::size_t Network::shared_bytes(const Settings& settings, const HostMap& where) {
+  const bool is_any_host_shared = where.hosts.count() < where.hosts.ranks();
+  return settings.transport == TransportChoice::automatic && is_any_host_shared
+             ? ShmTransport::bytes_for(where)
+             : 0;
+}
 
+Network::Network(const Bootstrap& bootstrap, const Settings& settings, const HostMap& where,
+                 std::uint64_t job, int workers, std::shared_ptr<SharedFile> file)
+    : self_(Peer{bootstrap.rank()}), hosts_(where.hosts) {
   // Both start collectively, so these conditions are the same on all ranks.
-  const bool wants_shm = settings.transport == TransportChoice::automatic;
-  if (wants_shm && hosts < bootstrap.size()) {
-    shm_ = std::make_unique<ShmTransport>(bootstrap, where.members, job, settings.single_copy);
+  if (const std::size_t bytes = shared_bytes(settings, where); bytes > 0) {
+    file_ = file ? std::move(file) : std::make_shared<SharedFile>(bootstrap, where, bytes);
+    shm_ = std::make_unique<ShmTransport>(file_, where, job, settings.single_copy);
     local_ = add(*shm_, settings.eager_limit);
   }
-  if (hosts == 1 && (wants_shm || bootstrap.size() == 1)) return;
+  if (hosts_.count() == 1 && (shm_ || size() == 1)) return;
 
   for (const int wish : bootstrap.gather(workers)) workers = std::min({workers, wish, bootstrap.size()});
   for (int worker = 0; worker < workers; ++worker) {
     const Share share{worker, workers, worker > 0 ? &fabrics_[0]->domain() : nullptr};
     fabrics_.push_back(std::make_unique<FabricTransport>(
-        bootstrap, with_one_interface(settings, where.member), where.stack_of, job, share));
+        bootstrap, with_one_interface(settings, where.member), where.stacks.labels(), job, share));
   }
   for (const auto& fabric : fabrics_) {
-    if (workers > 1) threaded_.push_back(std::make_unique<ThreadedTransport>(*fabric, host_of_.size()));
+    if (workers > 1) threaded_.push_back(std::make_unique<ThreadedTransport>(*fabric, size()));
     remote_.push_back(add(workers > 1 ? *threaded_.back() : *fabric, settings.eager_limit));
   }
 }
 
-Network::Network(Peer self, std::vector<int> host_of, Transport& remote, Transport* local)
-    : self_(self), host_of_(std::move(host_of)) {
+Network::Network(Peer self, Hosts hosts, Transport& remote, Transport* local)
+    : self_(self), hosts_(std::move(hosts)) {
   if (local != nullptr) local_ = add(*local, std::nullopt);
   remote_.push_back(add(remote, std::nullopt));
 }
 
 Network::~Network() = default;
+
+Mapping Network::keep_once(std::span<const std::byte> table) {
+  if (file_) return file_->keep_once(table);
+  Mapping copy(table.size());
+  std::copy(table.begin(), table.end(), copy.data());
+  return copy;
+}
 
 Route Network::add(Transport& transport, std::optional<std::uint64_t> eager_limit) {
   transports_.push_back(&transport);

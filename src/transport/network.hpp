@@ -4,13 +4,14 @@
 #include <memory>
 #include <vector>
 
-#include "bootstrap/bootstrap.hpp"
+#include "bootstrap/host_map.hpp"
 #include "config/settings.hpp"
 #include "transport/transport.hpp"
 
 namespace sidelane::core {
 
 class SharedBuffers;
+class SharedFile;
 class ShmTransport;
 class FabricTransport;
 
@@ -22,19 +23,24 @@ class Network {
  public:
   // Collective. `job` is a secret that all ranks have, and frames without it are dropped.
   // If all ranks ask for several `workers`, that many threads share out the peers on other hosts.
-  Network(const Bootstrap& bootstrap, const Settings& settings, std::uint64_t job, int workers = 1);
+  // Unless it is given a `file` that starts with shared_bytes() for it, it makes one.
+  Network(const Bootstrap& bootstrap, const Settings& settings, const HostMap& where, std::uint64_t job,
+          int workers = 1, std::shared_ptr<SharedFile> file = nullptr);
   // Over given transports. Without a `local` one, `remote` reaches all ranks.
-  Network(Peer self, std::vector<int> host_of, Transport& remote, Transport* local = nullptr);
+  Network(Peer self, Hosts hosts, Transport& remote, Transport* local = nullptr);
   Network(const Network&) = delete;
   ~Network();
 
+  // Zero if it has no use for shared memory.
+  static std::size_t shared_bytes(const Settings& settings, const HostMap& where);
+
   [[nodiscard]] Peer self() const { return self_; }
-  // For each rank, the lowest rank on its host.
-  [[nodiscard]] std::span<const int> host_of() const { return host_of_; }
+  [[nodiscard]] std::size_t size() const { return static_cast<std::size_t>(hosts_.ranks()); }
+  [[nodiscard]] const Hosts& hosts() const { return hosts_; }
   [[nodiscard]] bool has_shared_memory() const { return shm_ != nullptr; }
   [[nodiscard]] std::span<Transport* const> transports() const { return transports_; }
   [[nodiscard]] const Route& route(Peer peer) const {
-    if (local_.transport != nullptr && host_of_[index(peer)] == host_of_[index(self_)]) return local_;
+    if (local_.transport != nullptr && hosts_.of(static_cast<int>(peer)) == own_host_) return local_;
     return remote_[(index(self_) + index(peer)) % remote_.size()];  // the same at both ends
   }
   // "shm", "net on eth0", or both.
@@ -51,10 +57,14 @@ class Network {
   void disconnect();
 
  private:
+  // For a table that is the same on all ranks: a read-only copy, which the ranks of a host share.
+  Mapping keep_once(std::span<const std::byte> table);
   Route add(Transport& transport, std::optional<std::uint64_t> eager_limit);
 
   Peer self_;
-  std::vector<int> host_of_;
+  Hosts hosts_;
+  int own_host_ = hosts_.of(static_cast<int>(self_));
+  std::shared_ptr<SharedFile> file_;
   std::unique_ptr<ShmTransport> shm_;
   std::vector<std::unique_ptr<FabricTransport>> fabrics_;
   std::vector<std::unique_ptr<Transport>> threaded_;  // one for each, if there are several
@@ -62,11 +72,6 @@ class Network {
   Route local_;
   std::vector<Route> remote_;
 };
-
-// Collective. A random number for Network's `job`.
-inline std::uint64_t draw_job_token(const Bootstrap& bootstrap) {
-  return bootstrap.gather(random_number())[0];
-}
 
 // `bytes` as whole pages. Throws if the host could never back them.
 std::size_t allocation_size(std::size_t bytes);

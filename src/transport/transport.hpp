@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 
+#include "base/rank_span.hpp"
 #include "base/waiting.hpp"
 
 namespace sidelane::core {
@@ -15,6 +16,8 @@ namespace sidelane::core {
 // A rank of the whole job, as opposed to a rank of some team.
 enum class Peer : std::int32_t {};
 constexpr std::size_t index(Peer peer) { return static_cast<std::size_t>(peer); }
+// A team's ranks in the job.
+using PeerSpan = RankSpan<Peer>;
 
 // Names one transfer to the side that chose it. It fits the 4 bytes of completion data that verbs carries.
 enum class Token : std::uint32_t {};

@@ -50,11 +50,11 @@ void send_post(Channel& channel, FuzzInput& input, int size) {
 }
 
 void serve(Channel& channel, FuzzInput& input) {
-  static const std::vector host_of{0, 0, 0, 3, 3, 5, 6, 6, 6};
+  static const core::Hosts hosts(std::array{0, 0, 0, 3, 3, 5, 6, 6, 6});
   static const daemon::BufferTable shared{{1, std::make_shared<const Mapping>(4096)}};
   daemon::Request request;
   while (const control::Message* message = channel.receive()) {
-    if (const auto* team = message->body_as_Team()) request.team = daemon::read_team(*team, Peer{0}, host_of);
+    if (const auto* team = message->body_as_Team()) request.team = daemon::read_team(*team, Peer{0}, hosts);
     if (message->body_as_Proof() != nullptr) Authenticator(channel).admit(channel, *message, Key({}));
     if (message->body_as_Post() == nullptr || !request.team) continue;
     daemon::read_post(*message->body_as_Post(), &shared, request);

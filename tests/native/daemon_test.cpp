@@ -112,7 +112,7 @@ TEST(Daemon, RefusesStrayBytesOtherVersionsAndLongMessages) {
   };
   EXPECT_THAT(answer_to("GET / HTTP/1.1\r\n\r\n"), HasSubstr("does not speak Sidelane's protocol"));
   EXPECT_THAT(answer_to(Channel::Header{.version = 7}),
-              HasSubstr("version 7 of the control protocol, and this side version 2"));
+              HasSubstr("version 7 of the control protocol, and this side version 3"));
   EXPECT_THAT(answer_to(Channel::Header{.bytes = 1U << 30}),
               HasSubstr("1073741824 bytes is past the limit of 1024"));
   EXPECT_THAT(answer_to(std::pair(Channel::Header{.bytes = 8}, ~std::uint64_t{0})), HasSubstr("malformed"));
@@ -251,8 +251,8 @@ TEST(Daemon, ADescriptorReachesOnlyWhatItsRankHasExposed) {
 
 TEST(Daemon, ExposesWithTheLeastAccess) {
   const auto access = [](const Call& call, core::Space space) {
-    const std::vector host_of{0, 1};
-    const core::Team team(core::Sequence(), {core::Peer{0}, core::Peer{1}}, 0, host_of);
+    const core::Team team(core::Sequence(), core::PeerSpan::strided(0, 1, 2), 0,
+                          core::Hosts(std::array{0, 1}));
     core::Operation operation;
     describe_native(call, team, operation);
     operation.schedule = operation.team->plans.get(operation.shape, team.topology(), core::Selection());

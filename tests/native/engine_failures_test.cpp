@@ -52,8 +52,9 @@ TEST(CancelledOperations, FailOnAPeerThatPostsThemMuchLater) {
 // Runs out of memory the first time that it works on the engine's own thread.
 class FailingEngine final : public core::Engine {
  public:
-  explicit FailingEngine(const core::Bootstrap& job)
-      : inner_(job, core::Settings::parse({}), {core::Selection()}) {}
+  explicit FailingEngine(const core::Bootstrap& job) : FailingEngine(job, core::agree_on_settings(job)) {}
+  FailingEngine(const core::Bootstrap& job, const core::Configuration& settings)
+      : inner_(job, settings, core::HostMap(job), {core::Selection()}) {}
 
   void start(core::Operation& operation) override { inner_.start(operation); }
   void cancel(core::Operation& operation) override { inner_.cancel(operation); }
@@ -70,7 +71,7 @@ class FailingEngine final : public core::Engine {
   core::Mapping allocate(std::size_t bytes) override { return inner_.allocate(bytes); }
   void forget(const core::Mapping& memory) override { inner_.forget(memory); }
   [[nodiscard]] EngineTraits traits() const override { return inner_.traits(); }
-  [[nodiscard]] std::span<const int> host_of() const override { return inner_.host_of(); }
+  [[nodiscard]] const core::Hosts& hosts() const override { return inner_.hosts(); }
   [[nodiscard]] std::string transports() const override { return inner_.transports(); }
 
  private:
@@ -82,7 +83,7 @@ TEST(AnExceptionInTheEnginesThread, FailsTheOperationsWithAMessage) {
   run_threads({2}, [](Rank& rank) {
     const core::Bootstrap job = rank.bootstrap();
     core::ProgressDriver driver(job, std::make_unique<FailingEngine>(job), {});
-    core::Team team(core::Sequence(), {core::Peer{0}, core::Peer{1}}, rank.number, driver.host_of());
+    core::Team team(core::Sequence(), core::PeerSpan::strided(0, 1, 2), rank.number, driver.hosts());
     for (int i = 0; rank.number == 0 && i < 2; ++i) {
       core::Operation operation;
       describe_native(barrier(), team, operation);

@@ -12,10 +12,10 @@ using core::Peer;
 
 namespace {
 
-std::vector<int> pairs_of_ranks(int ranks) {
+core::Hosts pairs_of_ranks(int ranks) {
   std::vector<int> host_of(ranks);
   for (int rank = 0; rank < ranks; ++rank) host_of[rank] = rank / 2 * 2;
-  return host_of;
+  return core::Hosts(host_of);
 }
 
 }  // namespace
@@ -33,7 +33,7 @@ class FaultyJob::Node final : public core::Transport, core::Writer, core::Listen
         executor_(network_, memory_, *this, {selection, {0s, 20s}, nullptr, job.plan_.eager_budget}) {
     std::vector<Peer> peers(model.ranks);
     for (int other = 0; other < model.ranks; ++other) peers[other] = Peer{other};
-    const core::Team all(core::Sequence(), peers, rank, network_.host_of());
+    const core::Team all(core::Sequence(), peers, rank, network_.hosts());
     const core::Team team(core::Sequence(), all, model.neighbors.at(rank));
     call_ = buffers_.call();
     describe_native(call_, team, operation_);

@@ -78,11 +78,11 @@ class Endpoint final : core::MessageUser {
   }
 
  private:
-  std::vector<int> hosts(const Inbox* local) const {
+  core::Hosts hosts(const Inbox* local) const {
     std::vector<int> host_of(peers_.size());
     std::iota(host_of.begin(), host_of.end(), 0);
     if (local != nullptr) host_of[1] = 0;
-    return host_of;
+    return core::Hosts(host_of);
   }
   Transfer& open(int peer, std::uint64_t id, std::size_t bytes) {
     Transfer& transfer = transfers_.emplace_back();
@@ -279,7 +279,10 @@ TEST_F(Messages, AnAbortTakesAwayWhatWasWaitingAndOnlyRecentOnesAreKept) {
 
 TEST(SharedBuffers, AreViewedOnlyWithinTheirBounds) {
   run_threads({1}, [](Rank& rank) {
-    core::ShmTransport shm(rank.bootstrap(), std::array{0}, 1, false);
+    const core::HostMap where(rank.bootstrap());
+    core::ShmTransport shm(
+        std::make_shared<core::SharedFile>(rank.bootstrap(), where, core::ShmTransport::bytes_for(where)),
+        where, 1, false);
     core::Reader& reader = *shm.abilities().reader;
     const core::SharedMemory buffer = shm.allocate(64 * KiB);
     buffer.mapping.data()[100] = std::byte{5};

@@ -1,46 +1,14 @@
 // The parts of the transports that need no peer.
-#include <deque>
-#include <random>
-
 #include "bootstrap/cores.hpp"
 #include "messaging/copy_method_tuner.hpp"
 #include "messaging/slot_table.hpp"
 #include "support/ranks.hpp"
 #include "transport/fabric/choice.hpp"
-#include "transport/shm/ring.hpp"
 
 namespace sidelane::test {
 namespace {
 
 using core::Candidate;
-
-TEST(Ring, KeepsFramesWholeAndInOrderAcrossManyLaps) {
-  const core::Mapping memory(core::Ring::header_bytes + 1024);
-  core::RingWriter writer(memory.span());
-  core::RingReader reader(memory.span());
-  std::mt19937 random(3);
-  std::deque<std::vector<std::byte>> queued;
-  int refusals = 0;
-  for (int i = 0; i < 100000; ++i) {
-    const std::vector frame(1 + random() % 330, static_cast<std::byte>(random()));
-    if (random() % 2 == 0) {
-      const std::span<const std::byte> oldest = reader.peek();
-      ASSERT_EQ(oldest.empty(), queued.empty());
-      if (oldest.empty()) continue;
-      ASSERT_EQ(std::vector(oldest.begin(), oldest.end()), queued.front());
-      reader.pop(oldest);
-      queued.pop_front();
-    } else if (std::byte* room = writer.reserve(frame.size())) {
-      std::copy(frame.begin(), frame.end(), room);
-      writer.commit(frame.size());
-      queued.push_back(frame);
-    } else {
-      ASSERT_FALSE(queued.empty()) << "an empty ring must have room";
-      ++refusals;
-    }
-  }
-  EXPECT_GT(refusals, 1000);
-}
 
 TEST(SlotTable, RefusesStaleTokensAlsoWhenSequenceNumbersWrap) {
   core::SlotTable<int> table;

@@ -107,7 +107,7 @@ void show_info() {
   fmt::print("Sidelane {} on {}\n\n", SIDELANE_VERSION, host_name());
   show_settings();
   show_network(settings);
-  show_cores(settings, HostCores(alone, HostMap(alone)));
+  show_cores(settings, HostCores(HostMap(alone)));
   show_engines(settings);
 }
 

@@ -65,7 +65,7 @@ void HierarchicalBackend::set_up(const Descriptor& call, const WaitPolicy& polic
   std::vector<Peer> leaders(hosts_.count());
   for (int host = 0; host < hosts_.count(); ++host)
     leaders[host] = (*call.team->peers)[hosts_.members(host)[0]];
-  between_.team = TeamState::of(std::move(leaders), own_host_, engine_.host_of());
+  between_.team = TeamState::of(leaders, own_host_, engine_.hosts());
   between_.team->rename(fmt::format("the first ranks of the hosts of {}", call.team->name()));
   leaders_series_ = team.derive(leaders_series).series();
 }
@@ -95,9 +95,7 @@ void HierarchicalBackend::run(Operation& call, const WaitPolicy& policy) {
 }
 
 std::optional<int> HierarchicalBackend::local_root() const {
-  const std::span ranks = local_ranks();
-  const auto found = std::find(ranks.begin(), ranks.end(), call_->shape.root);
-  return found == ranks.end() ? std::nullopt : std::optional<int>(found - ranks.begin());
+  return local_ranks().position(call_->shape.root);
 }
 
 void HierarchicalBackend::for_each_by_host(const Partition& blocks, const auto& visit) const {

@@ -26,7 +26,7 @@ class HierarchicalBackend final : public CollectiveBackend {
   [[nodiscard]] bool is_small(const Shape& shape) const;
   void set_up(const Descriptor& call, const WaitPolicy& policy);
   [[nodiscard]] bool leads() const { return host_->rank() == 0; }
-  [[nodiscard]] std::span<const int> local_ranks() const { return hosts_.members(own_host_); }
+  [[nodiscard]] RankSpan<int> local_ranks() const { return hosts_.members(own_host_); }
   // The root's number on this host, if it is here.
   [[nodiscard]] std::optional<int> local_root() const;
   // Calls `visit` with each rank and the offset of its block, where the blocks are sorted by host.

@@ -9,13 +9,12 @@ namespace sidelane::core {
 
 std::unique_ptr<HostCollectives> HostCollectives::attach(const HostResources& host, const TeamState& team,
                                                          std::uint64_t series) {
-  const std::span<const int> host_of = host.segment->host_of();
-  const std::vector<Peer>& peers = *team.peers;
+  const PeerSpan peers = *team.peers;
+  const Hosts hosts = host.segment->hosts().subset(peers);
   std::vector<int> team_ranks;
   std::vector<Peer> here;
   std::vector<Locality> localities;
-  for (int rank = 0; rank < std::ssize(peers); ++rank) {
-    if (host_of[index(peers[rank])] != host_of[index(peers[team.topology.rank])]) continue;
+  for (const int rank : hosts.members(hosts.of(team.topology.rank))) {
     team_ranks.push_back(rank);
     here.push_back(peers[rank]);
     localities.push_back(host.segment->locality(peers[rank]));

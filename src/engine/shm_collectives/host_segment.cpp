@@ -1,13 +1,11 @@
 #include "engine/shm_collectives/host_segment.hpp"
 
 #include <pthread.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstring>
 
 #include "base/error.hpp"
-#include "bootstrap/cores.hpp"
 
 namespace sidelane::core {
 namespace {
@@ -25,10 +23,11 @@ constexpr std::size_t unit_bytes(std::size_t pool) {
   return round_up(2 * KiB + slot_count * pools[pool].chunk_bytes, 4 * KiB);
 }
 
-constexpr std::size_t header_bytes = 64 * KiB;        // a page on any architecture
-constexpr std::size_t rank_header_bytes = 128 * KiB;  // with its units' records
-constexpr std::size_t region_bytes =
-    rank_header_bytes + pools[0].units * unit_bytes(0) + pools[1].units * unit_bytes(1);
+// The ranks' headers come first, then the first unit of each rank, then the second of each, and so on. Were a
+// rank's units together, each rank would need a page table for every peer, and those would grow with the
+// square.
+constexpr std::size_t header_bytes = 4 * KiB;
+constexpr std::size_t rank_header_bytes = 68 * KiB;  // with its units' records
 
 }  // namespace
 
@@ -72,47 +71,44 @@ class HostSegment::Lock {
   pthread_mutex_t* mutex_;
 };
 
-HostSegment::HostSegment(const Bootstrap& bootstrap, const HostMap& where)
-    : host_of_(where.host_of),
-      members_(where.members),
-      file_(bootstrap, members_, header_bytes + members_.size() * region_bytes) {
-  static_assert(sizeof(RankHeader) <= rank_header_bytes);
-  const std::vector<cpu_set_t> all = bootstrap.gather(affinity_of(0));
-  std::vector<cpu_set_t> cores;
-  cpu_set_t any{};
-  for (const int rank : members_) CPU_OR(&any, &any, &cores.emplace_back(all[rank]));
-  is_oversubscribed_ = CPU_COUNT(&any) < std::ssize(members_);
-  bootstrap.run_or_fail_all([&] {
-    memory_ = Mapping(file_.file(), 0, header_bytes + members_.size() * region_bytes);
-    madvise(memory_.data(), memory_.size(), MADV_DONTDUMP);  // a core dump would touch every page
-    own_closed_ = &rank_header(where.member).is_closed;
-    if (where.member == 0) initialise(cores);
-  });
+std::size_t HostSegment::bytes_for(const HostMap& where) {
+  return header_bytes + where.members.size() * (rank_header_bytes + pools[0].units * unit_bytes(0) +
+                                                pools[1].units * unit_bytes(1));
 }
 
-void HostSegment::initialise(std::span<const cpu_set_t> cores) {
+HostSegment::HostSegment(std::shared_ptr<const SharedFile> file, std::size_t offset, const HostMap& where)
+    : hosts_(where.hosts),
+      members_(where.members),
+      file_(std::move(file)),
+      memory_(file_->fixed_part().subspan(offset)),
+      own_closed_(&rank_header(where.member).is_closed) {
+  cpu_set_t any{};
+  for (const cpu_set_t& cores : where.cores) CPU_OR(&any, &any, &cores);
+  is_oversubscribed_ = CPU_COUNT(&any) < std::ssize(members_);
+}
+
+void HostSegment::prepare(std::span<std::byte> memory, const HostMap& where) {
+  static_assert(sizeof(RankHeader) <= rank_header_bytes);
   pthread_mutexattr_t attributes;
   pthread_mutexattr_init(&attributes);
   pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
   pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-  pthread_mutex_init(&reinterpret_cast<Header*>(memory_.data())->mutex, &attributes);
+  pthread_mutex_init(&reinterpret_cast<Header*>(memory.data())->mutex, &attributes);
   pthread_mutexattr_destroy(&attributes);
-  if (cores.size() <= most_in_a_group) return;  // no team has levels, and reading the topology takes time
-  const std::vector<Locality> localities = locate(cores);
-  for (std::size_t member = 0; member < cores.size(); ++member)
-    rank_header(member).locality = localities[member];
+  if (where.cores.size() <= most_in_a_group)
+    return;  // no team has levels, and reading the topology takes time
+  const std::vector<Locality> localities = locate(where.cores);
+  for (std::size_t member = 0; member < localities.size(); ++member)
+    reinterpret_cast<RankHeader*>(&memory[header_bytes + member * rank_header_bytes])->locality =
+        localities[member];
 }
 
 std::size_t HostSegment::member_of(Peer peer) const {
   return std::lower_bound(members_.begin(), members_.end(), static_cast<int>(peer)) - members_.begin();
 }
 
-std::byte* HostSegment::region(std::size_t member) const {
-  return memory_.data() + header_bytes + member * region_bytes;
-}
-
 HostSegment::RankHeader& HostSegment::rank_header(std::size_t member) const {
-  return *reinterpret_cast<RankHeader*>(region(member));
+  return *reinterpret_cast<RankHeader*>(&memory_[header_bytes + member * rank_header_bytes]);
 }
 
 HostSegment::UnitRecord& HostSegment::record(std::uint32_t unit) const {
@@ -121,8 +117,10 @@ HostSegment::UnitRecord& HostSegment::record(std::uint32_t unit) const {
 
 ControlBlock* HostSegment::block(std::uint32_t unit) const {
   const std::size_t large = std::min(unit % units_per_rank, pools[0].units);
-  const std::size_t offset = large * unit_bytes(0) + (unit % units_per_rank - large) * unit_bytes(1);
-  return reinterpret_cast<ControlBlock*>(region(unit / units_per_rank) + rank_header_bytes + offset);
+  const std::size_t before =
+      rank_header_bytes + large * unit_bytes(0) + (unit % units_per_rank - large) * unit_bytes(1);
+  return reinterpret_cast<ControlBlock*>(
+      &memory_[header_bytes + members_.size() * before + unit / units_per_rank * unit_bytes(pool_of(unit))]);
 }
 
 Locality HostSegment::locality(Peer peer) const { return rank_header(member_of(peer)).locality; }
@@ -131,7 +129,7 @@ void HostSegment::close() { own_closed_->store(true, std::memory_order_release);
 
 bool HostSegment::is_gone(Peer peer) const {
   const std::size_t member = member_of(peer);
-  return rank_header(member).is_closed.load(std::memory_order_acquire) || !file_.is_alive(member);
+  return rank_header(member).is_closed.load(std::memory_order_acquire) || !file_->is_alive(member);
 }
 
 std::optional<std::uint32_t> HostSegment::find(std::uint64_t team, std::size_t first_member) const {

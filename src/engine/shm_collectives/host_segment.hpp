@@ -38,12 +38,14 @@ class HostSegment {
     std::uint32_t first_unit_;
   };
 
-  // Collective over the whole job.
-  HostSegment(const Bootstrap& bootstrap, const HostMap& where);
+  static std::size_t bytes_for(const HostMap& where);
+  // For the host's first rank, before any other has the memory.
+  static void prepare(std::span<std::byte> memory, const HostMap& where);
+  // It lies at `offset` in the file's fixed part.
+  HostSegment(std::shared_ptr<const SharedFile> file, std::size_t offset, const HostMap& where);
   HostSegment(const HostSegment&) = delete;
 
-  // For each rank of the job, the lowest rank on its host.
-  [[nodiscard]] std::span<const int> host_of() const { return host_of_; }
+  [[nodiscard]] const Hosts& hosts() const { return hosts_; }
   [[nodiscard]] bool is_oversubscribed() const { return is_oversubscribed_; }
   [[nodiscard]] Locality locality(Peer peer) const;
 
@@ -63,20 +65,18 @@ class HostSegment {
   class Lock;
 
   [[nodiscard]] std::size_t member_of(Peer peer) const;
-  [[nodiscard]] std::byte* region(std::size_t member) const;
   [[nodiscard]] RankHeader& rank_header(std::size_t member) const;
   [[nodiscard]] UnitRecord& record(std::uint32_t unit) const;
   [[nodiscard]] ControlBlock* block(std::uint32_t unit) const;
-  void initialise(std::span<const cpu_set_t> cores);
   [[nodiscard]] std::optional<std::uint32_t> find(std::uint64_t team, std::size_t first_member) const;
   std::optional<std::uint32_t> allocate(std::uint64_t team, std::span<const Peer> ranks);
   void release(std::uint32_t first_unit);
 
-  std::vector<int> host_of_;
+  Hosts hosts_;
   std::vector<int> members_;
-  SharedFile file_;
-  Mapping memory_;
-  std::atomic<bool>* own_closed_ = nullptr;
+  std::shared_ptr<const SharedFile> file_;
+  std::span<std::byte> memory_;
+  std::atomic<bool>* own_closed_;
   bool is_oversubscribed_ = false;
 };
 

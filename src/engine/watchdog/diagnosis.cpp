@@ -9,7 +9,7 @@ namespace sidelane::core {
 namespace {
 
 // Empty if no rank is in that state.
-std::string ranks_in(CallState state, std::span<const CallState> states, std::span<const Peer> peers) {
+std::string ranks_in(CallState state, std::span<const CallState> states, PeerSpan peers) {
   std::vector<int> ranks;
   std::vector<int> of_job;
   for (int rank = 0; rank < std::ssize(states); ++rank) {
@@ -23,7 +23,7 @@ std::string ranks_in(CallState state, std::span<const CallState> states, std::sp
 
 }  // namespace
 
-Diagnosis::Diagnosis(std::span<const CallState> states, std::span<const Peer> peers, Clock::duration quiet,
+Diagnosis::Diagnosis(std::span<const CallState> states, PeerSpan peers, Clock::duration quiet,
                      const StallLimits& limits)
     : outcome(". It goes on waiting; SIDELANE_TIMEOUT would end it.") {
   std::string faults;

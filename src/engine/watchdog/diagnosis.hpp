@@ -24,7 +24,7 @@ enum class CallState : std::uint16_t { silent, absent, passed, waiting, finished
 
 struct Diagnosis {
   // Both lists are by rank of the team.
-  Diagnosis(std::span<const CallState> states, std::span<const Peer> peers, Clock::duration quiet,
+  Diagnosis(std::span<const CallState> states, PeerSpan peers, Clock::duration quiet,
             const StallLimits& limits);
 
   std::string text;     // for the error

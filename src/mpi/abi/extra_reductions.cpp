@@ -14,9 +14,7 @@ constexpr std::size_t integer_op_count = static_cast<std::size_t>(Op::bxor) + 1;
 
 std::array<MPI_Datatype, 3> datatypes() { return {MPI_CHAR, MPI_CHARACTER, MPI_BYTE}; }
 
-// For each datatype and operation, a bit for each candidate that matches.
-using Matches = std::array<std::array<std::uint8_t, integer_op_count>, 3>;
-Matches agreed{};
+ExtraReductions::Matches agreed{};
 
 // Too few values for Open MPI's vector code, whose sums of bytes saturate where its others wrap.
 std::uint8_t matching_candidates(MPI_Datatype datatype, Op op) {
@@ -41,20 +39,19 @@ std::uint8_t matching_candidates(MPI_Datatype datatype, Op op) {
 
 }  // namespace
 
-void ExtraReductions::learn(const core::Bootstrap& bootstrap) {
-  const auto for_each_pair = [](const auto& visit) {
-    for (std::size_t type = 0; type < agreed.size(); ++type) {
-      for (std::size_t op = 0; op < integer_op_count; ++op) visit(type, op);
-    }
-  };
-  {
-    const ErrorsReturned errors_returned;
-    for_each_pair([](std::size_t type, std::size_t op) {
+ExtraReductions::Matches ExtraReductions::try_library() {
+  const ErrorsReturned errors_returned;
+  for (std::size_t type = 0; type < agreed.size(); ++type) {
+    for (std::size_t op = 0; op < integer_op_count; ++op)
       agreed[type][op] = matching_candidates(datatypes()[type], static_cast<Op>(op));
-    });
   }
-  for (const Matches& other : bootstrap.gather(agreed))
-    for_each_pair([&](std::size_t type, std::size_t op) { agreed[type][op] &= other[type][op]; });
+  return agreed;
+}
+
+void ExtraReductions::keep_common(const Matches& other) {
+  for (std::size_t type = 0; type < agreed.size(); ++type) {
+    for (std::size_t op = 0; op < integer_op_count; ++op) agreed[type][op] &= other[type][op];
+  }
 }
 
 std::optional<Type> ExtraReductions::find(MPI_Datatype datatype, Op op) {

@@ -107,8 +107,8 @@ Communicators::Communicators(core::Context& context) : context_(context) {
 void Communicators::add_predefined() const {
   cache.clear();  // of an earlier runtime
   core::Team& world = context_.world();
-  attach(MPI_COMM_SELF,
-         core::Team(world.sequence().branch(), {world.peer(world.rank())}, 0, context_.engine().host_of()));
+  attach(MPI_COMM_SELF, core::Team(world.sequence().branch(), core::PeerSpan::strided(world.rank(), 1, 1), 0,
+                                   context_.engine().hosts()));
   add_whole(MPI_COMM_WORLD);
   rename(MPI_COMM_WORLD, "MPI_COMM_WORLD");
 }
@@ -144,42 +144,62 @@ const Entry* Communicators::look_up(MPI_Comm comm) const {
   return static_cast<const Entry*>(value);
 }
 
-std::vector<int> Communicators::world_ranks(MPI_Comm comm) const {
-  int size = 0;
+std::vector<int> Communicators::world_ranks(MPI_Comm comm, int count) const {
   MPI_Group group{};
-  LIBRARY(MPI_Comm_size)(comm, &size);
   LIBRARY(MPI_Comm_group)(comm, &group);
-  std::vector<int> ranks(size);
+  std::vector<int> ranks(count);
   std::iota(ranks.begin(), ranks.end(), 0);
-  std::vector<int> translated(size);
-  LIBRARY(MPI_Group_translate_ranks)(group, size, ranks.data(), world_group_, translated.data());
+  std::vector<int> translated(count);
+  LIBRARY(MPI_Group_translate_ranks)(group, count, ranks.data(), world_group_, translated.data());
   LIBRARY(MPI_Group_free)(&group);
   return translated;
 }
 
 void Communicators::add_created(MPI_Comm parent, MPI_Comm created) {
+  if (created == MPI_COMM_NULL) return;
   // An unseen parent may be older than MPI_Init, or have been made behind our back on some ranks.
-  if (created != MPI_COMM_NULL && (find(parent) != nullptr || is_intercommunicator(parent)))
+  if (const Entry* known = find(parent); known != nullptr && (*known)->team) {
+    add_within_job(created);
+  } else if (known != nullptr || is_intercommunicator(parent)) {
     add_created(created);
+  }
 }
 
 void Communicators::add_created(MPI_Comm created) {
   if (created == MPI_COMM_NULL || is_intercommunicator(created)) return;
-  const std::vector<int> ranks = world_ranks(created);
-  if (std::find(ranks.begin(), ranks.end(), int{MPI_UNDEFINED}) != ranks.end()) {
-    attach(created, std::nullopt);  // without a message, since the other job may run without Sidelane
-    return;
-  }
+  int size = 0;
+  LIBRARY(MPI_Comm_size)(created, &size);
+  const std::vector<int> ranks = world_ranks(created, size);
+  if (std::find(ranks.begin(), ranks.end(), int{MPI_UNDEFINED}) == ranks.end())
+    return add_within_job(created);
+  attach(created, std::nullopt);  // without a message, since the other job may run without Sidelane
+}
 
-  // Rank 0 names the team. The constructor was collective, so this waits for nobody new.
-  std::uint64_t name = core::hash_pair(~static_cast<std::uint64_t>(context_.world().rank()), teams_named_++);
-  check(LIBRARY(MPI_Bcast)(&name, 1, MPI_UINT64_T, 0, created), "name a communicator");
+// The first two ranks suggest a stride, and each rank checks only itself against it. A regular communicator
+// thus takes no list of its ranks. The constructor was collective, so the reduction waits for nobody new.
+void Communicators::add_within_job(MPI_Comm created) {
   int rank = 0;
+  int size = 0;
   LIBRARY(MPI_Comm_rank)(created, &rank);
-  std::vector<core::Peer> peers(ranks.size());
-  std::transform(ranks.begin(), ranks.end(), peers.begin(),
-                 [](int world_rank) { return core::Peer{world_rank}; });
-  const core::Team members(core::Sequence(), std::move(peers), rank, context_.engine().host_of());
+  LIBRARY(MPI_Comm_size)(created, &size);
+  const int own = context_.world().rank();
+  const std::vector<int> first = world_ranks(created, std::min(size, 2));
+  const int stride = size > 1 ? first[1] - first[0] : 1;
+  const bool is_in_stride = stride > 0 && first[0] + std::int64_t{stride} * rank == own;
+  // Rank 0 names the team.
+  std::array<std::uint64_t, 2> words{
+      rank == 0 ? core::hash_pair(~static_cast<std::uint64_t>(own), teams_named_++) : 0,
+      is_in_stride ? 0U : 1U};
+  check(LIBRARY(MPI_Allreduce)(MPI_IN_PLACE, words.data(), 2, MPI_UINT64_T, MPI_BOR, created),
+        "name a communicator");
+  const auto [name, is_irregular] = words;
+
+  std::vector<core::Peer> listed;
+  if (is_irregular != 0) {
+    for (const int world_rank : world_ranks(created, size)) listed.push_back(core::Peer{world_rank});
+  }
+  const core::PeerSpan peers = listed.empty() ? core::PeerSpan::strided(first[0], stride, size) : listed;
+  const core::Team members(core::Sequence(), peers, rank, context_.engine().hosts());
   attach(created, core::Team(core::Sequence(name), members, neighbors_of(created, rank)));
 }
 

@@ -61,7 +61,9 @@ class Communicators {
   static int on_free(MPI_Comm comm, int key, void* value, void* extra);
   const Entry* look_up(MPI_Comm comm) const;
   void attach(MPI_Comm comm, std::optional<core::Team> team) const;
-  [[nodiscard]] std::vector<int> world_ranks(MPI_Comm comm) const;
+  // Of its first `count` ranks.
+  [[nodiscard]] std::vector<int> world_ranks(MPI_Comm comm, int count) const;
+  void add_within_job(MPI_Comm created);
 
   static inline constinit HandleCache<MPI_Comm, Entry> cache;
 

@@ -56,16 +56,15 @@ LinkSpeed measure(const core::Bootstrap& bootstrap, MPI_Comm comm, Partners part
 LinkSpeeds::LinkSpeeds(const core::Bootstrap& bootstrap, const core::HostMap& where, MPI_Comm own_comm)
     : within_host(measure(bootstrap, own_comm, partners_in(where.members, bootstrap.rank(), 1),
                           where.members.size() > 1)),
-      has_several_hosts(where.members.size() < where.host_of.size()) {
+      has_several_hosts(where.hosts.count() > 1) {
   if (!has_several_hosts) return;
-  std::vector<int> by_host(where.host_of.size());
-  std::iota(by_host.begin(), by_host.end(), 0);
-  std::stable_sort(by_host.begin(), by_host.end(),
-                   [&](int a, int b) { return where.host_of[a] < where.host_of[b]; });
-  const std::size_t on_first_host = std::count(where.host_of.begin(), where.host_of.end(), 0);
-  const Partners partners = partners_in(by_host, bootstrap.rank(), on_first_host);
+  const core::Hosts& hosts = where.hosts;
+  std::vector<int> by_host;
+  for (int host = 0; host < hosts.count(); ++host)
+    by_host.insert(by_host.end(), hosts.members(host).begin(), hosts.members(host).end());
+  const Partners partners = partners_in(by_host, bootstrap.rank(), hosts.members(0).size());
   between_hosts =
-      measure(bootstrap, own_comm, partners, where.host_of[partners.from] != where.host_of[bootstrap.rank()]);
+      measure(bootstrap, own_comm, partners, hosts.of(partners.from) != hosts.of(bootstrap.rank()));
 }
 
 }  // namespace sidelane::mpi

@@ -9,15 +9,7 @@ namespace {
 
 using core::Progress;
 
-bool wants_progress(const core::Settings& settings) {
-  if (settings.progress == Progress::off || ThreadLevel::of_library() != MPI_THREAD_MULTIPLE) return false;
-  if (settings.progress == Progress::on) return true;
-  // A library may need the GPU's context to be current in the thread that polls it.
-  return settings.offload != core::Offload::off &&
-         (settings.buffers == core::Buffers::host || Devices::survey().empty());
-}
-
-void report_missing_progress(const core::Bootstrap& bootstrap, bool is_strict, std::ptrdiff_t rank) {
+void report_missing_progress(const core::Bootstrap& bootstrap, bool is_strict, int rank) {
   const std::string message = fmt::format(
       "SIDELANE_PROGRESS=on has no effect on rank {}, where the MPI library does not run at "
       "MPI_THREAD_MULTIPLE",
@@ -28,17 +20,23 @@ void report_missing_progress(const core::Bootstrap& bootstrap, bool is_strict, s
 
 }  // namespace
 
+bool wants_progress(const core::Settings& settings) {
+  if (settings.progress == Progress::off || ThreadLevel::of_library() != MPI_THREAD_MULTIPLE) return false;
+  if (settings.progress == Progress::on) return true;
+  // A library may need the GPU's context to be current in the thread that polls it.
+  return settings.offload != core::Offload::off &&
+         (settings.buffers == core::Buffers::host || Devices::survey().empty());
+}
+
 std::unique_ptr<Observer> start_observer(const core::Bootstrap& bootstrap, const core::Settings& settings,
-                                         MPI_Comm own_comm, Reporter& reporter, Offloader* offloader) {
-  const bool has_progress = wants_progress(settings);
-  const std::vector all = bootstrap.gather(static_cast<char>(has_progress));
-  const auto lacking = std::find(all.begin(), all.end(), 0);
-  if (settings.progress == Progress::on && lacking != all.end())
-    report_missing_progress(bootstrap, settings.strict, lacking - all.begin());
-  if (reporter.profile() == nullptr && std::none_of(all.begin(), all.end(), std::identity())) return nullptr;
+                                         const JobSurvey& job, MPI_Comm own_comm, Reporter& reporter,
+                                         Offloader* offloader) {
+  if (settings.progress == Progress::on && job.first_without_progress)
+    report_missing_progress(bootstrap, settings.strict, *job.first_without_progress);
+  if (reporter.profile() == nullptr && !job.any_has_progress) return nullptr;
 
   const core::HostMap where(bootstrap);
-  const core::HostCores host(bootstrap, where);
+  const core::HostCores host(where);
   ProgressThread::Cores cores;
   if (settings.cores == core::CoreChoice::automatic)
     cores = {host.for_thread(), CPU_COUNT(&host.spare) >= std::ssize(where.members)};
@@ -56,7 +54,7 @@ std::unique_ptr<Observer> start_observer(const core::Bootstrap& bootstrap, const
   }
   std::unique_ptr<ProgressThread> thread;
   try {
-    if (has_progress) thread = std::make_unique<ProgressThread>(own_comm, cores);
+    if (wants_progress(settings)) thread = std::make_unique<ProgressThread>(own_comm, cores);
   } catch (const std::exception& error) {
     core::say(fmt::format("rank {} runs without background progress: {}", bootstrap.rank(), error.what()));
   }

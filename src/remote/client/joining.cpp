@@ -6,8 +6,6 @@
 #include <limits>
 #include <numeric>
 
-#include "transport/network.hpp"
-
 namespace sidelane::core {
 namespace {
 
@@ -40,6 +38,7 @@ class Joiner {
 
   void introduce(const Bootstrap& bootstrap, std::size_t member, std::uint64_t job) {
     member_ = member;
+    ranks_ = bootstrap.size();
     std::vector<std::string> lines = settings_.shared;
     if (settings_.eager_limit)
       lines.push_back(fmt::format("SIDELANE_EAGER_LIMIT={}", *settings_.eager_limit));
@@ -101,7 +100,9 @@ class Joiner {
   }
 
   void note(const control::Ready& ready) {
-    joined.host_of = list_of(ready.host_of());
+    const std::vector<int> labels = list_of(ready.host_of());
+    if (std::ssize(labels) != ranks_) reject("the engine has another job in mind");
+    joined.hosts = Hosts(labels);
     joined.transports = printable(text_of(ready.transports()));
     joined.has_our_long_double = ready.long_double_digits() == std::numeric_limits<long double>::digits;
   }
@@ -110,6 +111,7 @@ class Joiner {
   Channel& channel_;
   BufferExporter& exporter_;
   std::size_t member_ = 0;
+  int ranks_ = 0;
   ExportedBuffer probe_exposure_;
 };
 
@@ -140,28 +142,31 @@ Clock::duration estimate_clock_ahead(Channel& channel) {
 Joined join_engine(const Bootstrap& bootstrap, const HostMap& where, const Configuration& settings,
                    Channel& channel, BufferExporter& exporter) {
   Joiner joiner(settings, channel, exporter);
-  joiner.introduce(bootstrap, where.member, draw_job_token(bootstrap));
+  joiner.introduce(bootstrap, where.member, settings.job);
+  // In place of the size of what an engine wants gathered, once it is ready.
+  constexpr std::int64_t is_ready = -1;
+  constexpr std::int64_t has_other_long_double = -2;
   for (;;) {
     std::optional<std::vector<std::byte>> mine;
-    bootstrap.run_or_fail_all([&] {
+    const std::vector<std::int64_t> sizes = bootstrap.gather_or_fail_all([&]() -> std::int64_t {
       mine = joiner.next();
-      if (mine) return;
-      if (std::ssize(joiner.joined.host_of) != bootstrap.size()) reject("the engine has another job in mind");
+      if (mine) return std::ssize(*mine);
       if (settings.engine == Placement::dpu && settings.is_traced)
         joiner.joined.clock_ahead = estimate_clock_ahead(channel);
+      return joiner.joined.has_our_long_double ? is_ready : has_other_long_double;
     });
-    const std::vector<std::int64_t> sizes = bootstrap.gather(mine ? std::ssize(*mine) : -1);
-    if (std::count(sizes.begin(), sizes.end(), sizes[0]) != bootstrap.size())
+    const auto [least, most] = std::minmax_element(sizes.begin(), sizes.end());
+    if (*most <= is_ready) {
+      joiner.joined.has_our_long_double = *least == is_ready;
+      return std::move(joiner.joined);
+    }
+    if (*least != *most)
       fail(SIDELANE_UNAVAILABLE,
            "the ranks' engines are out of step; run one version of sidelaned everywhere");
-    if (!mine) break;
     std::vector<std::byte> all(mine->size() * bootstrap.size());
     bootstrap.allgather(mine->data(), all.data(), mine->size());
     channel.send(control::CreateGathered(channel.builder(), build_bytes(channel.builder(), all)));
   }
-  const std::vector<int> alike = bootstrap.gather(joiner.joined.has_our_long_double ? 1 : 0);
-  joiner.joined.has_our_long_double = std::count(alike.begin(), alike.end(), 0) == 0;
-  return std::move(joiner.joined);
 }
 
 }  // namespace sidelane::core

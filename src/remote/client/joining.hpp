@@ -9,7 +9,7 @@
 namespace sidelane::core {
 
 struct Joined {
-  std::vector<int> host_of;
+  Hosts hosts;
   std::string transports;
   bool has_our_long_double = true;  // every rank's engine
   Clock::duration clock_ahead{};    // of ours; measured only for a trace

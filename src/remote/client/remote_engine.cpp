@@ -112,12 +112,15 @@ std::uint32_t RemoteEngine::team_id(const std::shared_ptr<TeamState>& team) {
   teams_.emplace(team.get(), KnownTeam{team, id});
 
   MessageBuilder& builder = channel_->builder();
-  const auto peers = builder.CreateVectorScalarCast<int>(team->peers->data(), team->peers->size());
+  const PeerSpan ranks = *team->peers;
+  const auto peer_at = [&](std::size_t rank) { return static_cast<int>(ranks[rank]); };
+  const auto peers = ranks.stride() ? 0 : builder.CreateVector<int>(ranks.size(), peer_at);
   const std::optional<Neighbors>& neighbors = team->topology.neighbors;
   const auto sources = neighbors ? builder.CreateVector(neighbors->sources) : 0;
   const auto destinations = neighbors ? builder.CreateVector(neighbors->destinations) : 0;
   channel_->send(control::CreateTeam(builder, id, team->topology.rank, peers, sources, destinations,
-                                     neighbors && neighbors->cartesian));
+                                     neighbors && neighbors->cartesian, peer_at(0),
+                                     ranks.stride().value_or(0), static_cast<int>(ranks.size())));
   return id;
 }
 

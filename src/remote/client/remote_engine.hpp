@@ -35,7 +35,7 @@ class RemoteEngine final : public Engine, Listener {
   [[nodiscard]] EngineTraits traits() const override {
     return {.is_elsewhere = true, .has_our_long_double = joined_.has_our_long_double};
   }
-  [[nodiscard]] std::span<const int> host_of() const override { return joined_.host_of; }
+  [[nodiscard]] const Hosts& hosts() const override { return joined_.hosts; }
   [[nodiscard]] std::string transports() const override { return joined_.transports; }
 
  private:

@@ -107,20 +107,25 @@ void Request::check_schedule() {
   }
 }
 
-std::shared_ptr<TeamState> read_team(const control::Team& team, Peer self, std::span<const int> host_of) {
-  std::vector<int> ranks = list_of(team.peers());
-  const auto size = static_cast<int>(ranks.size());
-  require(team.rank() >= 0 && team.rank() < size && Peer{ranks[team.rank()]} == self,
-          "puts its rank outside its team");
-  std::vector<Peer> peers;
-  for (const int rank : ranks) {
-    require(rank >= 0 && rank < std::ssize(host_of), "names a rank outside its job");
-    peers.push_back(Peer{rank});
+std::shared_ptr<TeamState> read_team(const control::Team& team, Peer self, const Hosts& job) {
+  std::vector<Peer> listed;
+  for (const int rank : list_of(team.peers())) {
+    require(rank >= 0 && rank < job.ranks(), "names a rank outside its job");
+    listed.push_back(Peer{rank});
   }
-  std::sort(ranks.begin(), ranks.end());
-  require(std::adjacent_find(ranks.begin(), ranks.end()) == ranks.end(), "names a rank twice");
+  std::vector<Peer> sorted = listed;
+  std::sort(sorted.begin(), sorted.end());
+  require(std::adjacent_find(sorted.begin(), sorted.end()) == sorted.end(), "names a rank twice");
+  require(!listed.empty() || (team.first() >= 0 && team.stride() > 0 && team.size() > 0 &&
+                              team.first() + std::int64_t{team.stride()} * (team.size() - 1) < job.ranks()),
+          "names a rank outside its job");
+  const PeerSpan peers =
+      listed.empty() ? PeerSpan::strided(team.first(), team.stride(), team.size()) : listed;
+  const auto size = static_cast<int>(peers.size());
+  require(team.rank() >= 0 && team.rank() < size && peers[team.rank()] == self,
+          "puts its rank outside its team");
 
-  auto state = TeamState::of(std::move(peers), team.rank(), host_of);
+  auto state = TeamState::of(peers, team.rank(), job);
   if (team.sources() == nullptr) return state;
   const Neighbors& neighbors = state->topology.neighbors.emplace(
       Neighbors{list_of(team.sources()), list_of(team.destinations()), team.cartesian()});

@@ -43,7 +43,7 @@ struct Request : Operation {
 };
 
 // Both throw for what no rank would send. `shared` is null on a DPU, where keys are libfabric's.
-std::shared_ptr<TeamState> read_team(const control::Team& team, Peer self, std::span<const int> host_of);
+std::shared_ptr<TeamState> read_team(const control::Team& team, Peer self, const Hosts& job);
 void read_post(const control::Post& post, const BufferTable* shared, Request& request);
 
 }  // namespace sidelane::daemon

@@ -60,10 +60,11 @@ Session::Session(Channel& channel, const control::Join& join, const Service& ser
   const std::vector<std::uint64_t> limits = engines.gather(service.limits.memory_bytes);
   options.eager_budget = eager_budget_ =
       std::min(default_eager_budget, *std::min_element(limits.begin(), limits.end()) / 4);
-  network_.emplace(engines, settings, admit_one_another(engines, service.key), service.peer_workers);
+  const std::uint64_t job = admit_one_another(engines, service.key);
+  network_.emplace(engines, settings, HostMap(engines), job, service.peer_workers);
   executor_.emplace(*network_, *access_, static_cast<Listener&>(*this), std::move(options));
 
-  const std::vector host_of(network_->host_of().begin(), network_->host_of().end());
+  const std::vector host_of = network_->hosts().labels();
   channel.send(control::CreateReadyDirect(channel.builder(), &host_of, transports().c_str(),
                                           Clock::now().time_since_epoch() / 1ns,
                                           std::numeric_limits<long double>::digits));
@@ -175,7 +176,7 @@ void Session::count_unexpected_messages() {
 void Session::on_team(const control::Team& team) {
   const std::uint64_t charge = 1 * KiB + 8 * channel_.last_message().size();
   if (const auto error = check_memory(charge)) throw Error(*error);
-  if (!teams_.emplace(team.id(), KnownTeam{read_team(team, network_->self(), network_->host_of()), charge})
+  if (!teams_.emplace(team.id(), KnownTeam{read_team(team, network_->self(), network_->hosts()), charge})
            .second)
     reject("a descriptor takes the place of a team in use");
   counters_.memory += charge;

@@ -13,121 +13,163 @@
 namespace sidelane::core {
 namespace {
 
-using Sleep = Segment::Sleep;
-
 // Below this, two copies through a ring that stays in cache beat pinning pages for one.
 constexpr std::uint64_t single_copy_from = 256 * KiB;
 // So that a peer that keeps writing cannot starve the others.
-constexpr int frames_per_poll = 64;
-
-// Each side stores, fences and then looks at what the other stores, so that at least one of them sees the
-// other.
-void store_load_fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
+constexpr std::size_t frames_per_poll = 64;
+// Nothing signals that a ring has been unlocked, or that the kernel has memory again.
+constexpr Clock::duration shm_retry_pause = std::chrono::microseconds(200);
 
 }  // namespace
 
-ShmTransport::ShmTransport(const Bootstrap& bootstrap, std::span<const int> members, std::uint64_t job,
+// Peers read the header only after a frame of ours, which publishes it.
+ShmTransport::ShmTransport(std::shared_ptr<SharedFile> file, const HostMap& where, std::uint64_t job,
                            bool single_copy)
-    : job_(job),
-      identity_(hash_pair(job, bootstrap.rank())),
-      member_(std::find(members.begin(), members.end(), bootstrap.rank()) - members.begin()),
-      file_(bootstrap, members, Segment::fixed_bytes(members.size())),
-      link_of_(bootstrap.size()) {
-  bootstrap.run_or_fail_all([&] {
-    segment_.emplace(file_.file(), members.size());
-    buffers_ = std::make_shared<SharedBuffers>(file_.file(), Segment::fixed_bytes(members.size()));
-  });
-  const std::vector<PeerInfo> infos =
-      bootstrap.gather(PeerInfo{getpid(), reinterpret_cast<std::uintptr_t>(&identity_)});
-  for (std::size_t other = 0; other < members.size(); ++other) {
-    if (other == member_) continue;
-    link_of_[members[other]] = static_cast<std::uint32_t>(links_.size());
-    links_.push_back({Peer{members[other]}, other, infos[members[other]],
-                      RingWriter(segment_->ring(member_, other)), RingReader(segment_->ring(other, member_)),
-                      single_copy ? Readable::unknown : Readable::no});
-  }
+    : file_(std::move(file)),
+      members_(where.members),
+      member_(where.member),
+      job_(job),
+      identity_(hash_pair(job, members_[member_])),
+      single_copy_(single_copy),
+      inbox_(inbox_of(member_)),
+      buffers_(std::make_shared<SharedBuffers>(file_->file(), file_->end_of_fixed_part())) {
+  for (std::size_t ring = 0; ring < inbox_.rings(); ++ring) rings_.emplace_back(inbox_.ring(ring));
+  inbox_.header().process.store(getpid(), std::memory_order_relaxed);
+  inbox_.header().identity_address.store(reinterpret_cast<std::uintptr_t>(&identity_),
+                                         std::memory_order_relaxed);
+}
+
+ShmTransport::Link& ShmTransport::add_link(Peer peer) {
+  const std::size_t member =
+      std::lower_bound(members_.begin(), members_.end(), static_cast<int>(peer)) - members_.begin();
+  return links_.get(
+      peer, Link{member, {inbox_of(member), member_}, single_copy_ ? Readable::unknown : Readable::no});
 }
 
 SharedMemory ShmTransport::allocate(std::size_t bytes) {
-  const std::uint64_t offset = segment_->grow(bytes);
-  Mapping memory(file_.file(), offset, bytes);
+  const std::uint64_t offset = file_->grow(bytes);
+  Mapping memory(file_->file(), offset, bytes);
   buffers_->add(memory, offset);
-  return {std::move(memory), FileDescriptor(fcntl(file_.file().get(), F_DUPFD_CLOEXEC, 0), "dup"), offset};
+  return {std::move(memory), FileDescriptor(fcntl(file_->file().get(), F_DUPFD_CLOEXEC, 0), "dup"), offset};
 }
 
 Transport::Abilities ShmTransport::abilities() {
-  const std::size_t capacity = segment_->ring_capacity();
-  return {.frame_bytes = std::min(capacity / 4, 16 * KiB) + 64, .eager_limit = capacity / 4, .reader = this};
+  return {.frame_bytes = 16 * KiB + Ring::line,
+          .eager_limit = Inbox::ring_capacity(members_.size()) / 4,
+          .reader = this};
 }
 
-void ShmTransport::wake(const Link& other, Sleep if_at_least) {
-  store_load_fence();
-  const std::atomic_ref<Sleep> sleep = segment_->sleep(other.member);
-  if (sleep.load(std::memory_order_relaxed) >= if_at_least && sleep.exchange(Sleep::awake) != Sleep::awake) {
-    file_.wake(other.member);
+// The sleep is marked as ended only after the doorbell has rung. If we stop before that, or cannot ring, the
+// next writer still does. If the other has begun a new sleep meanwhile, that has another number, and stays.
+void ShmTransport::wake(const Inbox& other, std::size_t member) {
+  std::uint32_t sleep = other.header().sleep.load(std::memory_order_relaxed);
+  if (sleep == 0) return;
+  if (file_->wake(member)) {
+    other.header().sleep.compare_exchange_strong(sleep, 0, std::memory_order_relaxed);
+  } else if (std::find(unwoken_.begin(), unwoken_.end(), member) == unwoken_.end()) {
+    unwoken_.push_back(member);
   }
 }
 
-void ShmTransport::commit(Peer peer, std::size_t bytes) {
+std::byte* ShmTransport::reserve(Peer peer, std::size_t bytes) {
   Link& to = link(peer);
-  to.out.commit(bytes);
-  wake(to, Sleep::until_frame);
-}
-
-bool ShmTransport::take_frames(Link& from, TransportEvents& events) {
-  int frames = 0;
-  for (auto frame = from.in.peek(); !frame.empty() && frames < frames_per_poll;
-       frame = from.in.peek(), ++frames) {
-    events.on_frame(from.peer, frame);
-    from.in.pop(frame);
+  std::byte* room = to.out.reserve(bytes);
+  if (room != nullptr) {
+    reserved_ = &to;
+  } else if (!std::exchange(to.is_listed, true)) {
+    blocked_.push_back(&to);
   }
-  if (from.in.has_freed_much()) wake(from, Sleep::until_frame_or_room);
-  return frames > 0;
+  return room;
 }
 
-bool ShmTransport::poll(TransportEvents& events) {
+void ShmTransport::commit(Peer /*peer*/, std::size_t bytes) {
+  Link& to = *std::exchange(reserved_, nullptr);
+  to.out.commit(bytes);
+  store_load_fence();  // we see that it sleeps, or its prepare_to_sleep() sees the frame
+  wake(to.out.inbox(), to.member);
+}
+
+bool ShmTransport::take_frames(TransportEvents& events, std::size_t most_of_a_ring) {
   bool any = false;
-  for (Link& from : links_) {
-    if (take_frames(from, events)) {
-      any = true;
-    } else if (std::exchange(from.gone, false)) {  // only now, since it may have sent all that we need
-      events.on_lost(from.peer, "its process has ended or closed its context");
-      any = true;
+  bool has_made_room = false;
+  for (RingReader& ring : rings_) {
+    std::size_t frames = 0;
+    for (auto record = ring.peek(); record && frames < most_of_a_ring; record = ring.peek(), ++frames) {
+      if (record.writer < members_.size()) events.on_frame(Peer{members_[record.writer]}, record.frame);
+      ring.pop(record);
     }
+    any |= frames > 0;
+    has_made_room |= frames > 0 && ring.has_freed_much();
+  }
+  if (has_made_room) {
+    store_load_fence();
+    inbox_.take_waiters([&](std::size_t writer) { wake(inbox_of(writer), writer); });
   }
   return any;
 }
 
+bool ShmTransport::poll(TransportEvents& events) {
+  if (!unwoken_.empty()) {
+    for (const std::size_t member : std::exchange(unwoken_, {})) wake(inbox_of(member), member);
+  }
+  if (gone_.empty()) return take_frames(events, frames_per_poll);
+
+  // Their last frames may be all that we need, and lie anywhere in the rings.
+  const std::vector<Peer> gone = std::exchange(gone_, {});
+  take_frames(events, Inbox::ring_capacity(members_.size()) / Ring::line);
+  for (const Peer peer : gone) events.on_lost(peer, "its process has ended or closed its context");
+  return true;
+}
+
 void ShmTransport::probe(Peer peer) {
-  link(peer).gone = !is_connected(peer) || !file_.is_alive(link(peer).member);
+  if (std::find(gone_.begin(), gone_.end(), peer) != gone_.end()) return;
+  if (!is_connected(peer) || !file_->is_alive(link(peer).member)) gone_.push_back(peer);
 }
 
 // As in a sequence lock: we set the flag before our buffers change, and a reader looks at it after its copy.
+// Release and acquire put our last frames before it.
 void ShmTransport::disconnect() {
-  segment_->disconnected(member_).store(true, std::memory_order_relaxed);
+  if (reserved_ != nullptr) std::exchange(reserved_, nullptr)->out.abandon();
+  inbox_.header().is_disconnected.store(true, std::memory_order_release);
   store_load_fence();
 }
 
 bool ShmTransport::is_connected(Peer peer) {
   store_load_fence();
-  return !segment_->disconnected(link(peer).member).load(std::memory_order_relaxed);
+  return !link(peer).out.inbox().header().is_disconnected.load(std::memory_order_acquire);
+}
+
+// Asks the readers of full rings for a wake-up, and returns for how long that can be relied on.
+Clock::duration ShmTransport::await_room() {
+  using Obstacle = InboxWriter::Obstacle;
+  Clock::duration limit = Clock::duration::max();
+  std::erase_if(blocked_, [&](Link* to) {
+    if (to->out.obstacle() == Obstacle::locked) limit = std::min(limit, shm_retry_pause);
+    if (to->out.obstacle() == Obstacle::full) {
+      to->out.inbox().wait_for_room(member_);
+      store_load_fence();
+      if (to->out.is_still_full()) return false;
+      limit = {};
+    }
+    to->is_listed = false;
+    return true;
+  });
+  return limit;
 }
 
 Waitable::Watch ShmTransport::prepare_to_sleep(bool /*expecting*/) {
-  const bool needs_room =
-      std::any_of(links_.begin(), links_.end(), [](const Link& to) { return to.out.blocked(); });
-  segment_->sleep(member_).store(needs_room ? Sleep::until_frame_or_room : Sleep::until_frame,
-                                 std::memory_order_relaxed);
+  inbox_.header().sleep.store((sleeps_ += 2) + 1, std::memory_order_relaxed);
   store_load_fence();
-  const bool missed = std::any_of(links_.begin(), links_.end(), [](Link& other) {
-    return !other.in.peek().empty() || other.out.take_new_room() || other.gone;
-  });
-  return {file_.doorbell().descriptor(), POLLIN, missed ? Clock::duration::zero() : Clock::duration::max()};
+  Clock::duration limit = await_room();
+  if (!unwoken_.empty()) limit = std::min(limit, shm_retry_pause);
+  const auto has_frame = [](RingReader& ring) { return static_cast<bool>(ring.peek()); };
+  if (!gone_.empty() || std::any_of(rings_.begin(), rings_.end(), has_frame)) limit = {};
+  return {file_->doorbell().descriptor(), POLLIN, limit};
 }
 
 void ShmTransport::wake_up(bool signalled) {
-  segment_->sleep(member_).store(Sleep::awake, std::memory_order_relaxed);
-  if (signalled) file_.doorbell().silence();
+  inbox_.header().sleep.store(0, std::memory_order_relaxed);
+  if (signalled) file_->doorbell().silence();
 }
 
 const std::byte* ShmTransport::view(const RemoteMemory& remote, std::uint64_t bytes) {
@@ -141,7 +183,8 @@ bool ShmTransport::should_read(Peer peer, std::uint64_t bytes) {
   if (from.readable == Readable::unknown) {
     // Yama or a container may forbid it, and in another PID namespace the number means another process.
     std::uint64_t identity = 0;
-    const bool ok = read(peer, {from.info.identity_address}, std::as_writable_bytes(std::span(&identity, 1)));
+    const std::uint64_t address = from.out.inbox().header().identity_address.load(std::memory_order_relaxed);
+    const bool ok = read(peer, {address}, std::as_writable_bytes(std::span(&identity, 1)));
     from.readable = ok && identity == hash_pair(job_, index(peer)) ? Readable::yes : Readable::no;
   }
   return from.readable == Readable::yes;
@@ -150,8 +193,8 @@ bool ShmTransport::should_read(Peer peer, std::uint64_t bytes) {
 bool ShmTransport::read(Peer peer, const RemoteMemory& remote, std::span<std::byte> into) {
   const iovec here{into.data(), into.size()};
   const iovec there{std::bit_cast<void*>(remote.address), into.size()};
-  return process_vm_readv(static_cast<pid_t>(link(peer).info.process), &here, 1, &there, 1, 0) ==
-         std::ssize(into);
+  const pid_t process = link(peer).out.inbox().header().process.load(std::memory_order_relaxed);
+  return process_vm_readv(process, &here, 1, &there, 1, 0) == std::ssize(into);
 }
 
 }  // namespace sidelane::core

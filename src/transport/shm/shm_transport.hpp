@@ -1,21 +1,23 @@
-// The transport within a host: frames through shared rings, and large messages fetched by their receiver.
+// The transport within a host: frames through each rank's inbox, and large messages fetched by their
+// receiver.
 #pragma once
 
 #include <vector>
 
-#include "bootstrap/bootstrap.hpp"
-#include "transport/shm/ring.hpp"
-#include "transport/shm/segment.hpp"
+#include "transport/peer_table.hpp"
+#include "transport/shm/inbox.hpp"
 #include "transport/shm/shared_buffers.hpp"
 #include "transport/shm/shared_file.hpp"
-#include "transport/transport.hpp"
 
 namespace sidelane::core {
 
 class ShmTransport final : public Transport, Reader {
  public:
-  // Collective over the whole job. `members` are this host's ranks, ascending.
-  ShmTransport(const Bootstrap& bootstrap, std::span<const int> members, std::uint64_t job, bool single_copy);
+  // How much it uses at the start of the file's fixed part, in whole pages.
+  static std::size_t bytes_for(const HostMap& where) {
+    return round_up(Inbox::bytes_for(where.members.size()), page_size());
+  }
+  ShmTransport(std::shared_ptr<SharedFile> file, const HostMap& where, std::uint64_t job, bool single_copy);
 
   // Memory that peers can view. `bytes` is a multiple of the page size.
   SharedMemory allocate(std::size_t bytes);
@@ -23,28 +25,22 @@ class ShmTransport final : public Transport, Reader {
   [[nodiscard]] const std::shared_ptr<SharedBuffers>& buffers() const { return buffers_; }
 
   Abilities abilities() override;
-  std::byte* reserve(Peer peer, std::size_t bytes) override { return link(peer).out.reserve(bytes); }
+  std::byte* reserve(Peer peer, std::size_t bytes) override;
   void commit(Peer peer, std::size_t bytes) override;
   bool poll(TransportEvents& events) override;
+  [[nodiscard]] bool has_backlog() const override { return !unwoken_.empty(); }
   void probe(Peer peer) override;
   void disconnect() override;
   Watch prepare_to_sleep(bool expecting) override;
   void wake_up(bool signalled) override;
 
  private:
-  struct PeerInfo {
-    std::int64_t process;
-    std::uint64_t identity_address;  // of identity_
-  };
-  enum class Readable { unknown, yes, no };
+  enum class Readable : std::uint8_t { unknown, yes, no };
   struct Link {
-    Peer peer;
     std::size_t member;
-    PeerInfo info;
-    RingWriter out;
-    RingReader in;
+    InboxWriter out;
     Readable readable;
-    bool gone = false;
+    bool is_listed = false;  // in blocked_
   };
 
   RemoteMemory describe(const std::byte* local) override { return buffers_->describe({local, 1}); }
@@ -54,17 +50,32 @@ class ShmTransport final : public Transport, Reader {
 
   bool is_connected(Peer peer) override;
 
-  Link& link(Peer peer) { return links_[link_of_[index(peer)]]; }
-  bool take_frames(Link& from, TransportEvents& events);
-  void wake(const Link& other, Segment::Sleep if_at_least);
+  [[nodiscard]] Inbox inbox_of(std::size_t member) const {
+    return {file_->fixed_part(), members_.size(), member};
+  }
+  Link& link(Peer peer) {
+    Link* known = links_.find(peer);
+    return known != nullptr ? *known : add_link(peer);
+  }
+  Link& add_link(Peer peer);
+  bool take_frames(TransportEvents& events, std::size_t most_of_a_ring);
+  void wake(const Inbox& other, std::size_t member);
+  [[nodiscard]] Clock::duration await_room();
 
+  std::shared_ptr<SharedFile> file_;
+  std::vector<int> members_;
+  std::size_t member_;
   std::uint64_t job_;
   std::uint64_t identity_;
-  std::size_t member_;
-  SharedFile file_;
-  std::optional<Segment> segment_;
-  std::vector<Link> links_;
-  std::vector<std::uint32_t> link_of_;
+  bool single_copy_;
+  Inbox inbox_;
+  std::vector<RingReader> rings_;
+  std::uint32_t sleeps_ = 0;
+  PeerTable<Link> links_;
+  Link* reserved_ = nullptr;          // between reserve() and commit()
+  std::vector<Link*> blocked_;        // that have found no room since the last sleep
+  std::vector<std::size_t> unwoken_;  // members whose doorbell could not be rung
+  std::vector<Peer> gone_;            // and not yet reported
   std::shared_ptr<SharedBuffers> buffers_;
   SharedBuffers::View last_view_;
 };

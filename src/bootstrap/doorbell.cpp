@@ -1,4 +1,4 @@
-#include "transport/shm/doorbell.hpp"
+#include "bootstrap/doorbell.hpp"
 
 #include <cerrno>
 
@@ -8,8 +8,8 @@
 namespace sidelane::core {
 namespace {
 
-SocketAddress address_of(const Doorbell::Name& name) {
-  return SocketAddress::local({name.data(), name.size()});
+SocketAddress address_of(Doorbell::Name name) {
+  return SocketAddress::local(fmt::format("{:016x}", static_cast<std::uint64_t>(name)));
 }
 
 FileDescriptor datagram_socket() {
@@ -18,19 +18,28 @@ FileDescriptor datagram_socket() {
 
 }  // namespace
 
-Doorbell::Doorbell() : socket_(datagram_socket()) {
-  fmt::format("{:016x}", random_number()).copy(name_.data(), name_.size());
+Doorbell::Doorbell() : socket_(datagram_socket()), name_(Name{random_number()}) {
   const SocketAddress address = address_of(name_);
   if (bind(socket_.get(), address.get(), address.length) != 0) fail_system_call("bind");
 }
 
-// A full queue is no failure: its owner has been woken already.
-void Doorbell::ring(const Name& other) const {
+// EAGAIN has two causes. The other's queue may be full, which wakes it. Or datagrams that stopped or slow
+// ranks have not read fill our own socket's buffer. Only a new socket tells the two apart.
+bool Doorbell::ring(Name other) try {
   const SocketAddress address = address_of(other);
-  sendto(socket_.get(), "", 1, MSG_NOSIGNAL, address.get(), address.length);
+  const auto send_by = [&](const FileDescriptor& socket) {
+    return sendto(socket.get(), "", 1, MSG_NOSIGNAL, address.get(), address.length) == 1 ||
+           errno == ECONNREFUSED;
+  };
+  if (send_by(sender_ ? sender_ : socket_)) return true;
+  sender_ = {};
+  sender_ = datagram_socket();
+  return send_by(sender_) || errno == EAGAIN;
+} catch (const Error&) {
+  return false;
 }
 
-bool Doorbell::exists(const Name& name) try {
+bool Doorbell::exists(Name name) try {
   const SocketAddress address = address_of(name);
   return connect(datagram_socket().get(), address.get(), address.length) == 0 || errno != ECONNREFUSED;
 } catch (const Error&) {
@@ -43,7 +52,7 @@ void Doorbell::silence() const {
   }
 }
 
-void Doorbell::send_file(const Name& other, const FileDescriptor& file, std::uint64_t token) {
+void Doorbell::send_file(Name other, const FileDescriptor& file, std::uint64_t token) {
   SocketAddress address = address_of(other);
   iovec payload{&token, sizeof token};
   msghdr message{&address.storage, address.length, &payload, 1};
