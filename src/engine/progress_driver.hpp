@@ -66,7 +66,7 @@ class ProgressDriver {
   Mapping allocate(std::size_t bytes);
   void forget(const Mapping& memory);
 
-  // For each rank of the job, the lowest rank on its engine's host.
+  // Of the ranks' engines.
   [[nodiscard]] const Hosts& hosts() const { return engine_->hosts(); }
   [[nodiscard]] std::string transports() const { return engine_->transports(); }
   [[nodiscard]] bool has_own_core() const { return supply_ >= Supply::some_spare; }

@@ -25,7 +25,8 @@ void Sender::start(Message& message) {
   const std::uint64_t frames = message.bytes <= most ? 1 : (message.bytes + most - 1) / most;
   Outgoing outgoing{&message, peer, 0, FlowControl::cost(message.bytes, frames)};
   if (!flow_.try_spend(peer, outgoing.credit)) return request_to_send(message, route, true);
-  if (queues_[index(peer)].eager.empty() && push_frames(outgoing, FrameKind::eager, slice_bytes))
+  const Queues* queues = queues_.find(peer);
+  if ((queues == nullptr || queues->eager.empty()) && push_frames(outgoing, FrameKind::eager, slice_bytes))
     return user_.on_complete(message);
   queues_to(peer).eager.push(outgoing_.insert(std::move(outgoing)));
 }
@@ -79,8 +80,8 @@ bool Sender::push_frames(Outgoing& outgoing, FrameKind kind, std::uint64_t until
 }
 
 Sender::Queues& Sender::queues_to(Peer peer) {
-  if (queues_[index(peer)].empty()) backlogged_.push_back(peer);
-  return queues_[index(peer)];
+  if (queues_[peer].empty()) backlogged_.push_back(peer);
+  return queues_[peer];
 }
 
 // Sends at most one slice of an unfinished message. True once the queue is empty.
@@ -194,7 +195,7 @@ void Sender::on_lost(Peer peer) {
 bool Sender::progress() {
   bool moved = false;
   std::erase_if(backlogged_, [&](Peer peer) {
-    Queues& queues = queues_[index(peer)];
+    Queues& queues = queues_[peer];
     return drain(queues.eager, FrameKind::eager, moved) && drain(queues.streams, FrameKind::data, moved);
   });
   if (!awaiting_chunk_.empty() && !staging_.exhausted()) {

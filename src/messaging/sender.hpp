@@ -4,13 +4,14 @@
 #include "messaging/flow_control.hpp"
 #include "messaging/slot_table.hpp"
 #include "messaging/staging.hpp"
+#include "transport/peer_table.hpp"
 
 namespace sidelane::core {
 
 class Sender {
  public:
   Sender(Network& network, Outbox& outbox, FlowControl& flow, MessageUser& user)
-      : network_(network), outbox_(outbox), flow_(flow), user_(user), queues_(network.size()) {}
+      : network_(network), outbox_(outbox), flow_(flow), user_(user) {}
 
   void start(Message& message);
   void on_reply(Peer from, const Reply& reply);
@@ -61,7 +62,7 @@ class Sender {
   MessageUser& user_;
   SlotTable<Outgoing> outgoing_;
   SlotTable<Write> writes_;
-  std::vector<Queues> queues_;
+  PeerTable<Queues> queues_;
   std::vector<Peer> backlogged_;
   StagingPool staging_{Writer::Role::source};
   Fifo<Token> awaiting_chunk_;

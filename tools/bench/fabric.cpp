@@ -90,7 +90,7 @@ void bench_fabric(const Options& options, const core::Bootstrap& job) {
   if (job.size() != 2) core::reject("bench fabric needs 2 ranks, and has {}", job.size());
   core::Settings settings = core::Settings::from_environment();
   settings.transport = core::TransportChoice::fabric;
-  core::Network network(job, settings, core::draw_job_token(job));
+  core::Network network(job, settings, core::HostMap(job), job.gather(core::random_number())[0]);
   Link link(network, job, options.sizes.back());
   std::optional<Results> results;
   if (job.rank() == 0) {
