@@ -7,6 +7,7 @@
 
 #include "api/context.hpp"
 #include "api/native_call.hpp"
+#include "bootstrap/cores.hpp"
 #include "engine/executor/executor.hpp"
 #include "support/ranks.hpp"
 #include "transport/shm/shm_transport.hpp"
