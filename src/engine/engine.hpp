@@ -14,6 +14,7 @@ class Engine {
     bool polls_without_system_calls = false;
     Clock::duration linger{};  // for how long polling beats sleeping
     bool has_our_long_double = true;
+    bool is_over_tcp = false;  // between hosts
   };
 
   virtual ~Engine() = default;

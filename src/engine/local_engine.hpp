@@ -13,10 +13,11 @@ class LocalEngine final : public Engine, Listener {
   LocalEngine(const Bootstrap& bootstrap, const Configuration& settings, const HostMap& where,
               Executor::Options options, std::shared_ptr<SharedFile> file = nullptr)
       : network_(bootstrap, settings, where, settings.job, 1, std::move(file)),
-        executor_(network_, memory_, *this, std::move(options)),
+        executor_(network_, memory_, *this, keeping_registrations(std::move(options))),
         traits_{
             .polls_without_system_calls = network_.has_shared_memory() && network_.transports().size() == 1,
-            .linger = network_.has_shared_memory() ? ring_linger : Clock::duration()} {}
+            .linger = network_.has_shared_memory() ? ring_linger : Clock::duration(),
+            .is_over_tcp = network_.is_over_tcp()} {}
 
   void start(Operation& operation) override { executor_.start(operation); }
   void cancel(Operation& operation) override { executor_.cancel(operation); }
@@ -30,6 +31,7 @@ class LocalEngine final : public Engine, Listener {
   void prepare_to_sleep(Sleeper& sleeper) override {
     for (Transport* transport : network_.transports()) sleeper.add(*transport, executor_.busy());
   }
+  void retire(Operation& operation) override { executor_.retire(operation); }
   Mapping allocate(std::size_t bytes) override { return network_.allocate(bytes).mapping; }
   void forget(const Mapping& memory) override { network_.forget(memory); }
 
@@ -39,6 +41,11 @@ class LocalEngine final : public Engine, Listener {
   [[nodiscard]] std::string transports() const override { return network_.description(); }
 
  private:
+  static Executor::Options keeping_registrations(Executor::Options options) {
+    options.keeps_registrations = true;
+    return options;
+  }
+
   Network network_;
   LocalMemory memory_;
   Executor executor_;

@@ -255,7 +255,7 @@ void ProgressDriver::collect_trace() {
 }
 
 void ProgressDriver::retire(Operation& operation) {
-  if (!operation.persistent || !traits_.is_elsewhere) return;
+  if (!operation.persistent) return;
   const std::lock_guard lock(mutex_);
   engine_->retire(operation);
 }

@@ -64,11 +64,30 @@ struct Message {
   UnexpectedQueue unexpected;
 };
 
+// Memory that several messages use, with one registration for all of them.
+struct Region {
+  [[nodiscard]] bool covers(std::span<const std::byte> part, Writer::Role use) const {
+    return (role == use || role == Writer::Role::both) && part.data() >= memory.data() &&
+           part.data() + part.size() <= memory.data() + memory.size();
+  }
+  // Registers it unless that is done, and describes it from `address` on. False if it cannot be registered.
+  bool lend(Writer& writer, const std::byte* address, Registration& result);
+
+  std::span<const std::byte> memory;
+  Writer::Role role{};
+  std::uint64_t traffic = 0;  // the bytes of all its messages
+  bool is_lasting = false;    // later contexts will use it too
+  bool is_refused = false;
+  std::optional<Registration> registration{};
+};
+
 // None of these may call the layer, except to send control frames.
 class MessageUser {
  public:
   // A send's source or a receive's target, if the network may use it where it lies. Otherwise null.
   virtual std::byte* address(Message& message) = 0;
+  // For a message that has an address and goes to a Writer. It must last until the message is complete.
+  virtual Region* region_of(Message& /*message*/) { return nullptr; }
   virtual void read(Message& send, std::uint64_t offset, std::span<std::byte> into) = 0;
   virtual void write(Message& receive, std::uint64_t offset, std::span<const std::byte> data) = 0;
   // Memory of the layer's that will be passed to read() and write() again and again.

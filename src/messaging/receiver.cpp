@@ -63,12 +63,10 @@ void Receiver::on_request(Message& message, const RequestToSend& request) {
   }
 
   if (route.writer == nullptr) return ask_for_frames(message, request);
-  if (incoming.target == nullptr ||
-      !route.writer->register_memory({incoming.target, message.bytes}, Writer::Role::target,
-                                     incoming.registration)) {
-    incoming.target = nullptr;
-    if (!staging_.usable(*route.writer, user_)) return ask_for_frames(message, request);
-  }
+  const StagingPool::Way way =
+      staging_.prepare(message, incoming.target, *route.writer, user_, incoming.registration);
+  if (way == StagingPool::Way::frames) return ask_for_frames(message, request);
+  if (way == StagingPool::Way::staged) incoming.target = nullptr;
   message.phase = Message::Phase::transferring;
   const Token token = incoming_.insert(std::move(incoming));
   clear_more(token, *incoming_.find(token));
@@ -109,7 +107,7 @@ void Receiver::clear_more(Token token, Incoming& incoming) {
   const Message& message = *incoming.message;
   const bool is_direct =
       incoming.target != nullptr && incoming.request.source == RequestToSend::Source::direct;
-  const Writer& writer = *network_.route(message.peer).writer;
+  Writer& writer = *network_.route(message.peer).writer;
   const std::uint64_t most = message.context->whole(
       std::min(is_direct ? largest_write : StagingPool::chunk_bytes, writer.largest_write()));
   while (incoming.cleared < message.bytes && incoming.open_writes < writes_per_message &&
@@ -130,6 +128,7 @@ void Receiver::clear_more(Token token, Incoming& incoming) {
                                      .target = target});
     incoming.cleared += write.bytes;
     ++incoming.open_writes;
+    writer.expect_writes(1);
   }
   if (incoming.open_writes == 0) end(token, incoming);
 }
@@ -140,6 +139,7 @@ void Receiver::on_signal(Token signal) {
   const ClearToSend write = *found;
   cleared_.erase(signal);
   Incoming& incoming = *incoming_.find(write.incoming);
+  network_.route(incoming.message->peer).writer->expect_writes(-1);
   if (write.chunk != nullptr) user_.write(*incoming.message, write.offset, {write.chunk, write.bytes});
   staging_.give_back(write.chunk);
   --incoming.open_writes;
@@ -160,6 +160,7 @@ void Receiver::end(Token token, const Incoming& incoming) {
 void Receiver::on_lost(Peer peer) {
   cleared_.for_each([&](Token signal, const ClearToSend& write) {
     if (incoming_.find(write.incoming)->message->peer != peer) return;
+    network_.route(peer).writer->expect_writes(-1);
     staging_.give_back(write.chunk);
     cleared_.erase(signal);
   });

@@ -44,13 +44,11 @@ void Sender::request_to_send(Message& message, const Route& route, bool lacks_cr
     request.source = Source::direct;
     request.memory = route.reader->describe(source);
   } else if (route.writer != nullptr && !lacks_credit) {
-    if (source != nullptr &&
-        route.writer->register_memory({source, message.bytes}, Writer::Role::source, outgoing.registration)) {
-      request.source = Source::direct;
-      outgoing.source = source;
-    } else if (staging_.usable(*route.writer, user_)) {
-      request.source = Source::staged;
-    }
+    const StagingPool::Way way =
+        staging_.prepare(message, source, *route.writer, user_, outgoing.registration);
+    if (way == StagingPool::Way::direct) outgoing.source = source;
+    if (way != StagingPool::Way::frames)
+      request.source = outgoing.source != nullptr ? Source::direct : Source::staged;
     outgoing.can_write = request.source != Source::frames_only;
   }
   message.phase = Message::Phase::requested;

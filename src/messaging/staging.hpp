@@ -1,4 +1,5 @@
-// A bounded pool of registered chunks, for data that the network cannot reach where it lies.
+// A bounded pool of registered chunks, for data that the network cannot reach where it lies, or only
+// at a higher price.
 #pragma once
 
 #include <map>
@@ -15,18 +16,10 @@ class StagingPool {
 
   explicit StagingPool(Writer::Role role) : role_(role) {}
 
-  // Registers the pool on its first use with this writer. False if that is not possible.
-  bool usable(Writer& writer, MessageUser& user) {
-    if (memory_.size() == 0) {
-      memory_ = Mapping(chunks * chunk_bytes);
-      user.keep_registered(memory_.span());
-      for (std::size_t i = chunks; i-- > 0;) free_.push_back(memory_.data() + i * chunk_bytes);
-    }
-    const auto [entry, is_new] = registrations_.try_emplace(&writer);
-    if (is_new && !writer.register_memory(memory_.span(), role_, entry->second.emplace()))
-      entry->second.reset();
-    return entry->second.has_value();
-  }
+  // How a message's bytes reach the network. If `direct`, from `address` and by `result`.
+  enum class Way { direct, staged, frames };
+  Way prepare(Message& message, const std::byte* address, Writer& writer, MessageUser& user,
+              Registration& result);
 
   [[nodiscard]] bool exhausted() const { return free_.empty(); }
   std::byte* take() {
@@ -47,6 +40,19 @@ class StagingPool {
 
  private:
   static constexpr std::size_t chunks = 16;
+
+  // Registers the pool on its first use with this writer. False if that is not possible.
+  bool usable(Writer& writer, MessageUser& user) {
+    if (memory_.size() == 0) {
+      memory_ = Mapping(chunks * chunk_bytes);
+      user.keep_registered(memory_.span());
+      for (std::size_t i = chunks; i-- > 0;) free_.push_back(memory_.data() + i * chunk_bytes);
+    }
+    const auto [entry, is_new] = registrations_.try_emplace(&writer);
+    if (is_new && !writer.register_memory(memory_.span(), role_, entry->second.emplace()))
+      entry->second.reset();
+    return entry->second.has_value();
+  }
 
   Writer::Role role_;
   Mapping memory_;

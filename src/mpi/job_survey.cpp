@@ -31,7 +31,7 @@ JobSurvey::JobSurvey(const core::Bootstrap& bootstrap, const core::Settings& set
   const std::string gpu = offloads ? Devices::survey() : "";
   const bool learns = offloads && is_whole_job;
   const std::vector<RankFacts> all = bootstrap.gather(RankFacts{
-      obstacle.has_value(), core::has_file("/sys/class/{infiniband,cxi}/*"),
+      obstacle.has_value(), core::has_rdma_link(),
       !gpu.empty() && settings.offload != core::Offload::all && settings.buffers != core::Buffers::host,
       is_whole_job && wants_progress(settings),
       learns ? ExtraReductions::try_library() : ExtraReductions::Matches()});

@@ -17,6 +17,8 @@ struct Offloader {
   Waiter waiter;
   // Some host has an RDMA device. The library may then use the network in ways that we cannot.
   bool has_rdma;
+  // The engine has got only TCP there, which the user has not asked for.
+  bool is_on_slower_network;
 };
 
 }  // namespace sidelane::mpi

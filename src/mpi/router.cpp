@@ -33,6 +33,7 @@ inline bool Router::is_left_to_library(const CallSite& site, const Arguments& ar
     return true;
   };
   if (may_use_gpus_) return because(Reason::gpu_aware_library);
+  if (offloader_->is_on_slower_network && team.hosts->count() > 1) return because(Reason::slower_network);
   const bool blocks = site.mode == Mode::blocking;
   if (blocks && settings_.offload == core::Offload::nonblocking) return because(Reason::blocking);
   const auto bytes = [&] { return agreed_bytes(site.collective, arguments, team); };

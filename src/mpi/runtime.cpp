@@ -1,25 +1,8 @@
 #include "mpi/runtime.hpp"
 
-#include "base/host_resources.hpp"
 #include "mpi/progress/start_observer.hpp"
 
 namespace sidelane::mpi {
-
-namespace {
-
-// Connections are made on first use, when it is too late to fall back. Over TCP each of the two endpoints
-// may have a socket in each direction.
-void reserve_for_peers(core::Context& context) {
-  const std::string transports = context.engine().transports();
-  if (context.placement() != core::Placement::thread || transports == "shm" || transports == "none") return;
-  const auto has = [&](const char* provider) { return transports.find(provider) != std::string::npos; };
-  const core::Hosts& hosts = context.engine().hosts();
-  const std::size_t local = has("shm and") ? hosts.members(hosts.of(context.world().rank())).size() : 1;
-  const std::size_t per_peer = has("tcp") || has("net on") || has("net;") || has("sockets") ? 4 : 0;
-  core::reserve_descriptors(64 + per_peer * (hosts.ranks() - local));
-}
-
-}  // namespace
 
 core::Bootstrap bootstrap_over(MPI_Comm comm) {
   int rank = 0;
@@ -71,7 +54,6 @@ std::unique_ptr<Offloader> Runtime::start_engine(const core::Bootstrap& bootstra
   try {
     if (job_.obstacle) throw Error(*job_.obstacle);
     offloader = std::make_unique<Offloader>(bootstrap, settings_, own_comm_, reporter_, job_.has_rdma);
-    bootstrap.run_or_fail_all([&] { reserve_for_peers(offloader->context); });
   } catch (const Error& error) {
     if (serves == Serves::own_comm) throw;
     if (settings_.strict)
@@ -79,6 +61,12 @@ std::unique_ptr<Offloader> Runtime::start_engine(const core::Bootstrap& bootstra
     if (bootstrap.rank() == 0)
       core::say(fmt::format("running on plain MPI, as the engine cannot start: {}", error.what()));
     return nullptr;
+  }
+  if (offloader->is_on_slower_network && settings_.offload != core::Offload::all && bootstrap.rank() == 0) {
+    core::say(
+        fmt::format("leaving collectives between hosts to the MPI library, as the hosts have RDMA and the "
+                    "engine has only {}. SIDELANE_PROVIDER=tcp takes them all the same",
+                    offloader->context.engine().transports()));
   }
   reporter_.restart_clock();
   if (serves == Serves::whole_job) {

@@ -23,9 +23,10 @@ enum class Reason {
   user_operation,
   unusual_reduction,
   gpu_aware_library,
-  measured
+  measured,
+  slower_network
 };
-inline constexpr std::size_t reason_count = 12;
+inline constexpr std::size_t reason_count = 13;
 
 class Counters {
  public:

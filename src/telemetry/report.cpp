@@ -27,7 +27,8 @@ constexpr std::array<const char*, reason_count> reason_names{"offload_off",
                                                              "user_operation",
                                                              "unusual_reduction",
                                                              "gpu_aware_library",
-                                                             "measured"};
+                                                             "measured",
+                                                             "slower_network"};
 
 void add_profile(const Profile& profile, Json& report) {
   using Column = Profile::Column;

@@ -5,7 +5,7 @@
 
 #include "base/error.hpp"
 #include "transport/fabric/discovery.hpp"
-#include "transport/fabric/fabric_transport.hpp"
+#include "transport/fabric/start_up.hpp"
 #include "transport/shm/shm_transport.hpp"
 #include "transport/threaded_transport.hpp"
 
@@ -38,13 +38,14 @@ Network::Network(const Bootstrap& bootstrap, const Settings& settings, const Hos
   }
   if (hosts_.count() == 1 && (shm_ || size() == 1)) return;
 
-  for (const int wish : bootstrap.gather(workers)) workers = std::min({workers, wish, bootstrap.size()});
-  for (int worker = 0; worker < workers; ++worker) {
-    const Share share{worker, workers, worker > 0 ? &fabrics_[0]->domain() : nullptr};
-    fabrics_.push_back(std::make_unique<FabricTransport>(
-        bootstrap, with_one_interface(settings, where.member), where.stacks.labels(), job, share));
-  }
+  fabrics_ = start_fabric(bootstrap, with_one_interface(settings, where.member), where.stacks, job, workers);
+  workers = static_cast<int>(fabrics_.size());
   for (const auto& fabric : fabrics_) {
+    try {
+      fabric->addresses().share([&](auto table) { return keep_once(table); });
+    } catch (const Error&) {
+      // This rank keeps a copy of its own.
+    }
     if (workers > 1) threaded_.push_back(std::make_unique<ThreadedTransport>(*fabric, size()));
     remote_.push_back(add(workers > 1 ? *threaded_.back() : *fabric, settings.eager_limit));
   }
@@ -72,10 +73,11 @@ Route Network::add(Transport& transport, std::optional<std::uint64_t> eager_limi
   return route;
 }
 
+bool Network::is_over_tcp() const { return !fabrics_.empty() && !fabrics_[0]->chosen().is_rdma(); }
+
 std::string Network::description() const {
   if (fabrics_.empty()) return shm_ ? "shm" : "none";
-  const Candidate& chosen = fabrics_[0]->chosen();
-  std::string text = fmt::format("{}{} on {}", shm_ ? "shm and " : "", chosen.provider, chosen.interface);
+  std::string text = (shm_ ? "shm and " : "") + fabrics_[0]->description();
   if (threaded_.empty()) return text;
   return fmt::format(
       "{} by {} workers, {}", text, threaded_.size(),

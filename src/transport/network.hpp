@@ -43,6 +43,7 @@ class Network {
     if (local_.transport != nullptr && hosts_.of(static_cast<int>(peer)) == own_host_) return local_;
     return remote_[(index(self_) + index(peer)) % remote_.size()];  // the same at both ends
   }
+  [[nodiscard]] bool is_over_tcp() const;
   // "shm", "net on eth0", or both.
   [[nodiscard]] std::string description() const;
 

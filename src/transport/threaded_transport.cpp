@@ -103,6 +103,11 @@ bool ThreadedTransport::register_memory(std::span<const std::byte> memory, Role 
   return true;
 }
 
+bool ThreadedTransport::is_costly_to_register(std::span<const std::byte> memory, Role role) {
+  const std::lock_guard lock(inner_mutex_);
+  return abilities_.writer->is_costly_to_register(memory, role);
+}
+
 bool ThreadedTransport::send_frames() {
   bool any = false;
   for (auto& [peer, frames] : waiting_) {

@@ -56,6 +56,8 @@ class ThreadedTransport final : public Transport, Writer {
   class Recorder;
 
   bool register_memory(std::span<const std::byte> memory, Role role, Registration& result) override;
+  bool is_costly_to_register(std::span<const std::byte> memory, Role role) override;
+  void expect_writes(int change) override { abilities_.writer->expect_writes(change); }
   [[nodiscard]] std::uint64_t largest_write() const override { return largest_write_; }
   void write(const Write& write) override { submit(write); }
 
@@ -72,7 +74,7 @@ class ThreadedTransport final : public Transport, Writer {
   Queue<Command> to_thread_;
   Queue<Event> to_executor_;
   std::vector<std::byte> reserved_;
-  std::vector<std::atomic<int>> unsent_to_;
+  std::vector<std::atomic<std::uint8_t>> unsent_to_;
   std::atomic<int> unsent_ = 0;
   std::atomic<bool> inner_has_backlog_ = false;
   std::map<Peer, Fifo<std::vector<std::byte>>> waiting_;  // the thread's

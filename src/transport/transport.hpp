@@ -74,7 +74,7 @@ class Reader {
 // Large messages where the sender pushes them.
 class Writer {
  public:
-  enum class Role { source, target };
+  enum class Role { source, target, both };
   struct Write {
     Peer peer;
     std::span<const std::byte> source;
@@ -86,8 +86,12 @@ class Writer {
 
   // False if the memory cannot be registered.
   virtual bool register_memory(std::span<const std::byte> memory, Role role, Registration& result) = 0;
+  // Whether that would take longer than copying some hundred KiB.
+  virtual bool is_costly_to_register(std::span<const std::byte> /*memory*/, Role /*role*/) { return false; }
   [[nodiscard]] virtual std::uint64_t largest_write() const = 0;
   virtual void write(const Write& write) = 0;
+  // A peer has been cleared to write here (1), or that write is over (-1). From any thread.
+  virtual void expect_writes(int /*change*/) {}
 
  protected:
   ~Writer() = default;

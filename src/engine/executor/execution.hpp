@@ -5,6 +5,7 @@
 #include <list>
 
 #include "datatype/kernels.hpp"
+#include "engine/executor/regions.hpp"
 #include "engine/operation.hpp"
 #include "engine/signature.hpp"
 #include "messaging/message.hpp"
@@ -52,6 +53,7 @@ struct Execution : MessageContext {
   Reducer reducer;
   std::uint64_t undivided = 0;  // bytes at the start of the result that are still sums
   Scratch scratch;
+  Regions regions;  // some may lie in the scratch space
   StallState stall;
   std::vector<Execution*> followers;
   std::list<Execution>::iterator position;

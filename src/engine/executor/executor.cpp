@@ -15,8 +15,10 @@ constexpr std::size_t most_spare_executions = 64;
 }  // namespace
 
 Executor::Executor(Network& network, RankMemory& memory, Listener& listener, Options options)
-    : listener_(listener),
+    : network_(network),
+      listener_(listener),
       selection_(std::move(options.selection)),
+      keeps_registrations_(options.keeps_registrations),
       tracker_(listener, options.timeline),
       data_(memory),
       messages_(network, *this, options.eager_budget),
@@ -101,7 +103,7 @@ void Executor::begin(Execution& execution, const std::optional<Error>& initial_e
         plan(operation);
         if (traits(operation.shape.collective).reduces())
           execution.reducer = Reducer(operation.type, operation.op);
-        execution.scratch = scratch_.take(operation.schedule->scratch_bytes());
+        take_memory(execution);
         execution.steps.resize(operation.schedule->size());
       }
     } catch (const std::exception&) {
@@ -111,6 +113,28 @@ void Executor::begin(Execution& execution, const std::optional<Error>& initial_e
     messages_.open(execution);
   }
   tracker_.release(execution);
+}
+
+void Executor::take_memory(Execution& execution) {
+  const Operation& operation = *execution.operation;
+  if (const auto kept = lasts(operation) ? registered_.find(&operation) : registered_.end();
+      kept != registered_.end()) {
+    std::swap(execution.scratch, kept->second.scratch);
+    std::swap(execution.regions, kept->second.regions);
+  }
+  if (!execution.scratch.memory) execution.scratch = scratch_.take(operation.schedule->scratch_bytes());
+}
+
+// After a failure nothing is kept, so that no key that a peer has been given stays valid.
+void Executor::give_back_memory(Execution& execution) {
+  if (execution.error && lasts(*execution.operation)) retire(*execution.operation);
+  if (!execution.regions.empty() && !execution.error && lasts(*execution.operation)) {
+    Registered& kept = registered_[execution.operation];
+    if (execution.regions.has(Space::scratch)) std::swap(execution.scratch, kept.scratch);
+    std::swap(execution.regions, kept.regions);
+  }
+  execution.regions.clear();
+  scratch_.give_back(std::exchange(execution.scratch, {}));
 }
 
 // Empties the tracker's queues, which feed one another.
@@ -196,7 +220,7 @@ void Executor::finish(Execution& execution) {
     messages_.close(execution);
     history_.add(execution);
   }
-  scratch_.give_back(std::exchange(execution.scratch, {}));
+  give_back_memory(execution);
   for (Execution* follower : execution.followers) begin(*follower, execution.error);
   execution.followers.clear();
   execution.steps.clear();
@@ -232,6 +256,11 @@ std::byte* Executor::address(Message& message) {
   const auto& step = static_cast<StepState&>(message);
   if (step.step->action == Action::receive_reduce) return nullptr;
   return data_.address(step.execution(), step.step->receives() ? step.step->target() : step.step->source());
+}
+
+Region* Executor::region_of(Message& message) {
+  const auto& step = static_cast<StepState&>(message);
+  return step.execution().regions.find(step, network_, data_, lasts(*step.execution().operation));
 }
 
 void Executor::read(Message& send, std::uint64_t offset, std::span<std::byte> into) {
@@ -328,6 +357,7 @@ void Executor::abort(const Error& error) {
     complete(*execution.operation, execution.error ? execution.error : ended_);
   }
   executions_.clear();
+  registered_.clear();
 }
 
 }  // namespace sidelane::core

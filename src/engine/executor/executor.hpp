@@ -2,6 +2,8 @@
 // thread at a time.
 #pragma once
 
+#include <unordered_map>
+
 #include "engine/executor/loopback.hpp"
 #include "engine/executor/scratch_pool.hpp"
 #include "engine/watchdog/watchdog.hpp"
@@ -16,6 +18,7 @@ class Executor final : MessageUser {
     StallLimits stalls;
     Timeline* timeline = nullptr;
     std::uint64_t eager_budget = default_eager_budget;  // the same on all ranks
+    bool keeps_registrations = false;                   // of a persistent operation, until retire()
   };
 
   Executor(Network& network, RankMemory& memory, Listener& listener, Options options);
@@ -30,6 +33,8 @@ class Executor final : MessageUser {
   void refuse(Operation& operation, const Error& error);
   // Fails an operation that is in flight. It completes once no transfer uses its buffers.
   void cancel(Operation& operation);
+  // A persistent operation that is not in flight will not start again.
+  void retire(const Operation& operation) { registered_.erase(&operation); }
   // Does a bounded amount of work, and returns whether there was any.
   bool progress();
   // Looks for stalls and lost peers. To be called every watch_interval.
@@ -51,8 +56,14 @@ class Executor final : MessageUser {
     StepState* step;
     std::uint64_t done = 0;
   };
+  // What a persistent operation keeps between its starts.
+  struct Registered {
+    Scratch scratch;
+    Regions regions;
+  };
 
   std::byte* address(Message& message) override;
+  Region* region_of(Message& message) override;
   void read(Message& send, std::uint64_t offset, std::span<std::byte> into) override;
   void write(Message& receive, std::uint64_t offset, std::span<const std::byte> data) override;
   void keep_registered(std::span<const std::byte> memory) override { data_.memory().keep(memory); }
@@ -66,6 +77,11 @@ class Executor final : MessageUser {
   Execution* admit(Operation& operation);
   Execution& execution_of(Operation& operation);
   void begin(Execution& execution, const std::optional<Error>& initial_error);
+  void take_memory(Execution& execution);
+  void give_back_memory(Execution& execution);
+  [[nodiscard]] bool lasts(const Operation& operation) const {
+    return keeps_registrations_ && operation.persistent;
+  }
   bool settle();
   void run(StepState& step);
   bool run_local_slice();
@@ -74,8 +90,11 @@ class Executor final : MessageUser {
   void finish(Execution& execution);
   void complete(Operation& operation, const std::optional<Error>& error);
 
+  const Network& network_;
   Listener& listener_;
   Selection selection_;
+  bool keeps_registrations_;
+  std::unordered_map<const Operation*, Registered> registered_;
   std::list<Execution> executions_;
   std::list<Execution> spare_;  // so that a repeated call allocates nothing
   History history_;

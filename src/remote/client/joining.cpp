@@ -104,6 +104,7 @@ class Joiner {
     if (std::ssize(labels) != ranks_) reject("the engine has another job in mind");
     joined.hosts = Hosts(labels);
     joined.transports = printable(text_of(ready.transports()));
+    joined.is_over_tcp = ready.over_tcp();
     joined.has_our_long_double = ready.long_double_digits() == std::numeric_limits<long double>::digits;
   }
 

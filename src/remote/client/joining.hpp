@@ -12,8 +12,9 @@ struct Joined {
   Hosts hosts;
   std::string transports;
   bool has_our_long_double = true;  // every rank's engine
-  Clock::duration clock_ahead{};    // of ours; measured only for a trace
-  FileDescriptor process;           // a node daemon's
+  bool is_over_tcp = false;
+  Clock::duration clock_ahead{};  // of ours; measured only for a trace
+  FileDescriptor process;         // a node daemon's
 };
 
 // Collective. The engines have no way to each other yet, so the ranks do their gathering for them.

@@ -33,7 +33,9 @@ class RemoteEngine final : public Engine, Listener {
   void forget(const Mapping& memory) override;
 
   [[nodiscard]] EngineTraits traits() const override {
-    return {.is_elsewhere = true, .has_our_long_double = joined_.has_our_long_double};
+    return {.is_elsewhere = true,
+            .has_our_long_double = joined_.has_our_long_double,
+            .is_over_tcp = joined_.is_over_tcp};
   }
   [[nodiscard]] const Hosts& hosts() const override { return joined_.hosts; }
   [[nodiscard]] std::string transports() const override { return joined_.transports; }

@@ -67,7 +67,7 @@ Session::Session(Channel& channel, const control::Join& join, const Service& ser
   const std::vector host_of = network_->hosts().labels();
   channel.send(control::CreateReadyDirect(channel.builder(), &host_of, transports().c_str(),
                                           Clock::now().time_since_epoch() / 1ns,
-                                          std::numeric_limits<long double>::digits));
+                                          std::numeric_limits<long double>::digits, network_->is_over_tcp()));
 }
 
 Session::~Session() { access_->close(); }

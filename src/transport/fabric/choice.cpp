@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <unordered_map>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -16,43 +15,14 @@ constexpr auto providers =
                                      "tcp;ofi_rxm", "net;ofi_rxm", "sockets"});
 constexpr int first_over_tcp = 6;
 
-// Whether every rank has the provider on that network, with no address on two hosts (as docker0's is).
-bool joins_all(const Candidate& wanted, std::span<const std::vector<Candidate>> all,
-               std::span<const int> host_of) {
-  std::unordered_map<std::string_view, int> owners;
-  for (std::size_t rank = 0; rank < all.size(); ++rank) {
-    const auto found = std::find_if(all[rank].begin(), all[rank].end(), [&](const Candidate& candidate) {
-      return candidate.provider == wanted.provider && candidate.network == wanted.network;
-    });
-    if (found == all[rank].end()) return false;
-    if (!found->address.empty() &&
-        owners.try_emplace(found->address, host_of[rank]).first->second != host_of[rank])
-      return false;
-  }
-  return true;
-}
+constexpr std::size_t most_proposed = 32;
+constexpr std::ptrdiff_t most_of_one_provider = 12;
 
-// For hosts on different subnets: the first interface whose address no other host has too.
-std::size_t first_routable(std::string_view provider, std::span<const std::vector<Candidate>> all,
-                           const std::unordered_map<std::string_view, int>& owners, std::size_t rank) {
-  const auto found = std::find_if(all[rank].begin(), all[rank].end(), [&](const Candidate& candidate) {
-    return candidate.provider == provider && !candidate.loopback &&
-           (candidate.address.empty() || owners.at(candidate.address) >= 0);
-  });
-  return static_cast<std::size_t>(found - all[rank].begin());
-}
+bool has_bit(std::uint32_t bits, std::size_t entry) { return (bits >> entry & 1U) != 0; }
 
-// Each address's host, or -1 if several have it.
-std::unordered_map<std::string_view, int> address_owners(std::span<const std::vector<Candidate>> all,
-                                                         std::span<const int> host_of) {
-  std::unordered_map<std::string_view, int> owners;
-  for (std::size_t rank = 0; rank < all.size(); ++rank) {
-    for (const Candidate& candidate : all[rank]) {
-      int& owner = owners.try_emplace(candidate.address, host_of[rank]).first->second;
-      if (owner != host_of[rank]) owner = -1;
-    }
-  }
-  return owners;
+std::optional<std::size_t> find_candidate(std::span<const Candidate> own, const auto& fits) {
+  const auto found = std::find_if(own.begin(), own.end(), fits);
+  return found == own.end() ? std::nullopt : std::optional<std::size_t>(found - own.begin());
 }
 
 }  // namespace
@@ -88,32 +58,92 @@ std::vector<Candidate> parse_candidates(std::string_view text) {
   return candidates;
 }
 
-std::size_t choose_candidate(std::span<const std::vector<Candidate>> all, std::span<const int> host_of,
-                             int rank) {
+std::optional<std::size_t> find_alike(const Candidate& proposed, std::span<const Candidate> own) {
+  return find_candidate(own, [&](const Candidate& c) {
+    return c.provider == proposed.provider && c.network == proposed.network;
+  });
+}
+
+std::vector<Candidate> propose(std::vector<Candidate> own) {
   // Loopback comes first, because it joins all only on one host, and is then the least exposed way.
-  std::vector<Candidate> order = all[0];
-  std::stable_sort(order.begin(), order.end(), [](const Candidate& a, const Candidate& b) {
+  std::stable_sort(own.begin(), own.end(), [](const Candidate& a, const Candidate& b) {
     return std::pair(preference(a.provider), !a.loopback) < std::pair(preference(b.provider), !b.loopback);
   });
-  const std::vector<Candidate>& mine = all[rank];
-  for (const Candidate& wanted : order) {
-    if (!joins_all(wanted, all, host_of)) continue;
-    const auto same = [&](const Candidate& c) {
-      return c.provider == wanted.provider && c.network == wanted.network;
-    };
-    return static_cast<std::size_t>(std::find_if(mine.begin(), mine.end(), same) - mine.begin());
+  std::vector<Candidate> proposal;
+  for (const Candidate& candidate : own) {
+    const auto has_provider = [&](const Candidate& c) { return c.provider == candidate.provider; };
+    if (proposal.size() < most_proposed && !find_alike(candidate, proposal) &&
+        std::count_if(proposal.begin(), proposal.end(), has_provider) < most_of_one_provider)
+      proposal.push_back(candidate);
   }
+  return proposal;
+}
 
-  const auto owners = address_owners(all, host_of);
-  for (const Candidate& wanted : order) {
-    std::size_t other = 0;
-    while (other < all.size() && first_routable(wanted.provider, all, owners, other) < all[other].size())
-      ++other;
-    if (other == all.size()) return first_routable(wanted.provider, all, owners, rank);
+Answer Answer::to(std::span<const Candidate> proposal, std::span<const Candidate> own,
+                  bool is_proposers_host) {
+  Answer answer{0, 0, 0};
+  for (std::size_t entry = 0; entry < std::min(proposal.size(), most_proposed); ++entry) {
+    const Candidate& proposed = proposal[entry];
+    const std::uint32_t bit = 1U << entry;
+    if (find_alike(proposed, own)) answer.has_network |= bit;
+    for (const Candidate& candidate : own) {
+      if (candidate.provider == proposed.provider && !candidate.loopback) answer.has_provider |= bit;
+      if (!is_proposers_host && !candidate.address.empty() && candidate.address == proposed.address)
+        answer.has_address |= bit;
+    }
   }
+  return answer;
+}
+
+void Answer::merge(const Answer& other) {
+  has_network &= other.has_network;
+  has_provider &= other.has_provider;
+  has_address |= other.has_address;
+}
+
+std::vector<Choice> list_choices(std::span<const Candidate> proposal, const Answer& all,
+                                 std::span<const Candidate> own) {
+  proposal = proposal.first(std::min(proposal.size(), most_proposed));
+  std::vector<Choice> choices;
+  std::vector<std::string_view> ambiguous;
+  for (std::size_t entry = 0; entry < proposal.size(); ++entry) {
+    if (has_bit(all.has_address, entry)) {
+      ambiguous.emplace_back(proposal[entry].address);
+    } else if (has_bit(all.has_network, entry)) {
+      choices.push_back({entry, false, find_alike(proposal[entry], own)});
+    }
+  }
+  for (std::size_t entry = 0; entry < proposal.size(); ++entry) {
+    const std::string& provider = proposal[entry].provider;
+    const auto has_provider = [&](const Choice& choice) {
+      return proposal[choice.entry].provider == provider;
+    };
+    if (!has_bit(all.has_provider, entry) || has_bit(all.has_address, entry) ||
+        std::any_of(choices.begin(), choices.end(), has_provider))
+      continue;
+    choices.push_back({entry, true, find_candidate(own, [&](const Candidate& c) {
+                         return c.provider == provider && !c.loopback &&
+                                std::find(ambiguous.begin(), ambiguous.end(), c.address) == ambiguous.end();
+                       })});
+  }
+  return choices;
+}
+
+void fail_for_lack_of_a_provider() {
   fail(SIDELANE_UNAVAILABLE,
        "no libfabric provider joins all hosts; check SIDELANE_PROVIDER and SIDELANE_INTERFACE against "
        "fi_info");
+}
+
+std::size_t choose_candidate(std::span<const std::vector<Candidate>> all, std::span<const int> host_of,
+                             int rank) {
+  const std::vector<Candidate> proposal = propose(all[0]);
+  Answer merged;
+  for (std::size_t other = 0; other < all.size(); ++other)
+    merged.merge(Answer::to(proposal, all[other], host_of[other] == host_of[0]));
+  const std::vector<Choice> choices = list_choices(proposal, merged, all[rank]);
+  if (choices.empty() || !choices[0].index) fail_for_lack_of_a_provider();
+  return *choices[0].index;
 }
 
 }  // namespace sidelane::core

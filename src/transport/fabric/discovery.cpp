@@ -1,6 +1,8 @@
 #include "transport/fabric/discovery.hpp"
 
 #include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <netinet/in.h>
 
 #include <algorithm>
@@ -8,6 +10,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/host_resources.hpp"
 #include "base/text.hpp"
 
 namespace sidelane::core {
@@ -37,24 +40,47 @@ FabricPtr<fi_info> query() {
 }
 
 // False for a link-local address, which means nothing without its interface.
-bool read_address(const fi_info& info, Candidate& candidate) {
-  const bool is_ip = info.addr_format == FI_SOCKADDR || info.addr_format == FI_SOCKADDR_IN ||
-                     info.addr_format == FI_SOCKADDR_IN6;
-  if (!is_ip || info.src_addr == nullptr) return true;
+bool read_address(const sockaddr& ip, Candidate& candidate) {
   std::array<char, INET6_ADDRSTRLEN> text{};
-  const int family = static_cast<const sockaddr*>(info.src_addr)->sa_family;
-  if (family == AF_INET) {
-    const in_addr& address = static_cast<const sockaddr_in*>(info.src_addr)->sin_addr;
+  if (ip.sa_family == AF_INET) {
+    const in_addr& address = reinterpret_cast<const sockaddr_in&>(ip).sin_addr;
     candidate.loopback = ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-    inet_ntop(family, &address, text.data(), text.size());
-  } else if (family == AF_INET6) {
-    const in6_addr& address = static_cast<const sockaddr_in6*>(info.src_addr)->sin6_addr;
+    inet_ntop(AF_INET, &address, text.data(), text.size());
+  } else if (ip.sa_family == AF_INET6) {
+    const in6_addr& address = reinterpret_cast<const sockaddr_in6&>(ip).sin6_addr;
     if (IN6_IS_ADDR_LINKLOCAL(&address)) return false;
     candidate.loopback = IN6_IS_ADDR_LOOPBACK(&address);
-    inet_ntop(family, &address, text.data(), text.size());
+    inet_ntop(AF_INET6, &address, text.data(), text.size());
   }
   candidate.address = text.data();
   return true;
+}
+
+bool read_address(const fi_info& info, Candidate& candidate) {
+  const bool is_ip = info.addr_format == FI_SOCKADDR || info.addr_format == FI_SOCKADDR_IN ||
+                     info.addr_format == FI_SOCKADDR_IN6;
+  return !is_ip || info.src_addr == nullptr ||
+         read_address(*static_cast<const sockaddr*>(info.src_addr), candidate);
+}
+
+std::string subnet_of(const ifaddrs& interface) {
+  const auto masked = [&]<class Address>(Address address) {
+    const auto* mask = reinterpret_cast<const std::byte*>(interface.ifa_netmask);
+    auto* bytes = reinterpret_cast<std::byte*>(&address);
+    for (std::size_t i = sizeof(sa_family_t); i < sizeof address; ++i) bytes[i] &= mask[i];
+    Candidate subnet;
+    read_address(reinterpret_cast<const sockaddr&>(address), subnet);
+    return subnet.address;
+  };
+  return interface.ifa_addr->sa_family == AF_INET
+             ? masked(*reinterpret_cast<const sockaddr_in*>(interface.ifa_addr))
+             : masked(*reinterpret_cast<const sockaddr_in6*>(interface.ifa_addr));
+}
+
+// psm3 also lists plain Ethernet interfaces, and is far slower on those than the TCP providers are.
+bool is_taken_unasked(const Candidate& candidate) {
+  return preference(candidate.provider) >= 0 &&
+         (candidate.provider != "psm3" || has_file(("/sys/class/infiniband/" + candidate.interface).c_str()));
 }
 
 std::string or_empty(const char* text) { return text == nullptr ? "" : text; }
@@ -78,7 +104,7 @@ Discovery discover(const Settings& settings) {
     if (!read_address(*info, candidate)) continue;
     const bool is_known = preference(candidate.provider) >= 0;
     if (is_known) others.insert(fmt::format("{} on {}", candidate.provider, candidate.interface));
-    const bool provider_fits = settings.provider.empty() ? is_known
+    const bool provider_fits = settings.provider.empty() ? is_taken_unasked(candidate)
                                : is_known ? provider_matches(candidate.provider, settings.provider)
                                           : candidate.provider == settings.provider;
     if (!provider_fits || (!settings.interface.empty() && settings.interface != candidate.interface))
@@ -93,6 +119,23 @@ Discovery discover(const Settings& settings) {
          "libfabric has nothing for SIDELANE_PROVIDER={} and SIDELANE_INTERFACE={}; it has: {}",
          shown(settings.provider), shown(settings.interface),
          names.empty() ? "no usable provider" : join(names));
+  }
+  return found;
+}
+
+std::vector<Candidate> ip_interfaces() {
+  ifaddrs* list = nullptr;
+  if (getifaddrs(&list) != 0) return {};
+  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(list, freeifaddrs);
+  std::vector<Candidate> found;
+  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
+    Candidate candidate{std::string(kernel_ip), "", entry->ifa_name, ""};
+    if (entry->ifa_addr == nullptr || entry->ifa_netmask == nullptr ||
+        (entry->ifa_flags & IFF_RUNNING) == 0 || !read_address(*entry->ifa_addr, candidate) ||
+        candidate.address.empty())
+      continue;
+    candidate.network = subnet_of(*entry);
+    found.push_back(std::move(candidate));
   }
   return found;
 }

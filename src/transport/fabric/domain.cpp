@@ -131,7 +131,7 @@ FabricPtr<fid_ep> Domain::open_endpoint(fid_cntr* counter) const {
 
 std::string Domain::address_of(fid_ep* endpoint) const {
   if (is_scalable()) endpoint = shared_->scalable.get();
-  std::string address(256, '\0');
+  std::string address(255, '\0');
   std::size_t length = address.size();
   check_fabric(fi_getname(&endpoint->fid, address.data(), &length), "fi_getname");
   address.resize(length);

@@ -53,6 +53,9 @@ class Domain {
 
   // Takes the failure that fi_cq_read has announced.
   [[nodiscard]] fi_cq_err_entry take_failure() const;
+  // Some providers give out a descriptor that their events do not signal.
+  void ignore_wait_descriptor() { wait_descriptor_ = -1; }
+  [[nodiscard]] bool has_wait_descriptor() const { return wait_descriptor_ >= 0; }
   [[nodiscard]] Waitable::Watch prepare_to_sleep(bool expecting) const;
 
  private:

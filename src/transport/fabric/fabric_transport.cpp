@@ -7,142 +7,92 @@
 #include <cstring>
 #include <thread>
 
-#include "base/error.hpp"
-#include "transport/fabric/discovery.hpp"
-
 namespace sidelane::core {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int credits_per_peer = 16;
-constexpr std::size_t send_frames = 128;
-constexpr std::size_t room_for_headers = 64;  // so that a power of two of data takes no further frame
-// Past this, peers' credits overlap, and the provider's resource management holds a sender back for a moment.
-constexpr std::size_t most_receive_frames = 192;
+constexpr std::size_t most_tokens_in_a_frame = 256;
+
+std::uint64_t access_for(Writer::Role role) {
+  return (role != Writer::Role::target ? FI_WRITE : 0) | (role != Writer::Role::source ? FI_REMOTE_WRITE : 0);
+}
 
 }  // namespace
 
-FabricTransport::FabricTransport(const Bootstrap& bootstrap, const Settings& settings,
-                                 std::span<const int> host_of, std::uint64_t job, Share share)
-    : job_(job), self_(Peer{bootstrap.rank()}), links_(bootstrap.size()) {
-  const ProviderStartUp start_up;
-  Discovery found;
-  bootstrap.run_or_fail_all([&] { found = discover(settings); });
-  std::vector<std::vector<Candidate>> all;
-  for (const std::string& text : bootstrap.gather_text(serialize(found.candidates)))
-    all.push_back(parse_candidates(text));
-
-  const std::size_t choice = choose_candidate(all, host_of, bootstrap.rank());
-  chosen_ = found.candidates[choice];
-  // Only a scalable endpoint can address another's contexts.
-  const std::vector<int> scales = bootstrap.gather(Domain::scales(*found.infos[choice], share.count) ? 1 : 0);
-  const std::size_t peers = (links_.size() - 1 + share.count - 1) / share.count;
-  if (std::count(scales.begin(), scales.end(), 0) > 0) share = {};
-
-  std::array<std::string, lanes> names;
-  bootstrap.run_or_fail_all([&] {
-    try {
-      open(std::move(found.infos[choice]), share, peers);
-      for (const Lane lane : {frames, writes}) names[lane] = domain_->address_of(endpoint(lane));
-    } catch (const Error& error) {
-      fail(error.status(),
-           "cannot open {} on {}: {}; SIDELANE_PROVIDER and SIDELANE_INTERFACE choose another",
-           chosen_.provider, chosen_.interface, error.what());
-    }
-  });
-  for (const Lane lane : {frames, writes}) {
-    std::vector<std::string> gathered = bootstrap.gather_text(names[lane]);
-    for (std::size_t rank = 0; rank < links_.size(); ++rank)
-      links_[rank].names[lane] = std::move(gathered[rank]);
-  }
-  for (Link& link : links_) link.credits = credits_per_peer;
-  liveness_.emplace(bootstrap, chosen_.address, settings.link_timeout);
-}
-
-void FabricTransport::open(FabricPtr<fi_info> info, Share share, std::size_t peers) {
-  // Over TCP each frame costs a system call, and rxm would split a large one again.
-  frame_bytes_ =
-      chosen_.is_rdma() || chosen_.provider.ends_with("ofi_rxm") ? 8 * KiB : 32 * KiB + room_for_headers;
-  const std::size_t receive_frames =
-      std::min({(peers + 1) * (credits_per_peer + 2), most_receive_frames, info->rx_attr->size});
-  domain_.emplace(std::move(info), share);
-  registrar_.emplace(domain_->get(), *domain_->info().domain_attr);
-  endpoints_[frames] = domain_->is_scalable() ? domain_->open_contexts() : Endpoint{domain_->open_endpoint()};
-  if (!chosen_.is_rdma() && !domain_->is_scalable()) endpoints_[writes] = {domain_->open_endpoint()};
-
-  frame_memory_ = Mapping((send_frames + receive_frames) * frame_bytes_);
-  check_fabric(
-      registrar_->add(frame_memory_.span(), FI_SEND | FI_RECV, endpoint(frames), frame_registration_),
-      fmt::format("registering {} bytes (see ulimit -l)", frame_memory_.size()));
-  for (std::size_t i = 0; i < send_frames + receive_frames; ++i) {
-    Work& work = works_.emplace_back();
-    work.kind = i < send_frames ? Work::Kind::send : Work::Kind::receive;
-    work.frame = frame_memory_.data() + i * frame_bytes_;
-    (i < send_frames ? free_sends_ : unposted_receives_).push_back(&work);
-  }
-  retry_backlog();
-}
-
-void FabricTransport::disconnect() {
-  liveness_->close();
-  // With FI_MR_ENDPOINT, some providers refuse to close an endpoint that memory is still bound to.
-  if ((domain_->info().domain_attr->mr_mode & FI_MR_ENDPOINT) != 0) {
-    frame_registration_ = {};
-    registrar_.emplace(domain_->get(), *domain_->info().domain_attr);
-  }
-  endpoints_ = {};
-}
-
-Transport::Abilities FabricTransport::abilities() {
-  return {.frame_bytes = frame_bytes_ - sizeof(FrameHeader),
-          .eager_limit = chosen_.is_rdma() ? 16 * KiB : 64 * KiB,
-          .writer = this};
-}
-
 std::byte* FabricTransport::reserve(Peer peer, std::size_t /*bytes*/) {
-  if (links_[index(peer)].credits == 0 || free_sends_.empty()) return nullptr;
-  return free_sends_.back()->frame + sizeof(FrameHeader);
+  const Link& to = link(peer);
+  if (to.credits == 0 || !sends_.has_one_for(to.frames_held)) return nullptr;
+  return sends_.next().frame + sizeof(FrameHeader);
 }
 
 void FabricTransport::commit(Peer peer, std::size_t bytes) {
-  --links_[index(peer)].credits;
-  send_frame(peer, FrameKind::payload, bytes);
+  send_frame(link(peer), is_on_trial_ ? FrameKind::trial : FrameKind::payload, bytes);
 }
 
-void FabricTransport::send_frame(Peer peer, FrameKind kind, std::size_t payload_bytes) {
-  Work& work = *free_sends_.back();
-  free_sends_.pop_back();
-  ++sends_in_flight_;
-  Link& to = links_[index(peer)];
+void FabricTransport::send_frame(Link& to, FrameKind kind, std::size_t payload_bytes) {
+  Work& work = sends_.next();
   const FrameHeader header{job_, self_, to.frames_sent++,
                            static_cast<std::uint8_t>(std::exchange(to.owed, 0)), kind};
   std::memcpy(work.frame, &header, sizeof header);
   work.frame_bytes = sizeof header + payload_bytes;
-  work.write.peer = peer;
+  to.contacted = true;
+  nap_ = {};
+  // The others are not injected, as probes and goodbyes need their completions.
+  if (kind < FrameKind::notice) {
+    --to.credits;
+    if (work.frame_bytes <= inject_bytes_ && to.addresses[frames] != FI_ADDR_NOTAVAIL &&
+        to.pending[frames].empty() && !to.gone &&
+        fi_inject(endpoint(frames), work.frame, work.frame_bytes, to.addresses[frames]) == 0)
+      return;
+  }
+  sends_.take_next();
+  ++to.frames_held;
+  work.link = &to;
   submit(work);
 }
 
 // A notice needs no credit, or two peers could each wait for the other's. Few are ever under way.
-void FabricTransport::queue_notice(Peer peer) {
-  if (!std::exchange(links_[index(peer)].notice_queued, true)) owed_notice_.push(peer);
+void FabricTransport::queue_notice(Link& to) {
+  if (!std::exchange(to.notice_queued, true)) owed_notice_.push(&to);
+}
+
+// Any frame returns credits, so tokens go in a notice's place.
+void FabricTransport::send_notice(Link& to) {
+  to.notice_queued = false;
+  if (to.goodbye_sent || to.gone) return;
+  if (to.tokens.empty() || to.credits == 0) {
+    to.goodbye_sent = to.goodbye_due;
+    return send_frame(to, to.goodbye_due ? FrameKind::goodbye : FrameKind::notice, 0);
+  }
+  const std::size_t count = std::min(to.tokens.size(), most_tokens_in_a_frame);
+  const std::size_t left = to.tokens.size() - count;
+  std::memcpy(sends_.next().frame + sizeof(FrameHeader), &to.tokens[left], count * sizeof(Token));
+  to.tokens.resize(left);
+  unsent_tokens_ -= count;
+  send_frame(to, FrameKind::tokens, count * sizeof(Token));
+  if (to.goodbye_due || (left > 0 && to.credits > 0)) queue_notice(to);
 }
 
 void FabricTransport::probe(Peer peer) {
-  if (!liveness_->is_usable()) {
+  if (!liveness_.is_usable()) {
     // A broken connection shows only when it is used. Probes must not pile up behind a stopped peer.
-    if (sends_in_flight_ == 0) queue_notice(peer);
+    if (!is_sending()) queue_notice(link(peer));
     return;
   }
-  const LivenessProbe::Liveness liveness = liveness_->probe(peer);
-  if (liveness == LivenessProbe::Liveness::dead) lose(peer, "its process has ended or closed its context");
+  const LivenessProbe::Liveness liveness = liveness_.probe(peer, probe_address(peer));
+  if (liveness == LivenessProbe::Liveness::dead)
+    lose(link(peer), "its process has ended or closed its context");
   if (liveness == LivenessProbe::Liveness::cut_off)
-    lose(peer, "the network has not reached it for SIDELANE_LINK_TIMEOUT", true);
+    lose(link(peer), "the network has not reached it for SIDELANE_LINK_TIMEOUT", true);
 }
 
 bool FabricTransport::register_memory(std::span<const std::byte> memory, Role role, Registration& result) {
-  return registrar_->add(memory, role == Role::source ? FI_WRITE : FI_REMOTE_WRITE, endpoint(writes),
-                         result) == 0;
+  return registrar_.add(memory, access_for(role), endpoint(writes), result) == 0;
+}
+
+bool FabricTransport::is_costly_to_register(std::span<const std::byte> memory, Role role) {
+  return chosen_.is_rdma() && registrar_.is_costly(memory, access_for(role));
 }
 
 void FabricTransport::write(const Write& write) {
@@ -150,19 +100,19 @@ void FabricTransport::write(const Write& write) {
   Work& work = *free_writes_.back();
   free_writes_.pop_back();
   work.kind = Work::Kind::write;
+  work.link = &link(write.peer);
   work.write = write;
-  work.key = registrar_->open_key(write.target);
-  if (!work.key) lose(write.peer, "its memory key was refused");
+  work.key = registrar_.open_key(write.target);
+  expect_writes(1);
+  if (!work.key) lose(*work.link, "its memory key was refused");
   submit(work);
 }
 
 void FabricTransport::submit(Work& work) {
-  Link& to = links_[index(work.write.peer)];
-  to.contacted = true;
-  Fifo<Work*>& pending = to.pending[lane_of(work)];
+  Fifo<Work*>& pending = work.link->pending[lane_of(work)];
   if (pending.empty()) {
     if (try_issue(work)) return;
-    backlogged_.emplace_back(work.write.peer, lane_of(work));
+    backlogged_.emplace_back(work.link, lane_of(work));
     retry_pause_ = 50us;
   }
   pending.push(&work);
@@ -170,55 +120,58 @@ void FabricTransport::submit(Work& work) {
 
 // False if it must be tried again.
 bool FabricTransport::try_issue(Work& work) {
-  Link& to = links_[index(work.write.peer)];
-  const ssize_t result = to.gone ? -FI_ESHUTDOWN : issue(work, to);
+  const ssize_t result = work.link->gone ? -FI_ESHUTDOWN : issue(work);
   if (result == -FI_EAGAIN) return false;
   if (result != 0) {
     finished_.push_back(&work);
-    lose(work.write.peer, FabricLibrary::get().strerror(static_cast<int>(-result)));
+    lose(*work.link, FabricLibrary::get().strerror(static_cast<int>(-result)));
   }
   return true;
 }
 
-ssize_t FabricTransport::issue(Work& work, Link& to) {
+ssize_t FabricTransport::issue(Work& work) {
   const Lane lane = endpoints_[writes].transmit ? lane_of(work) : frames;
-  fi_addr_t& address = to.addresses[lane];
-  if (address == FI_ADDR_NOTAVAIL) address = domain_->resolve(to.names[lane]);
+  fi_addr_t& address = work.link->addresses[lane];
+  if (address == FI_ADDR_NOTAVAIL) address = domain_.resolve(address_field(work.link->peer, lane));
   if (address == FI_ADDR_NOTAVAIL) return -FI_EADDRNOTAVAIL;
-  if (work.kind == Work::Kind::send) {
-    return fi_send(endpoint(lane), work.frame, work.frame_bytes, frame_registration_.descriptor, address,
-                   &work);
+  if (work.kind == Work::Kind::write) return issue_write(work, endpoint(lane), address);
+  return fi_send(endpoint(lane), work.frame, work.frame_bytes, work.descriptor, address, &work);
+}
+
+ssize_t FabricTransport::issue_write(Work& work, fid_ep* from, fi_addr_t to) {
+  Write& write = work.write;
+  work.needs_token = signal_ == WriteSignal::token;
+  if (!work.needs_token) {
+    const ssize_t result =
+        fi_writedata(from, write.source.data(), write.source.size(), write.descriptor,
+                     static_cast<std::uint32_t>(write.signal), to, write.target.address, *work.key, &work);
+    if (result == 0 || result == -FI_EAGAIN || !is_on_trial_) return result;
+    signal_ = WriteSignal::token;
+    work.needs_token = true;
   }
-  const Write& write = work.write;
-  return fi_writedata(endpoint(lane), write.source.data(), write.source.size(), write.descriptor,
-                      static_cast<std::uint32_t>(write.signal), address, write.target.address, *work.key,
-                      &work);
+  // Any weaker completion would let the token overtake the data.
+  const iovec here{const_cast<std::byte*>(write.source.data()), write.source.size()};
+  const fi_rma_iov there{write.target.address, write.source.size(), *work.key};
+  const fi_msg_rma message{&here, &write.descriptor, 1, to, &there, 1, &work, 0};
+  return fi_writemsg(from, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
 }
 
 bool FabricTransport::retry_backlog() {
   while (!unposted_receives_.empty()) {
     Work* work = unposted_receives_.back();
-    if (fi_recv(endpoints_[frames].receiver(), work->frame, frame_bytes_, frame_registration_.descriptor,
-                FI_ADDR_UNSPEC, work) != 0)
+    if (fi_recv(endpoints_[frames].receiver(), work->frame, frame_bytes_, work->descriptor, FI_ADDR_UNSPEC,
+                work) != 0)
       break;
     unposted_receives_.pop_back();
   }
 
   bool any = false;
-  std::erase_if(backlogged_, [&](const std::pair<Peer, Lane>& entry) {
-    Fifo<Work*>& pending = links_[index(entry.first)].pending[entry.second];
+  std::erase_if(backlogged_, [&](const std::pair<Link*, Lane>& entry) {
+    Fifo<Work*>& pending = entry.first->pending[entry.second];
     for (; !pending.empty() && try_issue(*pending.front()); any = true) pending.pop();
     return pending.empty();
   });
-
-  for (; !owed_notice_.empty() && !free_sends_.empty(); any = true) {
-    const Peer peer = owed_notice_.pop();
-    Link& to = links_[index(peer)];
-    to.notice_queued = false;
-    if (to.goodbye_sent || to.gone) continue;
-    to.goodbye_sent = to.goodbye_due;
-    send_frame(peer, to.goodbye_due ? FrameKind::goodbye : FrameKind::notice, 0);
-  }
+  for (; !owed_notice_.empty() && sends_.has_one_for(0); any = true) send_notice(*owed_notice_.pop());
   return any;
 }
 
@@ -239,13 +192,15 @@ bool FabricTransport::poll(TransportEvents& events) {
 
 bool FabricTransport::read_completions(TransportEvents& events) {
   std::array<fi_cq_data_entry, 32> entries;  // NOLINT(*-member-init): filled by the read
-  const ssize_t count = fi_cq_read(domain_->completions(), entries.data(), entries.size());
+  const ssize_t count = fi_cq_read(domain_.completions(), entries.data(), entries.size());
   if (count == -FI_EAVAIL) read_error();
   if (count <= 0) return count == -FI_EAVAIL;
+  nap_ = {};
   for (const fi_cq_data_entry& entry : std::span(entries).first(count)) {
     auto* work = static_cast<Work*>(entry.op_context);
     if ((entry.flags & FI_REMOTE_WRITE) != 0 || work == nullptr) {
-      events.on_signal(Token{static_cast<std::uint32_t>(entry.data)});
+      if ((entry.flags & FI_REMOTE_CQ_DATA) != 0)
+        events.on_signal(Token{static_cast<std::uint32_t>(entry.data)});
     } else if (work->kind == Work::Kind::receive) {
       receive_frame(*work, entry.len, events);
     } else {
@@ -256,72 +211,86 @@ bool FabricTransport::read_completions(TransportEvents& events) {
 }
 
 void FabricTransport::read_error() {
-  const fi_cq_err_entry failure = domain_->take_failure();
+  const fi_cq_err_entry failure = domain_.take_failure();
   if (failure.op_context == nullptr) return;
   Work& work = *static_cast<Work*>(failure.op_context);
   finished_.push_back(&work);
-  if (work.kind != Work::Kind::receive) lose(work.write.peer, FabricLibrary::get().strerror(failure.err));
+  if (work.kind != Work::Kind::receive) lose(*work.link, FabricLibrary::get().strerror(failure.err));
 }
 
 void FabricTransport::receive_frame(Work& work, std::size_t bytes, TransportEvents& events) {
   FrameHeader header{};
   std::memcpy(&header, work.frame, sizeof header);
   unposted_receives_.push_back(&work);  // posted again once this poll has used it
-  if (bytes < sizeof header || header.job != job_ || index(header.from) >= links_.size()) return;
+  if (bytes < sizeof header || header.job != job_ || index(header.from) >= ranks_) return;
 
-  const std::uint16_t& next = links_[index(header.from)].frames_received;
-  if (header.sequence != next) {
-    // A sender has no more under way than it has send frames.
-    if (static_cast<std::uint16_t>(header.sequence - next) < 2 * send_frames)
+  Link& from = link(header.from);
+  if (header.sequence != from.frames_received) {
+    // A sender has no more under way than its credits and a few notices.
+    if (static_cast<std::uint16_t>(header.sequence - from.frames_received) < 2 * send_frames)
       out_of_order_.try_emplace({header.from, header.sequence}, work.frame, work.frame + bytes);
     return;
   }
-  deliver({work.frame, bytes}, events);
-  while (const auto later = out_of_order_.extract({header.from, next})) deliver(later.mapped(), events);
+  deliver(from, {work.frame, bytes}, events);
+  while (const auto later = out_of_order_.extract({header.from, from.frames_received}))
+    deliver(from, later.mapped(), events);
 }
 
-void FabricTransport::deliver(std::span<const std::byte> frame, TransportEvents& events) {
+void FabricTransport::deliver(Link& from, std::span<const std::byte> frame, TransportEvents& events) {
   FrameHeader header{};
   std::memcpy(&header, frame.data(), sizeof header);
-  Link& from = links_[index(header.from)];
+  std::span<const std::byte> body = frame.subspan(sizeof header);
   ++from.frames_received;
   from.contacted = true;
   from.credits += header.credits;
-  if (header.kind == FrameKind::payload) {
-    ++from.owed;
-    events.on_frame(header.from, frame.subspan(sizeof header));
-    if (from.owed >= credits_per_peer / 2) queue_notice(header.from);
+  if (header.kind < FrameKind::notice) ++from.owed;
+  if (header.kind == (is_on_trial_ ? FrameKind::trial : FrameKind::payload)) {
+    events.on_frame(from.peer, body);
+  } else if (header.kind == FrameKind::tokens) {
+    for (Token token{}; body.size() >= sizeof token; body = body.subspan(sizeof token)) {
+      std::memcpy(&token, body.data(), sizeof token);
+      events.on_signal(token);
+    }
   } else if (header.kind == FrameKind::goodbye) {
-    if (!std::exchange(from.goodbye_sent, true) && !free_sends_.empty())
-      send_frame(header.from, FrameKind::goodbye, 0);
-    lose(header.from, "it has closed its context");
+    if (!std::exchange(from.goodbye_sent, true) && sends_.has_one_for(0))
+      send_frame(from, FrameKind::goodbye, 0);
+    lose(from, "it has closed its context");
   }
+  if (from.owed >= credits_per_peer / 2 || (!from.tokens.empty() && from.credits > 0)) queue_notice(from);
 }
 
 void FabricTransport::release(Work& work, TransportEvents& events) {
   switch (work.kind) {
     case Work::Kind::receive: unposted_receives_.push_back(&work); break;
     case Work::Kind::send:
-      --sends_in_flight_;
-      free_sends_.push_back(&work);
+      --work.link->frames_held;
+      sends_.give_back(work);
       break;
     case Work::Kind::write:
-      if (work.key) registrar_->close_key(*work.key);
+      if (Link& to = *work.link; work.needs_token && !to.gone) {  // a write that fails loses its peer
+        to.tokens.push_back(work.write.signal);
+        ++unsent_tokens_;
+        if (to.credits > 0) queue_notice(to);
+      }
+      if (work.key) registrar_.close_key(*work.key);
       free_writes_.push_back(&work);
+      expect_writes(-1);
       events.on_written(work.write.cookie);
       break;
   }
 }
 
-void FabricTransport::lose(Peer peer, std::string reason, bool is_cut_off) {
-  if (!std::exchange(links_[index(peer)].gone, true)) newly_lost_.push({peer, std::move(reason), is_cut_off});
+void FabricTransport::lose(Link& link, std::string reason, bool is_cut_off) {
+  if (std::exchange(link.gone, true)) return;
+  unsent_tokens_ -= std::exchange(link.tokens, {}).size();
+  newly_lost_.push({link.peer, std::move(reason), is_cut_off});
 }
 
 // Closing a socket can discard what it has not delivered, so each peer first confirms that it has everything.
 void FabricTransport::drain(TransportEvents& events, Clock::time_point deadline) {
-  for (std::size_t rank = 0; rank < links_.size(); ++rank) {
-    links_[rank].goodbye_due = true;
-    if (links_[rank].contacted) queue_notice(Peer{static_cast<int>(rank)});
+  for (auto& [peer, link] : links_) {
+    link.goodbye_due = true;
+    if (link.contacted) queue_notice(link);
   }
   while (!all_answered() && Clock::now() < deadline) {
     if (!poll(events)) std::this_thread::sleep_for(50us);
@@ -329,14 +298,20 @@ void FabricTransport::drain(TransportEvents& events, Clock::time_point deadline)
 }
 
 bool FabricTransport::all_answered() const {
-  const auto awaited = [](const Link& link) { return link.goodbye_sent && !link.gone; };
-  return sends_in_flight_ == 0 && owed_notice_.empty() && std::none_of(links_.begin(), links_.end(), awaited);
+  const auto awaited = [](const auto& entry) { return entry.second.goodbye_sent && !entry.second.gone; };
+  return !is_sending() && owed_notice_.empty() && std::none_of(links_.begin(), links_.end(), awaited);
 }
 
 Waitable::Watch FabricTransport::prepare_to_sleep(bool expecting) {
-  if (!finished_.empty() || !newly_lost_.empty() || (!owed_notice_.empty() && !free_sends_.empty()))
+  if (!finished_.empty() || !newly_lost_.empty() || (!owed_notice_.empty() && sends_.has_one_for(0)))
     return {.limit = 0s};
-  Watch watch = domain_->prepare_to_sleep(expecting);
+  Watch watch = domain_.prepare_to_sleep(expecting);
+  // Naps grow with the silence, so a long wait costs the rank's core little, and ends a quarter late at most.
+  // A write is not silence: opx and psm3 move its bytes only while both ends poll.
+  if (!domain_.has_wait_descriptor()) {
+    if (open_writes_.load(std::memory_order_relaxed) > 0) nap_ = {};
+    watch.limit = nap_ = std::clamp<Clock::duration>(nap_ + nap_ / 4, 50us, expecting ? 1ms : 10ms);
+  }
   // Nothing signals that a refused call would now be taken.
   if (!backlogged_.empty() || !unposted_receives_.empty()) {
     retry_pause_ = std::clamp<Clock::duration>(retry_pause_ + retry_pause_ / 4, 50us, 10ms);

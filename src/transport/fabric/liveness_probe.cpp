@@ -11,36 +11,31 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t most_connections = 32;  // the descriptors are the program's
 constexpr Clock::duration between_attempts = 1s;
-constexpr Clock::duration longest_attempt = 3s;  // the kernel's own retries grow too far apart
+constexpr Clock::duration longest_attempt = 3s;    // the kernel's own retries grow too far apart
+constexpr Clock::duration first_attempt = 1200ms;  // with one retry; a firewall makes each job wait this long
 constexpr Clock::duration forgotten_after = 3s;
 
 }  // namespace
 
-LivenessProbe::LivenessProbe(const Bootstrap& bootstrap, const std::string& address, Clock::duration limit)
+LivenessProbe::LivenessProbe(const std::string& address, Clock::duration limit)
     : limit_(limit > 0s ? limit : Clock::duration::max()) {
-  SocketAddress own;
   try {
     if (!address.empty()) listener_ = listen_on(HostAndPort{address, 0}.resolve().at(0));
-    if (listener_) own = SocketAddress::of(listener_);
   } catch (const Error&) {
     listener_ = {};
   }
-  addresses_ = bootstrap.gather(own);
-  const int reached = reaches(addresses_[(bootstrap.rank() + 1) % bootstrap.size()]) ? 1 : 0;
-  const std::vector<int> all = bootstrap.gather(reached);
-  if (std::count(all.begin(), all.end(), 0) > 0) close();
 }
 
 bool LivenessProbe::reaches(const SocketAddress& address) const try {
-  return is_usable() && address.length > 0 && Connecting(address).result(longest_attempt) == 0;
+  return is_usable() && address.length > 0 && Connecting(address).result(first_attempt) == 0;
 } catch (const Error&) {
   return false;
 }
 
-void LivenessProbe::attempt(Peer peer, PeerConnection& state) const {
+void LivenessProbe::attempt(const SocketAddress& address, PeerConnection& state) const {
   state.attempted = state.probed;
   try {
-    keep_alive(state.connection.emplace(addresses_[index(peer)]).socket(), limit_);
+    keep_alive(state.connection.emplace(address).socket(), limit_);
     const linger no_time_wait{1, 0};
     setsockopt(state.connection->socket().get(), SOL_SOCKET, SO_LINGER, &no_time_wait, sizeof no_time_wait);
   } catch (const Error&) {
@@ -48,12 +43,12 @@ void LivenessProbe::attempt(Peer peer, PeerConnection& state) const {
   }
 }
 
-LivenessProbe::Liveness LivenessProbe::probe(Peer peer) {
+LivenessProbe::Liveness LivenessProbe::probe(Peer peer, const SocketAddress& address) {
   if (connections_.size() >= most_connections && !connections_.contains(peer)) return Liveness::unknown;
   const Clock::time_point now = Clock::now();
   PeerConnection& state = connections_.try_emplace(peer, PeerConnection{now}).first->second;
   state.probed = now;
-  if (!state.connection && now - state.attempted >= between_attempts) attempt(peer, state);
+  if (!state.connection && now - state.attempted >= between_attempts) attempt(address, state);
   if (state.connection) {
     const int result = state.connection->result();
     if (result == ECONNREFUSED) return Liveness::dead;

@@ -7,7 +7,6 @@
 #include <optional>
 
 #include "base/socket.hpp"
-#include "bootstrap/bootstrap.hpp"
 #include "transport/transport.hpp"
 
 namespace sidelane::core {
@@ -16,13 +15,19 @@ class LivenessProbe {
  public:
   enum class Liveness { unknown, dead, cut_off };
 
-  // Collective. `address` is this rank's IP address, or empty. Unless every rank reaches the next one, as it
-  // may not through a firewall, they all do without.
-  LivenessProbe(const Bootstrap& bootstrap, const std::string& address, Clock::duration limit);
+  // `address` is this rank's IP address, or empty.
+  LivenessProbe(const std::string& address, Clock::duration limit);
 
+  // Of no length if there is no listener.
+  [[nodiscard]] SocketAddress address() const {
+    return listener_ ? SocketAddress::of(listener_) : SocketAddress();
+  }
+  // Waits for the answer. Unless every rank reaches another, as it may not through a firewall, all must
+  // close().
+  [[nodiscard]] bool reaches(const SocketAddress& address) const;
   [[nodiscard]] bool is_usable() const { return static_cast<bool>(listener_); }
   // To be called again and again, for as long as the peer is waited for.
-  Liveness probe(Peer peer);
+  Liveness probe(Peer peer, const SocketAddress& address);
   void housekeep();
   void close();
 
@@ -34,12 +39,10 @@ class LivenessProbe {
     std::optional<Connecting> connection;
   };
 
-  [[nodiscard]] bool reaches(const SocketAddress& address) const;
-  void attempt(Peer peer, PeerConnection& state) const;
+  void attempt(const SocketAddress& address, PeerConnection& state) const;
 
   Clock::duration limit_;
   FileDescriptor listener_;
-  std::vector<SocketAddress> addresses_;
   std::map<Peer, PeerConnection> connections_;
 };
 

@@ -32,7 +32,10 @@ LinkOffer LinkOffer::of(const Discovery& found) { return {serialize(found.candid
 LinkEnd::LinkEnd(Discovery& found, std::size_t choice)
     : chosen_(found.candidates.at(choice)),
       domain_(std::move(found.infos[choice])),
-      registrar_(domain_.get(), *domain_.info().domain_attr) {}
+      registrar_(domain_.get(), *domain_.info().domain_attr) {
+  // These signal their descriptor only inside fi_wait.
+  if (chosen_.provider.starts_with("psm")) domain_.ignore_wait_descriptor();
+}
 
 RankEnd::RankEnd(Discovery& found, const LinkOffer& engine)
     : LinkEnd(found, choose(rank_end, found, engine)), endpoint_(domain_.open_endpoint()) {}

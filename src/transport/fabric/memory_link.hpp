@@ -38,6 +38,8 @@ class RankEnd final : public LinkEnd {
   enum Access : std::uint64_t { readable = FI_REMOTE_READ, writable = FI_REMOTE_WRITE };
 
   RankEnd(Discovery& found, const LinkOffer& engine);
+  RankEnd(const RankEnd&) = delete;
+  ~RankEnd() { close(); }
 
   [[nodiscard]] std::string address() const { return domain_.address_of(endpoint_.get()); }
   // False if the memory cannot be registered.
@@ -45,7 +47,10 @@ class RankEnd final : public LinkEnd {
   // Over TCP the engine's reads and writes are served only in here.
   void serve();
   // After this the engine reaches nothing, not even in a write that it has begun.
-  void close() { endpoint_.reset(); }
+  void close() {
+    registrar_.close_bound();
+    endpoint_.reset();
+  }
 
  private:
   FabricPtr<fid_ep> endpoint_;
@@ -59,7 +64,10 @@ class EngineEnd final : public LinkEnd {
 
   EngineEnd(Discovery& found, const LinkOffer& rank);
   EngineEnd(const EngineEnd&) = delete;
-  ~EngineEnd() { registrar_.forget(bounce_.data()); }
+  ~EngineEnd() {
+    registrar_.forget(bounce_.data());
+    registrar_.close_bound();
+  }
 
   // `probe` is a readable and writable word of the rank's, whose value this returns.
   std::uint64_t connect(const std::string& address, const RemoteMemory& probe, Pause pause);

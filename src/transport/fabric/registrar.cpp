@@ -18,8 +18,7 @@ Registrar::Registrar(fid_domain* domain, const fi_domain_attr& attributes)
 int Registrar::add(std::span<const std::byte> memory, std::uint64_t access, fid_ep* endpoint,
                    Registration& result) {
   result = {};
-  const bool is_remote = (access & (FI_REMOTE_READ | FI_REMOTE_WRITE)) != 0;
-  if (!is_remote && !needs(FI_MR_LOCAL)) return 0;
+  if (!is_needed(access)) return 0;
   auto* kept = kept_.find(memory);
   if (kept == nullptr) return register_now(memory, access, endpoint, result);
 
@@ -45,8 +44,10 @@ int Registrar::register_now(std::span<const std::byte> memory, std::uint64_t acc
   if (error != 0) return error;
 
   Registration made;
-  made.owned = {region, [](void* owned) { fi_close(&static_cast<fid_mr*>(owned)->fid); }};
+  auto* open = new OpenRegion{region, needs(FI_MR_ENDPOINT) ? bound_ : nullptr};
+  made.owned = {open, [](void* owned) { delete static_cast<OpenRegion*>(owned); }};
   if (needs(FI_MR_ENDPOINT)) {
+    bound_->insert(open);
     error = fi_mr_bind(region, &endpoint->fid, 0);
     if (error == 0) error = fi_mr_enable(region);
   }
@@ -55,6 +56,21 @@ int Registrar::register_now(std::span<const std::byte> memory, std::uint64_t acc
   made.descriptor = fi_mr_desc(region);
   result = std::move(made);
   return 0;
+}
+
+Registrar::OpenRegion::~OpenRegion() {
+  if (bound) bound->erase(this);
+  if (region != nullptr) fi_close(&region->fid);
+}
+
+void Registrar::close_bound() {
+  for (OpenRegion* open : *bound_) fi_close(&std::exchange(open->region, nullptr)->fid);
+  bound_->clear();
+}
+
+bool Registrar::is_costly(std::span<const std::byte> memory, std::uint64_t access) {
+  return is_needed(access) && needs(FI_MR_ALLOCATED | FI_MR_LOCAL | FI_MR_ENDPOINT) &&
+         kept_.find(memory) == nullptr;
 }
 
 int Registrar::describe(fid_mr* region, const std::byte* start, RemoteMemory& remote) const {

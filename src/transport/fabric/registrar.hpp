@@ -4,6 +4,7 @@
 #include <rdma/fi_domain.h>
 
 #include <optional>
+#include <set>
 
 #include "transport/address_map.hpp"
 #include "transport/transport.hpp"
@@ -27,13 +28,30 @@ class Registrar {
     return !needs(FI_MR_LOCAL) || kept_.find(memory) != nullptr;
   }
 
+  // Whether add() would make the provider pin pages or program the card, which takes longer than a small
+  // copy.
+  bool is_costly(std::span<const std::byte> memory, std::uint64_t access);
+
+  // With FI_MR_ENDPOINT, an endpoint does not close while memory is bound to it. This ends all such
+  // registrations, whoever holds them.
+  void close_bound();
+
   // The key to reach `remote` with, which must be closed afterwards.
   [[nodiscard]] std::optional<std::uint64_t> open_key(const RemoteMemory& remote) const;
   void close_key(std::uint64_t key) const;
 
  private:
   using Lasting = std::map<std::uint64_t, Registration>;  // by access, so that none is wider than its use
+  struct OpenRegion {
+    ~OpenRegion();
 
+    fid_mr* region;
+    std::shared_ptr<std::set<OpenRegion*>> bound;  // null unless it is one of them
+  };
+
+  [[nodiscard]] bool is_needed(std::uint64_t access) const {
+    return (access & (FI_REMOTE_READ | FI_REMOTE_WRITE)) != 0 || needs(FI_MR_LOCAL);
+  }
   [[nodiscard]] bool needs(int mode) const { return (mode_ & mode) != 0; }
   int register_now(std::span<const std::byte> memory, std::uint64_t access, fid_ep* endpoint,
                    Registration& result);
@@ -42,6 +60,7 @@ class Registrar {
   fid_domain* domain_;
   int mode_;
   std::size_t key_bytes_;
+  std::shared_ptr<std::set<OpenRegion*>> bound_ = std::make_shared<std::set<OpenRegion*>>();
   AddressMap<Lasting> kept_;
 };
 
