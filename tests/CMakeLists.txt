@@ -86,6 +86,7 @@ foreach(engine thread node dpu)
 endforeach()
 sidelane_test(engines 120 ${with_dpu} ${CMAKE_CURRENT_SOURCE_DIR}/engines ${PROJECT_BINARY_DIR})
 
+include(providers/providers.cmake)
 add_subdirectory(fuzz)
 add_subdirectory(mpi)
 add_subdirectory(released)

@@ -38,6 +38,14 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   endforeach()
 endforeach()
 
+if("openmpi" IN_LIST SIDELANE_MPI_FAMILIES)
+  set(family openmpi)
+  set(beside_a_card --mpi openmpi ${CMAKE_CURRENT_SOURCE_DIR}/../providers/with-slingshot $<TARGET_FILE:mpi_tests-openmpi> large_sum)
+  launch(slower_network 2 --hosts 2 --once "leaving collectives between hosts to the MPI library"
+         --report ".collectives.allreduce.reasons == {slower_network: 2}" ${beside_a_card})
+  launch(slower_network.asked_for 2 --hosts 2 SIDELANE_PROVIDER=tcp ${beside_a_card})
+endif()
+
 if("mpich" IN_LIST SIDELANE_MPI_FAMILIES)
   set(family mpich)
   contract(request_freed_in_finalize 2)
