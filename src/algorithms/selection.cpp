@@ -40,6 +40,8 @@ constexpr auto rules = std::to_array<Rule>({
   {Pattern::allreduce,          "host_aware",         8 * KiB,   any,      1, true},
   {Pattern::allreduce,          "host_aware",         any,       any,      1, true, 512},
   {Pattern::allreduce,          "multi_leader",       any,       any,      1, true},
+  {Pattern::allreduce,          "recursive_doubling", 12 * KiB},
+  {Pattern::allreduce,          "rabenseifner",       16 * KiB,  any,      4096},
   {Pattern::allreduce,          "recursive_doubling", 16 * KiB},
   {Pattern::allreduce,          "rabenseifner",       any,       64 * KiB},
   {Pattern::allreduce,          "ring"},

@@ -174,5 +174,20 @@ TEST(LogGP, BandwidthAlgorithmsTakeTheTimeOfTheirBytes) {
                    8.0 * MiB + 6 * 256 * KiB);
 }
 
+// On the machine that `sidelane simulate` assumes, with sizes on both sides of the table's bounds.
+TEST(LogGP, TheDefaultAllreduceIsNoSlowerThanRabenseifnerOn4096Ranks) {
+  const core::Machine machine{{1.5e-6, 3e-7, 1e-7, 8e-11, 16 * KiB}, {1e-7, 1e-7, 0, 2e-10, 16 * KiB}, 1e-10};
+  for (const int per_host : {1, 32}) {
+    for (const std::uint64_t bytes : {8UL, 12 * KiB, 16 * KiB, 17 * KiB, 1 * MiB}) {
+      const Sketch sketch{Collective::allreduce, in_hosts_of(per_host, 4096), 0, false, bytes / 8, 8};
+      const core::Scenario peer = plan_scenario(sketch, find_algorithm(sketch.collective, "rabenseifner"));
+      const core::Algorithm& choice = core::Selection().choose(peer[0].shape, *peer[0].team.hosts);
+      if (choice.name == "rabenseifner") continue;
+      EXPECT_LE(simulate(plan_scenario(sketch, choice), machine).seconds, simulate(peer, machine).seconds)
+          << choice.name << " of " << bytes << " bytes, with " << per_host << " ranks a host";
+    }
+  }
+}
+
 }  // namespace
 }  // namespace sidelane::test
