@@ -1,5 +1,5 @@
 # What lets other builds use an installation, wherever it has been moved: CMake's package and pkg-config's files.
-# The install components are `core` and one for each MPI library.
+# The install components are `core` and one for each drop-in layer.
 
 include(CMakePackageConfigHelpers)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME core)

@@ -65,4 +65,9 @@ endfunction()
 set(SIDELANE_MPI_FAMILIES "")
 sidelane_find_mpi(openmpi --showme OPEN_MPI)
 sidelane_find_mpi(mpich -show MPICH_VERSION)
-message(STATUS "Drop-in layers: ${SIDELANE_MPI_FAMILIES}")
+
+# The layer for MPI 5's standard ABI needs no library: its header is our own.
+add_library(mpi_headers_abi INTERFACE IMPORTED)
+target_compile_definitions(mpi_headers_abi INTERFACE SIDELANE_STANDARD_ABI)
+set(SIDELANE_LAYERS ${SIDELANE_MPI_FAMILIES} abi)
+message(STATUS "Drop-in layers: ${SIDELANE_LAYERS}")

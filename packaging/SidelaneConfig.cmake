@@ -1,8 +1,9 @@
-# find_package(Sidelane [COMPONENTS openmpi mpich]) defines Sidelane::sidelane, and Sidelane::sidelane-<component>
+# find_package(Sidelane [COMPONENTS openmpi mpich abi]) defines Sidelane::sidelane, and Sidelane::sidelane-<component>
 # for each drop-in layer that is installed.
 include("${CMAKE_CURRENT_LIST_DIR}/core-targets.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/openmpi-targets.cmake" OPTIONAL)
 include("${CMAKE_CURRENT_LIST_DIR}/mpich-targets.cmake" OPTIONAL)
+include("${CMAKE_CURRENT_LIST_DIR}/abi-targets.cmake" OPTIONAL)
 
 foreach(_sidelane_layer IN LISTS Sidelane_FIND_COMPONENTS)
   if(TARGET Sidelane::sidelane-${_sidelane_layer})

@@ -54,7 +54,7 @@ file(GLOB_RECURSE mpi_sources CONFIGURE_DEPENDS mpi/*.cpp)
 # The part that defines MPI's functions, which the compatibility library does without.
 file(GLOB binding_sources CONFIGURE_DEPENDS mpi/bindings/*.cpp mpi/interpose/*.cpp)
 list(REMOVE_ITEM mpi_sources ${binding_sources})
-foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
+foreach(family IN LISTS SIDELANE_LAYERS)
   add_library(sidelane_layer_${family} OBJECT ${mpi_sources})
   target_link_libraries(sidelane_layer_${family} PUBLIC sidelane_telemetry mpi_headers_${family})
   add_library(sidelane_bindings_${family} OBJECT ${binding_sources})
@@ -70,3 +70,7 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   sidelane_pkg_config(sidelane-${family} LIBRARY sidelane-${family} COMPONENT ${family}
                       DESCRIPTION "Sidelane's drop-in layer, with ${family} behind it")
 endforeach()
+# The linter has seen this code in the other layers.
+if(SIDELANE_MPI_FAMILIES)
+  set_target_properties(sidelane_layer_abi sidelane_bindings_abi PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endif()

@@ -91,7 +91,8 @@ std::vector<Import> LoadedObject::imports(std::string_view prefix) const {
       const ElfW(Sym)& symbol = symbols[ELF64_R_SYM(relocation.r_info)];
       if (symbol.st_shndx == SHN_UNDEF &&
           std::strncmp(names + symbol.st_name, prefix.data(), prefix.size()) == 0)
-        found.push_back({names + symbol.st_name, at_address<void*>(base + relocation.r_offset)});
+        found.push_back({names + symbol.st_name, at_address<void*>(base + relocation.r_offset),
+                         ELF64_ST_BIND(symbol.st_info) == STB_WEAK});
     }
   }
   return found;

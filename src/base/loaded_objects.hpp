@@ -15,6 +15,7 @@ namespace sidelane::core {
 struct Import {
   std::string_view name;  // ends with a null character
   void** slot;
+  bool is_weak;
 };
 
 struct LoadedObject {

@@ -177,7 +177,7 @@ MPI_TEST(spawn) {
 // As PETSc and HDF5 do.
 MPI_TEST(collective_in_finalize) {
   int key = 0;
-  const auto on_delete = [](MPI_Comm, int, void*, void*) {
+  const auto on_delete = [](MPI_Comm, int, void*, void*) -> int {
     check_sum(MPI_COMM_WORLD);
     return MPI_SUCCESS;
   };

@@ -134,7 +134,7 @@ class Round {
     model.neighbors = comm.neighbors;
     const bool tame = world_.arguments[4] != nullptr;
     if (tame && (model.kind().form == core::Form::w || model.kind().on_neighbors())) return;
-    const auto mode = static_cast<Mode>(shared() % (tame ? 2 : 3));
+    const auto mode = static_cast<Mode>(shared() % (tame || !has_persistent_collectives ? 2 : 3));
     MpiCase& made = cases_.emplace_back(model, rank, own_, tame);
     push(made.call(comm.handle, mode), &made);
     if (mode == Mode::persistent) persistent_.push_back(requests_.size() - 1);

@@ -7,6 +7,10 @@
 #if defined(OPEN_MPI) && OMPI_MAJOR_VERSION < 5
 #include <mpi-ext.h>
 #define PERSISTENT(Name) MPIX_##Name##_init
+#elif defined(MPICH_VERSION) && MPI_VERSION < 4
+#define HAS_NO_PERSISTENT_COLLECTIVES
+#define PERSISTENT(Name) \
+  [](auto...) -> int { fail(__FILE__, __LINE__, "the library has no persistent collectives"); }
 #else
 #define PERSISTENT(Name) MPI_##Name##_init
 #endif
@@ -16,6 +20,12 @@
 #include <vector>
 
 namespace sidelane::test {
+
+#ifdef HAS_NO_PERSISTENT_COLLECTIVES
+inline constexpr bool has_persistent_collectives = false;
+#else
+inline constexpr bool has_persistent_collectives = true;
+#endif
 
 struct World {
   int rank;

@@ -103,7 +103,11 @@ MPI_TEST(statuses) {
   CHECK(requests[1] == before[1] && requests[2] == MPI_REQUEST_NULL && requests[3] == MPI_REQUEST_NULL);
 
   // As a Fortran handle and back; then freed while active.
+#ifdef MPI_ABI_VERSION
+  requests[1] = MPI_Request_fromint(MPI_Request_toint(requests[1]));
+#else
   requests[1] = MPI_Request_f2c(MPI_Request_c2f(requests[1]));
+#endif
   MPI_Start(&requests[1]);
   MPI_Request_free(&requests[1]);
   CHECK(requests[1] == MPI_REQUEST_NULL);
@@ -188,7 +192,7 @@ MPI_TEST(disagreement) {
   statuses[0].MPI_ERROR = -1;
   CHECK(MPI_Waitall(2, requests.data(), statuses.data()) == MPI_ERR_IN_STATUS);
   CHECK(statuses[0].MPI_ERROR == MPI_SUCCESS && statuses[1].MPI_ERROR == MPI_ERR_ARG);
-  CHECK((raised == std::vector{MPI_ERR_ARG, MPI_ERR_IN_STATUS}));
+  CHECK((raised == std::vector<int>{MPI_ERR_ARG, MPI_ERR_IN_STATUS}));
 }
 
 // It must stop the job, and not return as if the data were there.

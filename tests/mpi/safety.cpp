@@ -191,7 +191,7 @@ MPI_TEST(request_freed_in_finalize) {
   static MPI_Request request{};
   PERSISTENT(Allreduce)
   (MPI_IN_PLACE, values.data(), offloaded_count, MPI_INT, MPI_SUM, MPI_COMM_WORLD, MPI_INFO_NULL, &request);
-  const auto on_delete = [](MPI_Comm, int, void*, void*) {
+  const auto on_delete = [](MPI_Comm, int, void*, void*) -> int {
     MPI_Start(&request);
     CHECK(finish(request) == MPI_SUCCESS && all_equal(values, 2) &&
           MPI_Request_free(&request) == MPI_SUCCESS);

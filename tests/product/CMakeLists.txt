@@ -38,10 +38,12 @@ sidelane_test(product.guards 30 ${here}/guards $<TARGET_FILE:settings_page> $<TA
 sidelane_test(product.example.without_mpi 60 without_mpi)
 installing_test(manuals ${here}/manuals ${PROJECT_BINARY_DIR})
 
-foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
-  list(TRANSFORM SIDELANE_MPI_INCLUDES_${family} PREPEND -I OUTPUT_VARIABLE includes)
+foreach(family IN LISTS SIDELANE_LAYERS)
   sidelane_test(product.${family}.exports 30 ${here}/check-exports $<TARGET_FILE:sidelane-${family}>
-                ${here}/exports/layer.txt -imacros mpi.h ${includes})
+                ${here}/exports/layer.txt -DLAYER_${family})
+endforeach()
+
+foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   sidelane_test(product.${family}.compat_exports 30 ${here}/check-exports $<TARGET_FILE:sidelane-compat-${family}>
                 ${here}/exports/compat.txt)
   set(job ${PROJECT_BINARY_DIR} ${family} ${SIDELANE_MPIRUN_${family}})

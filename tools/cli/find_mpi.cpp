@@ -14,7 +14,9 @@
 
 #include "base/system.hpp"
 #include "base/text.hpp"
+#include "cli/exported_symbols.hpp"
 #include "datatype/layout.hpp"
+#include "mpi/abi/families.hpp"
 
 namespace sidelane::cli {
 namespace {
@@ -57,21 +59,49 @@ std::vector<std::string> interpreter_words(const fs::path& program) {
   return {words.begin(), words.end()};
 }
 
+// Other versions have other constants and structures. MVAPICH 4, like MPICH when it is built from its
+// repository, has version 0.
+bool is_known_version(const mpi::Family& family, std::string_view soname) {
+  if (&family == &mpi::open_mpi_family) return soname.ends_with(".so.40");
+  if (&family == &mpi::mpich_family) return soname.ends_with(".so.12") || soname.ends_with(".so.0");
+  return soname.ends_with(".so.1");
+}
+
+// A name does not tell: Cray's libraries are named after compilers, and libmpi.so.0 and libmpi.so.12 have
+// each been both Open MPI's and MPICH's.
+std::optional<MpiLibrary> as_mpi_library(const fs::path& file) {
+  const std::string soname = file.filename();
+  if (soname.find("mpi") == std::string::npos || soname.starts_with("libsidelane")) return std::nullopt;
+  const ExportedSymbols symbols(file);
+  if (!symbols.contains("PMPI_Init") && !symbols.contains("MPI_Init")) return std::nullopt;
+  const mpi::Family* family =
+      mpi::family_of(soname, [&](const char* name) { return symbols.contains(name); });
+  if (family == nullptr || !is_known_version(*family, soname)) return MpiLibrary{file};
+  return MpiLibrary{file, std::string(family->name)};
+}
+
 }  // namespace
 
-std::optional<std::string> linked_mpi(const fs::path& file) {
+std::optional<MpiLibrary> linked_mpi(const fs::path& file) {
   // This is what ldd does, without the 10 ms that its shell script would add to every job.
   Dl_info loader{};
   if (dladdr(core::pointer_to(static_cast<std::int64_t>(getauxval(AT_BASE))), &loader) == 0)
     return std::nullopt;
   const std::string libraries = output_of({loader.dli_fname, "--list", fs::absolute(file)});
-  const auto has = [&](std::string_view name) { return libraries.find(name) != std::string::npos; };
-  if (has("libmpi.so.40")) return "openmpi";
-  if (has("libmpich.so.12") || has("libmpi.so.12")) return "mpich";
-  return std::nullopt;
+  std::optional<MpiLibrary> unknown;
+  for (std::string_view line :
+       core::split(libraries, "\n")) {  // "name => path (address)", or without the name
+    line = line.substr(0, line.rfind(" ("));
+    if (const std::size_t arrow = line.find("=>"); arrow != std::string_view::npos)
+      line.remove_prefix(arrow + 2);
+    std::optional<MpiLibrary> library = as_mpi_library(core::trim(line));
+    if (library && library->layer) return library;
+    if (library) unknown = library;  // unless a known one follows, it is no profiler or serial stand-in
+  }
+  return unknown;
 }
 
-std::optional<std::string> mpi_of_python(const fs::path& program) {
+std::optional<MpiLibrary> mpi_of_python(const fs::path& program) {
   for (const std::string& word : interpreter_words(program)) {
     if (!fs::path(word).filename().string().starts_with("python")) continue;
     // Importing the module would start MPI; this only finds its file.

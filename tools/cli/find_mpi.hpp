@@ -10,10 +10,14 @@ namespace sidelane::cli {
 // As a shell would find it.
 std::optional<std::filesystem::path> find_program(const std::string& name);
 
-// These give "openmpi" or "mpich".
-std::optional<std::string> linked_mpi(const std::filesystem::path& file);
-// By what the mpi4py of the program's Python links.
-std::optional<std::string> mpi_of_python(const std::filesystem::path& program);
+struct MpiLibrary {
+  std::filesystem::path file;
+  std::optional<std::string> layer;  // nothing if Sidelane does not know it
+};
+std::optional<MpiLibrary> linked_mpi(const std::filesystem::path& file);
+// What the mpi4py of the program's Python links.
+std::optional<MpiLibrary> mpi_of_python(const std::filesystem::path& program);
+// "openmpi" or "mpich".
 std::optional<std::string> mpi_of_launcher();
 
 bool has_static_mpi(const std::filesystem::path& program);

@@ -18,7 +18,8 @@ void add_mpi_option(CLI::App& command, std::string& mpi, const std::string& help
 CLI::App* add_run(CLI::App& app, cli::RunOptions& options) {
   CLI::App* run =
       app.add_subcommand("run", "Start an MPI program with the drop-in layer for its MPI library");
-  add_mpi_option(*run, options.mpi, "The program's MPI library, if it cannot be found out");
+  run->add_option("--mpi", options.mpi, "The program's kind of MPI library, if it cannot be found out")
+      ->transform(CLI::IsMember({"openmpi", "mpich", "abi"}, CLI::ignore_case));
   run->add_option("program", options.command, "The program and its arguments, after the options");
   run->footer(
       "Examples:\n  mpirun -n 4 sidelane run ./solver "

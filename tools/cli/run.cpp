@@ -3,11 +3,13 @@
 #include <cerrno>
 
 #include "base/error.hpp"
+#include "base/launcher.hpp"
 #include "base/text.hpp"
 #include "bench/common/options.hpp"
 #include "cli/commands.hpp"
 #include "cli/find_mpi.hpp"
 #include "config/settings.hpp"
+#include "mpi/abi/families.hpp"
 
 namespace sidelane::cli {
 namespace {
@@ -24,23 +26,23 @@ fs::path installed(const std::string& name) {
 
 fs::path layer_for(std::string_view mpi) { return installed(fmt::format("libsidelane-{}.so.0", mpi)); }
 
-// `found`, or else the only library that Sidelane was built for.
+// `found`, or else the only library that Sidelane was built for. Every build has the standard ABI's layer, so
+// that one is no clue.
 std::string settle_mpi(const std::optional<std::string>& found, std::string_view user) {
   const bool has_open_mpi = fs::exists(layer_for("openmpi"));
   const bool has_mpich = fs::exists(layer_for("mpich"));
-  if (!has_open_mpi && !has_mpich) {
+  if (found != "abi" && !has_open_mpi && !has_mpich) {
     core::fail(SIDELANE_UNAVAILABLE,
-               "this installation has no MPI layer; install sidelane-openmpi or sidelane-mpich, or build "
-               "Sidelane where an mpicc is installed");
+               "this installation has no MPI layer for Open MPI or MPICH; install sidelane-openmpi or "
+               "sidelane-mpich, or build Sidelane where an mpicc is installed");
   }
   if (!found && has_open_mpi && has_mpich) {
     core::reject("cannot tell which MPI library {} uses; say so with --mpi openmpi or --mpi mpich", user);
   }
   std::string mpi = found.value_or(has_open_mpi ? "openmpi" : "mpich");
   if (!fs::exists(layer_for(mpi)))
-    core::fail(SIDELANE_UNAVAILABLE,
-               "{0} is missing; install sidelane-{1}, or build Sidelane where {1}'s mpicc is installed",
-               layer_for(mpi).string(), mpi);
+    core::fail(SIDELANE_UNAVAILABLE, "{} is missing; install sidelane-{}{}", layer_for(mpi).string(), mpi,
+               mpi == "abi" ? "" : ", or build Sidelane where that library's mpicc is installed");
   return mpi;
 }
 
@@ -57,13 +59,15 @@ void prepend(const char* variable, const std::string& entry) {
   setenv(variable, (old == nullptr || *old == '\0' ? entry : entry + ":" + old).c_str(), 1);
 }
 
-// A layer that is there already, as from a module, may be for the other library.
+// A layer that is there already, as from a module, may be for another library.
 std::string preloaded_without_layers() {
   const char* old = std::getenv("LD_PRELOAD");
   std::vector<std::string_view> entries = core::split(old != nullptr ? old : "", ": ");
   std::erase_if(entries, [](std::string_view entry) {
     const std::string name = fs::path(entry).filename();
-    return name.starts_with("libsidelane-openmpi.so") || name.starts_with("libsidelane-mpich.so");
+    return std::any_of(mpi::families.begin(), mpi::families.end(), [&](const mpi::Family* family) {
+      return name.starts_with(fmt::format("libsidelane-{}.so", family->name));
+    });
   });
   return core::join(entries, ":");
 }
@@ -82,14 +86,28 @@ void preload(const fs::path& layer) {
   prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
 }
 
-void report_if_static(const fs::path& program) {
-  if (!has_static_mpi(program)) return;
+void report_inactive(const std::string& why) {
   const core::Settings settings = core::Settings::from_environment();
   if (settings.offload == core::Offload::off) return;
-  const std::string message =
-      fmt::format("not active, as {} has its MPI library linked statically", program.string());
-  if (settings.strict) throw Error(SIDELANE_UNAVAILABLE, message);
-  core::say(message);
+  if (settings.strict) core::fail(SIDELANE_UNAVAILABLE, "not active, as {}", why);
+  if (core::is_first_rank_of_launcher()) core::say("not active, as " + why);
+}
+
+// Nothing if the program is to run plain.
+std::optional<std::string> choose_layer(const fs::path& program, const RunOptions& options) {
+  std::optional<MpiLibrary> library = linked_mpi(program);
+  if (!library && has_static_mpi(program)) {
+    report_inactive(fmt::format("{} has its MPI library linked statically", program.string()));
+    return std::nullopt;
+  }
+  if (!options.mpi.empty()) return settle_mpi(options.mpi, options.command[0]);
+  if (!library) library = mpi_of_python(program);
+  if (library && !library->layer) {
+    report_inactive(fmt::format("{} uses {}, an MPI library that Sidelane does not know", program.string(),
+                                library->file.string()));
+    return std::nullopt;
+  }
+  return settle_mpi(library ? library->layer : mpi_of_launcher(), options.command[0]);
 }
 
 }  // namespace
@@ -101,12 +119,11 @@ int run(const RunOptions& options) {
     core::say(fmt::format("{}: no such program", options.command[0]));
     return not_found;
   }
-  std::optional<std::string> mpi = linked_mpi(*program);
-  if (!mpi) report_if_static(*program);
-  if (!options.mpi.empty()) mpi = options.mpi;
-  if (!mpi) mpi = mpi_of_python(*program);
-  if (!mpi) mpi = mpi_of_launcher();
-  preload(layer_for(settle_mpi(mpi, options.command[0])));
+  if (const auto layer = choose_layer(*program, options)) {
+    preload(layer_for(*layer));
+  } else if (std::getenv("LD_PRELOAD") != nullptr) {
+    setenv("LD_PRELOAD", preloaded_without_layers().c_str(), 1);
+  }
   return become(*program, options.command);
 }
 

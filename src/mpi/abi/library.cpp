@@ -5,21 +5,17 @@
 #include <cstdlib>
 
 #include "base/loaded_objects.hpp"
+#include "mpi/abi/families.hpp"
 
 namespace sidelane::mpi {
 namespace {
 
-struct Family {
-  const char* name;
-  const char* layer;
-  const char* marker;
-};
-constexpr Family open_mpi{"Open MPI", "libsidelane-openmpi.so", "ompi_mpi_comm_world"};
-constexpr Family mpich{"MPICH", "libsidelane-mpich.so", "MPIR_Dup_fn"};
-#ifdef OPEN_MPI
-constexpr Family ours = open_mpi;
+#if defined(SIDELANE_STANDARD_ABI)
+constexpr const Family* ours = &standard_family;
+#elif defined(OPEN_MPI)
+constexpr const Family* ours = &open_mpi_family;
 #else
-constexpr Family ours = mpich;
+constexpr const Family* ours = &mpich_family;
 #endif
 
 [[noreturn]] void stop(std::string_view message) {
@@ -36,18 +32,24 @@ void* look_up(void* library, const char* name) {
 // An interpreter's modules, and the libraries that they need, are not in the global scope.
 void* open_library() {
   void* library = nullptr;
+  std::string name;
   for (const core::LoadedObject& object : core::loaded_objects()) {
-    if (library != nullptr || !object.file_name().starts_with("libmpi")) continue;
-    core::ObjectHandle handle = core::open_if_loaded(object.path);
-    if (handle && dlsym(handle.get(), "PMPI_Init") != nullptr) library = handle.release();
+    if (library != nullptr || !object.file_name().starts_with("libmpi") ||
+        object.definition("PMPI_Init") == nullptr)
+      continue;
+    library = core::open_if_loaded(object.path).release();
+    name = object.file_name();
   }
-  if (look_up(library, ours.marker) != nullptr) return library;
-  for (const Family& other : {open_mpi, mpich}) {
-    if (look_up(library, other.marker) == nullptr) continue;
-    stop(fmt::format("{} is for {}, but this program uses {}; preload {}, or start it with 'sidelane run'",
-                     ours.layer, ours.name, other.name, other.layer));
-  }
-  stop(fmt::format("{} is for {}, but this program has loaded no such library", ours.layer, ours.name));
+  const Family* found =
+      family_of(name, [&](const char* marker) { return look_up(library, marker) != nullptr; });
+  if (found == ours) return library;
+  const std::string but =
+      fmt::format("libsidelane-{}.so is for {}, but this program", ours->name, ours->title);
+  if (found != nullptr)
+    stop(fmt::format("{} uses {}; preload libsidelane-{}.so, or start it with 'sidelane run --mpi {}'", but,
+                     found->title, found->name, found->name));
+  if (library == nullptr) stop(but + " has loaded no such library");
+  stop(fmt::format("{} uses {}, which Sidelane does not know; run it without the layer", but, name));
 }
 
 }  // namespace
@@ -63,17 +65,34 @@ void* find_symbol(const char* name) {
   return found != nullptr || library == nullptr ? found : dlsym(library, name);
 }
 
-MPI_Comm last_finalized_comm() {
-  return std::string_view(ours.name) == mpich.name ? MPI_COMM_WORLD : MPI_COMM_SELF;
-}
-
 void* require_symbol(const char* name) {
   void* found = find_symbol(name);
+  // Open MPI 4 has the persistent collectives as an extension.
+  if (const std::string_view text = name; found == nullptr && text.ends_with("_init"))
+    found = find_symbol(fmt::format("PMPIX{}", text.substr(text.find('_'))).c_str());
   if (found == nullptr)
-    stop(fmt::format("this {} has no {}; build Sidelane against the version that the program uses", ours.name,
-                     name));
+    stop(fmt::format("{} was called, but the program's MPI library does not have it", name + 1));
   return found;
 }
+
+MPI_Comm last_finalized_comm() {
+  const bool is_derived_from_mpich =
+      ours == &mpich_family || (ours == &standard_family && find_symbol("MPIR_Err_create_code") != nullptr);
+  return is_derived_from_mpich ? MPI_COMM_WORLD : MPI_COMM_SELF;
+}
+
+#ifdef SIDELANE_STANDARD_ABI
+// The default error handler of files is MPI_ERRORS_RETURN.
+bool has_early_abi() {
+  static const bool is_early = [] {
+    MPI_Errhandler handler{};
+    if (find_symbol("PMPI_File_get_errhandler") != nullptr)
+      LIBRARY(MPI_File_get_errhandler)(MPI_FILE_NULL, &handler);
+    return handler == ABI_HANDLE(Errhandler, 0x142);
+  }();
+  return is_early;
+}
+#endif
 
 MpiError current_mpi_error() {
   try {

@@ -3,19 +3,13 @@
 // a crash.
 #pragma once
 
-#pragma GCC visibility push(default)  // our definitions of MPI_* must be exported
-#include <mpi.h>
-#if defined(OPEN_MPI) && OMPI_MAJOR_VERSION < 5
-#include <mpi-ext.h>
-#endif
-#pragma GCC visibility pop
-
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <string>
 
 #include "base/error.hpp"
+#include "mpi/abi/declarations.hpp"
 
 namespace sidelane::mpi {
 
@@ -67,13 +61,6 @@ inline void check(int result, std::string_view what) {
 // LIBRARY(MPI_Wait) is the library's PMPI_Wait.
 #define LIBRARY(name) \
   (::sidelane::mpi::symbol<decltype(&P##name), "P" #name, ::sidelane::mpi::require_symbol>())
-
-// Open MPI 5 has most calls of MPI 4, but reports version 3.1 of the standard.
-#if MPI_VERSION >= 4 || (defined(OPEN_MPI) && OMPI_MAJOR_VERSION >= 5)
-#define HAS_MPI_4_CALLS 1
-#else
-#define HAS_MPI_4_CALLS 0
-#endif
 
 #ifdef OPEN_MPI
 // Open MPI's predefined handles are addresses of its variables.

@@ -4,9 +4,9 @@
 
 namespace sidelane::mpi {
 
-#ifdef OPEN_MPI
+#if defined(OPEN_MPI) || defined(SIDELANE_STANDARD_ABI)
 
-// It must be a real object, which Fortran's handles can be converted to and from. It is complete from the
+// It must be a real object, which can be converted to an integer and back. It is complete from the
 // start: Open MPI 5's Fortran bindings take any other for one of their collective requests, and write past
 // its end.
 MPI_Request new_handle() {

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/launcher.hpp"
 #include "mpi/interpose/entry_point.hpp"
 #include "mpi/progress/thread_level.hpp"
 
@@ -44,8 +45,7 @@ void LifeCycle::report_if_bypassed() {
     return;
   const core::Settings settings = own_settings();
   if (settings.offload == core::Offload::off) return;
-  const char* rank = std::getenv(std::getenv("PMIX_RANK") != nullptr ? "PMIX_RANK" : "PMI_RANK");
-  if (settings.strict || rank == nullptr || std::string_view(rank) == "0") {
+  if (settings.strict || core::is_first_rank_of_launcher()) {
     core::say(
         "not active, as it has not seen MPI_Init: the program uses only MPI sessions, or has the MPI library "
         "before Sidelane in its link order");
@@ -60,6 +60,9 @@ bool LifeCycle::insists_on_progress() { return own_settings().progress == core::
 void LifeCycle::start() {
   if (was_started.exchange(true)) return;
   link_tools();
+#ifdef SIDELANE_STANDARD_ABI
+  has_early_abi();
+#endif
   std::optional<StartUpAlarm> alarm(std::in_place);
   if (all_ranks_have_sidelane()) start_runtime(alarm);
 }

@@ -75,18 +75,10 @@ WITH_STATUS(MPI_Iprobe, (int peer, int tag, MPI_Comm comm, int* flag), (peer, ta
 WITH_STATUS(MPI_Improbe, (int peer, int tag, MPI_Comm comm, int* flag, MPI_Message* matched),
             (peer, tag, comm, flag, matched), {CallKind::probe, 0, comm})
 
-#if MPI_VERSION >= 4
 POINT_TO_POINT(MPI_Count, _c)
 NONBLOCKING_EXCHANGES(int, )
 NONBLOCKING_EXCHANGES(MPI_Count, _c)
-#endif
-
-#if HAS_MPI_4_CALLS
 PARTITIONED(MPI_Psend_init, const void, sending)
 PARTITIONED(MPI_Precv_init, void, receiving)
-#if MPI_VERSION < 4
-NONBLOCKING_EXCHANGES(int, )
-#endif
-#endif
 // clang-format on
 // NOLINTEND(bugprone-macro-parentheses)

@@ -157,8 +157,6 @@ ENTRY_POINT_WITH_PMPI(MPI_Testsome,
                   });
 }
 
-#if MPI_VERSION > 4 || (MPI_VERSION == 4 && MPI_SUBVERSION >= 1)
-
 ENTRY_POINT_WITH_PMPI(MPI_Request_get_status_all,
                       (int count, const MPI_Request* requests, int* flag, MPI_Status* statuses),
                       (count, requests, flag, statuses)) {
@@ -183,6 +181,17 @@ ENTRY_POINT_WITH_PMPI(MPI_Request_get_status_some,
                         : LIBRARY(MPI_Request_get_status_some)(count, requests, done, indices, statuses);
 }
 
+#ifdef MPICH_VERSION
+// MPICH's own, which returns a truth value. It may be called from within the library's progress, and makes
+// none.
+ENTRY_POINT_WITH_PMPI(MPIX_Request_is_complete, (MPI_Request request), (request)) {
+  OffloadedRequest* offloaded = find_offloaded(&request);
+  if (offloaded == nullptr) return LIBRARY(MPIX_Request_is_complete)(request);
+  if (!offloaded->is_active()) return 1;
+  if (!offloaded->is_done()) return 0;
+  offloaded->deliver();  // an error is kept for the call that completes the request
+  return 1;
+}
 #endif
 
 ENTRY_POINT_WITH_PMPI(MPI_Start, (MPI_Request * request), (request)) {

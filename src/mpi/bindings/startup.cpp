@@ -116,7 +116,6 @@ ENTRY_POINT_WITH_PMPI(MPI_Comm_idup, (MPI_Comm comm, MPI_Comm* created, MPI_Requ
   return LIBRARY(MPI_Comm_idup)(comm, created, request);
 }
 
-#if HAS_MPI_4_CALLS
 ENTRY_POINT_WITH_PMPI(MPI_Comm_idup_with_info,
                       (MPI_Comm comm, MPI_Info info, MPI_Comm* created, MPI_Request* request),
                       (comm, info, created, request)) {
@@ -131,7 +130,6 @@ ENTRY_POINT_WITH_PMPI(MPI_Comm_create_from_group,
   return construct("MPI_Comm_create_from_group", std::nullopt, created,
                    [&] { return LIBRARY(MPI_Comm_create_from_group)(group, tag, info, handler, created); });
 }
-#endif
 
 ENTRY_POINT_WITH_PMPI(MPI_Comm_create, (MPI_Comm comm, MPI_Group group, MPI_Comm* created),
                       (comm, group, created)) {

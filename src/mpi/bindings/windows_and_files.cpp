@@ -54,10 +54,8 @@ SYNCHRONISES(MPI_Win_flush_all, (MPI_Win window), (window))
 FILE_FORMS(void, int, read, )
 FILE_FORMS(const void, int, write, )
 
-#if MPI_VERSION >= 4
 ONE_SIDED(MPI_Count, _c)
 FILE_FORMS(void, MPI_Count, read, _c)
 FILE_FORMS(const void, MPI_Count, write, _c)
-#endif
 // clang-format on
 // NOLINTEND(bugprone-macro-parentheses)

@@ -42,7 +42,7 @@ void redirect_imports(const LoadedObject& object, bool comes_later, std::span<vo
   for (const core::Import& import : object.imports("PMPI")) {
     const auto entry = std::find_if(entries.begin(), entries.end(),
                                     [&](const EntryPoint& e) { return import.name.substr(1) == e.name; });
-    if (entry == entries.end()) continue;
+    if (entry == entries.end() || *import.slot == nullptr) continue;
     void* wrapper = object.definition(entry->name);
     if (wrapper == nullptr && !is_fortran_binding(object)) continue;
     if (!object.redirect(import, entry->implementation))
@@ -50,6 +50,18 @@ void redirect_imports(const LoadedObject& object, bool comes_later, std::span<vo
     // A tool that an interpreter's module has brought along is outside the global scope.
     void*& target = targets[entry - entries.begin()];
     if (comes_later && target == nullptr) target = wrapper;
+  }
+}
+
+// A program that is built for several versions of MPI, as mpi4py's wheels are, asks by a weak reference
+// whether the library has a function. The loader has bound that to ours.
+void hide_absent_functions(const LoadedObject& object) {
+  for (const char* prefix : {"MPI", "PMPI"}) {
+    for (const core::Import& import : object.imports(prefix)) {
+      if (!import.is_weak || !core::own_object().contains(*import.slot)) continue;
+      const std::string name = fmt::format("P{}", import.name.substr(import.name.find('M')));
+      if (find_symbol(name.c_str()) == nullptr) object.redirect(import, nullptr);
+    }
   }
 }
 
@@ -65,6 +77,7 @@ void link_loaded_tools() {
     if (object.contains(entries.data())) {
       comes_later = true;
     } else {
+      hide_absent_functions(object);
       redirect_imports(object, comes_later, targets);
     }
   }

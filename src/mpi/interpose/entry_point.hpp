@@ -24,8 +24,9 @@ struct alignas(32) EntryPoint {
 
 std::span<EntryPoint> entry_points();
 
-// Puts the implementations under the profiling tools and Fortran bindings that are loaded. Only the first
-// call does anything: ranks may load more at different times, and must all send a collective the same way.
+// Puts the implementations under the profiling tools and Fortran bindings that are loaded, and hides from
+// weak references those that the library lacks. Only the first call does anything: ranks may load more at
+// different times, and must all send a collective the same way.
 void link_tools();
 // Throws if a tool would take calls to the library behind our back.
 void require_compatible_tools();
@@ -41,6 +42,7 @@ inline void* EntryPoint::next() {
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and parameter lists
 #define REGISTER_ENTRY_POINT(Name, parameters, is_only_observed)                                        \
+  DECLARE_MPI(Name, parameters)                                                                         \
   static int implement_##Name parameters;                                                               \
   [[gnu::section("sidelane_entry_points"), gnu::used]] static ::sidelane::mpi::EntryPoint entry_##Name{ \
       #Name, reinterpret_cast<void*>(implement_##Name), nullptr, is_only_observed};
@@ -60,6 +62,7 @@ inline void* EntryPoint::next() {
 
 // For a function of which we must see every call, whoever makes it: PMPI_X is ours too.
 #define ENTRY_POINT_WITH_PMPI(Name, parameters, names)                 \
+  DECLARE_MPI(Name, parameters)                                        \
   static int implement_##Name parameters;                              \
   extern "C" int P##Name parameters { return implement_##Name names; } \
   ENTRY_POINT(Name, parameters, names)

@@ -14,28 +14,9 @@ using core::Layout;
 class Contents {
  public:
   explicit Contents(MPI_Datatype type) {
-#if MPI_VERSION >= 4
-    std::array<MPI_Count, 4> n{};
-    check(LIBRARY(MPI_Type_get_envelope_c)(type, n.data(), &n[1], &n[2], &n[3], &combiner_),
-          "decode a datatype");
-#else
-    std::array<int, 4> n{};
-    check(LIBRARY(MPI_Type_get_envelope)(type, n.data(), &n[1], &n[3], &combiner_), "decode a datatype");
-#endif
-    if (combiner_ == MPI_COMBINER_NAMED) return;
-    integers_.resize(n[0]);
-    addresses_.resize(n[1]);
-    large_.resize(n[2]);
-    std::vector<MPI_Datatype> types(n[3]);
-#if MPI_VERSION >= 4
-    check(LIBRARY(MPI_Type_get_contents_c)(type, n[0], n[1], n[2], n[3], integers_.data(), addresses_.data(),
-                                           large_.data(), types.data()),
-          "decode a datatype");
-#else
-    check(LIBRARY(MPI_Type_get_contents)(type, n[0], n[1], n[3], integers_.data(), addresses_.data(),
-                                         types.data()),
-          "decode a datatype");
-#endif
+    // A library that has large counts refuses the older call for a type that was made with them.
+    static const bool has_large_counts = find_symbol("PMPI_Type_get_envelope_c") != nullptr;
+    std::vector<MPI_Datatype> types = has_large_counts ? decode_large(type) : decode(type);
     for (std::size_t i = 0; i < types.size(); ++i) {
       parts.push_back(i > 0 && types[i] == types[i - 1] ? parts.back() : flatten(types[i]));
     }
@@ -60,6 +41,34 @@ class Contents {
   std::vector<Datatype> parts;
 
  private:
+  // Both return the types among the arguments.
+  std::vector<MPI_Datatype> decode(MPI_Datatype type) {
+    std::array<int, 3> n{};
+    check(LIBRARY(MPI_Type_get_envelope)(type, n.data(), &n[1], &n[2], &combiner_), "decode a datatype");
+    if (combiner_ == MPI_COMBINER_NAMED) return {};
+    integers_.resize(n[0]);
+    addresses_.resize(n[1]);
+    std::vector<MPI_Datatype> types(n[2]);
+    check(LIBRARY(MPI_Type_get_contents)(type, n[0], n[1], n[2], integers_.data(), addresses_.data(),
+                                         types.data()),
+          "decode a datatype");
+    return types;
+  }
+  std::vector<MPI_Datatype> decode_large(MPI_Datatype type) {
+    std::array<MPI_Count, 4> n{};
+    check(LIBRARY(MPI_Type_get_envelope_c)(type, n.data(), &n[1], &n[2], &n[3], &combiner_),
+          "decode a datatype");
+    if (combiner_ == MPI_COMBINER_NAMED) return {};
+    integers_.resize(n[0]);
+    addresses_.resize(n[1]);
+    large_.resize(n[2]);
+    std::vector<MPI_Datatype> types(n[3]);
+    check(LIBRARY(MPI_Type_get_contents_c)(type, n[0], n[1], n[2], n[3], integers_.data(), addresses_.data(),
+                                           large_.data(), types.data()),
+          "decode a datatype");
+    return types;
+  }
+
   int combiner_ = 0;
   std::vector<int> integers_;
   std::vector<MPI_Aint> addresses_;

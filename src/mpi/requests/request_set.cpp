@@ -40,13 +40,9 @@ class Outcome {
 };
 
 // The library's tests, in the form that completes requests or the one that only looks.
-#if MPI_VERSION > 4 || (MPI_VERSION == 4 && MPI_SUBVERSION >= 1)
 #define LIBRARY_TEST(form, ...)                                                  \
   (effect_ == Effect::look ? LIBRARY(MPI_Request_get_status_##form)(__VA_ARGS__) \
                            : LIBRARY(MPI_Test##form)(__VA_ARGS__))
-#else
-#define LIBRARY_TEST(form, ...) LIBRARY(MPI_Test##form)(__VA_ARGS__)
-#endif
 
 }  // namespace
 
