@@ -1,2 +1,3 @@
 repo:
   namespace: sidelane
+  api: v2.0
