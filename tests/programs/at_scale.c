@@ -56,7 +56,7 @@ static void check_vectors(MPI_Comm comm, int rank, int size, int is_blocking, in
 
 static void check_blocks(MPI_Comm comm, int rank, int size, int is_blocking, int count) {
   const int total = size * count;
-  int* out = malloc(total * sizeof(int));
+  int* out = calloc(total, sizeof(int));
   int* in = calloc(total, sizeof(int));
   for (int i = 0; i < total; ++i) out[i] = rank * total + i;
   RUN(MPI_Gather, MPI_Igather, out, count, MPI_INT, in, count, MPI_INT, 0)
