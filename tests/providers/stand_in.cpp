@@ -47,10 +47,10 @@ int violation(const char* what) {
 }
 
 struct Region {
-  const char* start;
-  std::size_t bytes;
-  std::uint64_t access;
-  std::uint64_t key;
+  const char* start = nullptr;
+  std::size_t bytes = 0;
+  std::uint64_t access = 0;
+  std::uint64_t key = 0;
   fid* endpoint = nullptr;
 };
 

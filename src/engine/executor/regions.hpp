@@ -28,7 +28,7 @@ class Regions {
 
  private:
   struct Entry {
-    const Writer* writer;
+    const Writer* writer = nullptr;
     Range range;
     Region region;
   };

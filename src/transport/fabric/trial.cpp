@@ -68,7 +68,8 @@ void Trial::run(Clock::duration limit) {
 // Frames are put down to the last sleep before them, as a provider may need several polls to hand them over.
 void Trial::wait_and_poll() {
   const Waitable::Watch watch = transport_.prepare_to_sleep(true);
-  if (const Clock::duration limit = std::min(watch.limit, longest_trial_sleep); limit > 0s) {
+  const Clock::duration limit = std::min(watch.limit, longest_trial_sleep);
+  if (limit > 0s) {
     pollfd watched{watch.descriptor, watch.events, 0};
     const timespec timeout{0, static_cast<long>(limit / 1ns)};
     const int ready = ppoll(&watched, 1, &timeout, nullptr);
@@ -77,7 +78,8 @@ void Trial::wait_and_poll() {
   }
   bool any = false;
   while (Clock::now() < deadline_ && transport_.poll(*this)) any = true;
-  if (!any) std::this_thread::yield();
+  // On a crowded core a yield takes long, and a frame that came meanwhile would seem slept through.
+  if (!any && limit == 0s && last_sleep_ != Sleep::timed_out) std::this_thread::yield();
 }
 
 // Small ones are injected, the target's fills a frame, and the last has a completion to wait for.
