@@ -9,5 +9,7 @@ if(openmpi IN_LIST SIDELANE_MPI_FAMILIES)
   # From ten ranks on, writers share the rings of an inbox.
   launch(shared_rings 12 ${all} $<TARGET_FILE:at_scale>)
   launch(shared_rings.node 12 --engine node ${all} $<TARGET_FILE:at_scale>)
-  launch(start_up_exchanges 3 --says "ran 8 allgathers" ${counted} $<TARGET_FILE:at_scale>)
+  # Such hosts have one core each. Irregular sets of cores would take another exchange.
+  launch(start_up_exchanges 3 --hosts 1 --says "ran 7 allgathers" ${counted} $<TARGET_FILE:at_scale>)
+  launch(start_up_exchanges.hosts 4 --hosts 2 --says "ran 13 allgathers" ${counted} $<TARGET_FILE:at_scale>)
 endif()
