@@ -34,9 +34,9 @@ struct CoreRuns {
 struct HostMap {
   // What each rank tells all others.
   struct PeerInfo {
-    std::uint64_t stack;
-    std::uint64_t host;
-    Doorbell::Name doorbell;
+    std::uint64_t stack = 0;
+    std::uint64_t host = 0;
+    Doorbell::Name doorbell{};
     CoreRuns cores;
   };
 

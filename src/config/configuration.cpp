@@ -49,12 +49,12 @@ void require_one_protocol(const Bootstrap& bootstrap) {
 
 // What each rank tells all others. Of most fields only rank 0's count.
 struct SettingsSummary {
-  std::uint64_t hash;  // of what must be alike
-  std::uint64_t job;
-  bool has_unknown_names;
-  bool has_table;
-  bool is_reported;
-  bool is_traced;
+  std::uint64_t hash = 0;  // of what must be alike
+  std::uint64_t job = 0;
+  bool has_unknown_names = false;
+  bool has_table = false;
+  bool is_reported = false;
+  bool is_traced = false;
   std::uint32_t unused = 0;
 };
 

@@ -98,7 +98,7 @@ int main(int argc, char** argv) {
   const int colors[] = {rank % 3, rank % 3, rank % 5 < 3};
   const int keys[] = {rank, -rank, rank};
   for (int i = 0; i < 3; ++i) {
-    MPI_Comm part;
+    MPI_Comm part = MPI_COMM_NULL;
     MPI_Comm_split(MPI_COMM_WORLD, colors[i], keys[i], &part);
     check(part);
     MPI_Comm_free(&part);
