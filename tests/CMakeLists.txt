@@ -5,11 +5,11 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_library(test_model STATIC support/model.cpp support/faulty_net.cpp native/native_case.cpp)
 target_include_directories(test_model PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(test_model PUBLIC sidelane_core)
+target_link_libraries(test_model PUBLIC sidelane_daemon)
 
 file(GLOB core_test_sources CONFIGURE_DEPENDS unit/*.cpp native/*.cpp)
 list(FILTER core_test_sources INCLUDE REGEX "_test\\.cpp$")
-add_executable(core_tests ${core_test_sources} support/ranks.cpp support/scenarios.cpp)
+add_executable(core_tests ${core_test_sources} support/dpu.cpp support/ranks.cpp support/scenarios.cpp)
 target_link_libraries(core_tests PRIVATE test_model sidelane_api sidelane_daemon GTest::gmock_main rapidcheck)
 add_dependencies(core_tests sidelaned)
 target_compile_definitions(core_tests PRIVATE SIDELANE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

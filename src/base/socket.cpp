@@ -98,6 +98,15 @@ FileDescriptor listen_on(const SocketAddress& address) {
   return socket;
 }
 
+std::optional<FileDescriptor> claim_name(std::string_view name) {
+  const int number = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (number < 0) return FileDescriptor();
+  FileDescriptor claim(number, "socket");
+  const SocketAddress address = SocketAddress::local(name);
+  if (bind(number, address.get(), address.length) != 0 && errno == EADDRINUSE) return std::nullopt;
+  return claim;
+}
+
 FileDescriptor accept_from(const FileDescriptor& listener, SocketAddress* peer) {
   SocketAddress address{.length = sizeof(sockaddr_storage)};
   const int socket = accept4(listener.get(), reinterpret_cast<sockaddr*>(&address.storage), &address.length,
@@ -106,6 +115,8 @@ FileDescriptor accept_from(const FileDescriptor& listener, SocketAddress* peer) 
   if (peer != nullptr) *peer = address;
   return {socket, "accept"};
 }
+
+void push_packets(const FileDescriptor& socket) { set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1); }
 
 Connecting::Connecting(const SocketAddress& address)
     : socket_(open_socket(address)),

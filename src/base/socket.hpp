@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -33,8 +34,13 @@ struct HostAndPort {
 };
 
 FileDescriptor listen_on(const SocketAddress& address);
+// Takes a name in the abstract namespace, for as long as the result lives. Nothing if another has it.
+std::optional<FileDescriptor> claim_name(std::string_view name);
 // Empty if nobody is waiting, or if the process has no descriptor to spare; errno says which.
 FileDescriptor accept_from(const FileDescriptor& listener, SocketAddress* peer = nullptr);
+
+// Sends what TCP has kept back for MSG_MORE.
+void push_packets(const FileDescriptor& socket);
 
 class Connecting {
  public:

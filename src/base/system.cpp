@@ -5,6 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
+
 #include "base/error.hpp"
 
 namespace sidelane::core {
@@ -15,6 +17,16 @@ std::uint64_t random_number() {
   std::uint64_t number = 0;
   if (getentropy(&number, sizeof number) != 0) fail_system_call("getentropy");
   return number;
+}
+
+std::uint32_t random_word() {
+  thread_local std::array<std::uint32_t, 64> words;
+  thread_local std::size_t left = 0;
+  if (left == 0) {
+    if (getentropy(words.data(), sizeof words) != 0) fail_system_call("getentropy");
+    left = words.size();
+  }
+  return words[--left];
 }
 
 FileDescriptor::FileDescriptor(int result, const char* what) : number_(result) {

@@ -23,6 +23,8 @@ inline double seconds(Clock::duration time) { return std::chrono::duration<doubl
 
 std::uint64_t page_size();
 std::uint64_t random_number();
+// As unpredictable, with a system call for only one in many.
+std::uint32_t random_word();
 
 class FileDescriptor {
  public:

@@ -76,7 +76,8 @@ struct Completion {
   bool timed = false;
 
   std::optional<Error> error;
-  Clock::time_point finished_at;  // if timed
+  bool is_error_reported = false;  // by this rank or another, once for all calls
+  Clock::time_point finished_at;   // if timed
 };
 
 struct Execution;

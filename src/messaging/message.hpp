@@ -4,6 +4,7 @@
 #include <sidelane/types.hpp>
 
 #include <atomic>
+#include <functional>
 #include <list>
 #include <optional>
 #include <vector>
@@ -14,6 +15,8 @@ namespace sidelane::core {
 
 // How much is copied for one message before the others get a turn.
 inline constexpr std::uint64_t slice_bytes = 512 * KiB;
+
+using Continuation = std::function<void()>;
 
 // A frame that has come before its receive was posted.
 struct UnexpectedMessage {
@@ -57,9 +60,12 @@ struct Message {
   Peer peer{};
   std::uint32_t tag = 0;
   std::uint64_t bytes = 0;
+  bool is_remote = false;  // its bytes take a round trip to read or to write
 
   // The layer's.
   Phase phase = Phase::inactive;
+  Token token{};               // of its transfer; for a stream, the sending side's
+  std::uint64_t written = 0;   // of a stream into remote memory
   std::uint64_t received = 0;  // all bytes before this offset have arrived, each once
   UnexpectedQueue unexpected;
 };
@@ -90,8 +96,17 @@ class MessageUser {
   virtual Region* region_of(Message& /*message*/) { return nullptr; }
   virtual void read(Message& send, std::uint64_t offset, std::span<std::byte> into) = 0;
   virtual void write(Message& receive, std::uint64_t offset, std::span<const std::byte> data) = 0;
-  // Memory of the layer's that will be passed to read() and write() again and again.
-  virtual void keep_registered(std::span<const std::byte> memory) = 0;
+
+  // These take the place of read() and write() for a remote message, and call `done` later. A chunk is the
+  // user's until then, and a frame is copied. A receive may be complete while its writes are under way.
+  virtual void start_read(Message& /*send*/, std::uint64_t /*offset*/, std::span<std::byte> /*chunk*/,
+                          Continuation&& /*done*/) {}
+  virtual void write_chunk(Message& /*receive*/, std::uint64_t /*offset*/, std::span<std::byte> /*chunk*/,
+                           Continuation&& /*done*/) {}
+  virtual void write_frame(Message& /*receive*/, std::uint64_t /*offset*/,
+                           std::span<const std::byte> /*data*/, Continuation&& /*done*/) {}
+  // The sender has been asked for these bytes.
+  virtual void expect_chunk(Message& /*receive*/, std::uint64_t /*offset*/, std::uint64_t /*bytes*/) {}
 
   // Nothing touches the message's buffer any more. It has succeeded unless its context has an error.
   virtual void on_complete(Message& message) = 0;

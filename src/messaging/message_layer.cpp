@@ -4,13 +4,13 @@
 
 namespace sidelane::core {
 
-MessageLayer::MessageLayer(Network& network, MessageUser& user, std::uint64_t eager_budget)
+MessageLayer::MessageLayer(Network& network, MessageUser& user, std::uint64_t eager_budget, ChunkPool* chunks)
     : network_(network),
       user_(user),
       outbox_(network),
       flow_(outbox_, network.size(), eager_budget),
-      sender_(network, outbox_, flow_, user),
-      receiver_(network, outbox_, user),
+      sender_(network, outbox_, flow_, user, chunks),
+      receiver_(network, outbox_, user, chunks),
       matcher_(outbox_, flow_, receiver_, user) {}
 
 bool MessageLayer::poll() {

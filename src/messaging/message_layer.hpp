@@ -9,8 +9,8 @@ namespace sidelane::core {
 
 class MessageLayer final : TransportEvents {
  public:
-  // `eager_budget` is the same on all ranks; see FlowControl.
-  MessageLayer(Network& network, MessageUser& user, std::uint64_t eager_budget);
+  // `eager_budget` is the same on all ranks; see FlowControl. Remote messages need `chunks`.
+  MessageLayer(Network& network, MessageUser& user, std::uint64_t eager_budget, ChunkPool* chunks = nullptr);
   MessageLayer(const MessageLayer&) = delete;
   ~MessageLayer() { network_.disconnect(); }  // which may be using our memory
 
@@ -20,7 +20,11 @@ class MessageLayer final : TransportEvents {
   void send(Message& message) { sender_.start(message); }
   void receive(Message& message) { matcher_.post(message); }
   // For each message of a failed context. One that a transfer uses completes when that ends.
-  void withdraw(Message& message) { matcher_.withdraw(message); }
+  void withdraw(Message& message) {
+    matcher_.withdraw(message);
+    sender_.withdraw(message);
+    receiver_.withdraw(message);
+  }
 
   // Both do a bounded amount of work, and return whether there was any. The first takes in frames.
   bool poll();

@@ -6,6 +6,10 @@ namespace sidelane::core {
 namespace {
 
 constexpr int writes_per_message = 4;
+constexpr int writes_per_remote_message = 8;  // each takes three hops
+// How far a stream may run ahead of the remote memory that it goes to, and the steps in which that advances.
+constexpr std::uint64_t stream_window = 2 * MiB;
+constexpr std::uint64_t window_step = stream_window / 4;
 constexpr std::uint64_t largest_write = 8 * MiB;  // each one's signal shows that bytes move
 
 }  // namespace
@@ -25,11 +29,23 @@ bool Receiver::on_frame(Message& message, std::span<const std::byte> frame) {
   }
   if (body.size() > message.bytes - message.received || message.context->whole(body.size()) != body.size())
     return false;
-  if (!body.empty()) user_.write(message, message.received, body);
+  if (!body.empty())
+    message.is_remote ? write_frame(message, body) : user_.write(message, message.received, body);
   message.context->has_moved = true;
   message.received += body.size();
   if (message.received == message.bytes) complete(message);
   return true;
+}
+
+void Receiver::write_frame(Message& message, std::span<const std::byte> data) {
+  user_.write_frame(message, message.received, data, [this, &message, bytes = data.size()] {
+    const std::uint64_t steps_before = message.written / window_step;
+    message.written += bytes;
+    if (message.phase != Message::Phase::streamed || message.written / window_step == steps_before) return;
+    outbox_.send(
+        message.peer,
+        Reply{.kind = FrameKind::window, .sender = message.token, .bytes = message.written + stream_window});
+  });
 }
 
 void Receiver::complete(Message& message) {
@@ -51,7 +67,7 @@ void Receiver::on_request(Message& message, const RequestToSend& request) {
   const Route& route = network_.route(message.peer);
   Incoming incoming{&message, request, user_.address(message)};
 
-  if (route.reader != nullptr) {
+  if (route.reader != nullptr && !message.is_remote) {
     if (route.reader->view(request.memory, message.bytes) == nullptr) {
       incoming.may_read = incoming.target != nullptr &&
                           route.reader->should_read(message.peer, message.bytes) &&
@@ -68,14 +84,17 @@ void Receiver::on_request(Message& message, const RequestToSend& request) {
   if (way == StagingPool::Way::frames) return ask_for_frames(message, request);
   if (way == StagingPool::Way::staged) incoming.target = nullptr;
   message.phase = Message::Phase::transferring;
-  const Token token = incoming_.insert(std::move(incoming));
+  const Token token = message.token = incoming_.insert(std::move(incoming));
   clear_more(token, *incoming_.find(token));
 }
 
 void Receiver::ask_for_frames(Message& message, const RequestToSend& request) {
   message.phase = Message::Phase::streamed;
-  outbox_.send(message.peer,
-               Reply{.kind = FrameKind::stream, .sender = request.sender, .offset = message.received});
+  message.token = request.sender;
+  outbox_.send(message.peer, Reply{.kind = FrameKind::stream,
+                                   .sender = request.sender,
+                                   .offset = message.received,
+                                   .bytes = message.is_remote ? stream_window : 0});
 }
 
 void Receiver::fetch_slice(Token token, Incoming& incoming) {
@@ -104,47 +123,84 @@ void Receiver::fetch_slice(Token token, Incoming& incoming) {
 
 // Each write has a signal of its own, so nothing depends on the order in which writes land.
 void Receiver::clear_more(Token token, Incoming& incoming) {
-  const Message& message = *incoming.message;
+  Message& message = *incoming.message;
   const bool is_direct =
       incoming.target != nullptr && incoming.request.source == RequestToSend::Source::direct;
   Writer& writer = *network_.route(message.peer).writer;
-  const std::uint64_t most = message.context->whole(
-      std::min(is_direct ? largest_write : StagingPool::chunk_bytes, writer.largest_write()));
-  while (incoming.cleared < message.bytes && incoming.open_writes < writes_per_message &&
-         !message.context->error) {
-    if (incoming.target == nullptr && staging_.exhausted()) {
-      if (!std::exchange(incoming.queued, true)) awaiting_chunk_.push(token);
+  const std::uint64_t most =
+      message.context->whole(std::min(is_direct ? largest_write : chunk_bytes, writer.largest_write()));
+  const int most_writes = message.is_remote ? writes_per_remote_message : writes_per_message;
+  while (incoming.cleared < message.bytes && !message.context->error) {
+    const int under_way = incoming.open_writes + incoming.chunks_lent;
+    if (under_way >= most_writes) return;
+    if (incoming.target == nullptr && staging_.exhausted(under_way == 0)) {
+      // With a write under way, it tries again when that ends.
+      if (under_way == 0 && !std::exchange(incoming.queued, true)) awaiting_chunk_.push(token);
       return;
     }
     const ClearToSend write{token, incoming.cleared, std::min(most, message.bytes - incoming.cleared),
                             incoming.target == nullptr ? staging_.take() : nullptr};
-    const RemoteMemory target = write.chunk != nullptr ? staging_.remote(writer, write.chunk)
+    const RemoteMemory target = write.chunk != nullptr ? staging_.registration_of(writer, write.chunk).remote
                                                        : incoming.registration.remote.advanced(write.offset);
+    Token signal = writer.draw_signal();
+    while (!cleared_.try_emplace(signal, write).second) signal = writer.draw_signal();
     outbox_.send(message.peer, Reply{.kind = FrameKind::clear_to_send,
                                      .sender = incoming.request.sender,
-                                     .signal = cleared_.insert(write),
+                                     .signal = signal,
                                      .offset = write.offset,
                                      .bytes = write.bytes,
                                      .target = target});
+    if (message.is_remote) user_.expect_chunk(message, write.offset, write.bytes);
+    writer.expect_writes(1);
     incoming.cleared += write.bytes;
     ++incoming.open_writes;
-    writer.expect_writes(1);
   }
   if (incoming.open_writes == 0) end(token, incoming);
 }
 
 void Receiver::on_signal(Token signal) {
-  const ClearToSend* found = cleared_.find(signal);
-  if (found == nullptr) return;
-  const ClearToSend write = *found;
-  cleared_.erase(signal);
+  const auto found = cleared_.find(signal);
+  if (found == cleared_.end()) return;
+  const ClearToSend write = found->second;
+  cleared_.erase(found);
   Incoming& incoming = *incoming_.find(write.incoming);
+  if (incoming.message->is_remote) {
+    lend_chunk(incoming, write);
+  } else if (write.chunk != nullptr) {
+    user_.write(*incoming.message, write.offset, {write.chunk, write.bytes});
+    staging_.give_back(write.chunk);
+  }
   network_.route(incoming.message->peer).writer->expect_writes(-1);
-  if (write.chunk != nullptr) user_.write(*incoming.message, write.offset, {write.chunk, write.bytes});
-  staging_.give_back(write.chunk);
   --incoming.open_writes;
   incoming.message->context->has_moved = true;
-  clear_more(write.incoming, incoming);
+  resume(write.incoming, incoming);
+}
+
+// Messages that have no chunk at all go first.
+void Receiver::resume(Token token, Incoming& incoming) {
+  const bool needs_chunk = incoming.target == nullptr && incoming.cleared < incoming.message->bytes &&
+                           !incoming.message->context->error;
+  if (!needs_chunk || awaiting_chunk_.empty()) return clear_more(token, incoming);
+  if (!std::exchange(incoming.queued, true)) awaiting_chunk_.push(token);
+}
+
+void Receiver::lend_chunk(Incoming& incoming, const ClearToSend& write) {
+  ++incoming.chunks_lent;
+  Message* message = incoming.message;
+  user_.write_chunk(*message, write.offset, {write.chunk, write.bytes}, [this, message, write] {
+    staging_.give_back(write.chunk);
+    Incoming* still = incoming_.find(write.incoming);
+    if (still == nullptr || still->message != message) return;
+    --still->chunks_lent;
+    resume(write.incoming, *still);
+  });
+}
+
+// The sender need not wait until a stopped rank has taken what has landed.
+void Receiver::withdraw(const Message& message) {
+  const Incoming* incoming = message.is_remote ? incoming_.find(message.token) : nullptr;
+  if (incoming != nullptr && incoming->message == &message && incoming->open_writes == 0)
+    end(message.token, *incoming);
 }
 
 void Receiver::end(Token token, const Incoming& incoming) {
@@ -158,11 +214,11 @@ void Receiver::end(Token token, const Incoming& incoming) {
 }
 
 void Receiver::on_lost(Peer peer) {
-  cleared_.for_each([&](Token signal, const ClearToSend& write) {
-    if (incoming_.find(write.incoming)->message->peer != peer) return;
+  std::erase_if(cleared_, [&](const auto& entry) {
+    if (incoming_.find(entry.second.incoming)->message->peer != peer) return false;
+    staging_.abandon(entry.second.chunk);
     network_.route(peer).writer->expect_writes(-1);
-    staging_.give_back(write.chunk);
-    cleared_.erase(signal);
+    return true;
   });
   incoming_.for_each([&](Token token, const Incoming& incoming) {
     if (incoming.message->peer != peer) return;

@@ -5,6 +5,8 @@
 namespace sidelane::core {
 namespace {
 
+constexpr int pieces_read_ahead = 8;
+
 std::uint64_t data_per_frame(const Message& message, const Route& route) {
   return message.context->whole(route.frame_bytes - sizeof(Envelope));
 }
@@ -25,6 +27,11 @@ void Sender::start(Message& message) {
   const std::uint64_t frames = message.bytes <= most ? 1 : (message.bytes + most - 1) / most;
   Outgoing outgoing{&message, peer, 0, FlowControl::cost(message.bytes, frames)};
   if (!flow_.try_spend(peer, outgoing.credit)) return request_to_send(message, route, true);
+  if (message.is_remote) {
+    outgoing.window = message.bytes;
+    const Token token = message.token = outgoing_.insert(std::move(outgoing));
+    return read_ahead(token, *outgoing_.find(token), FrameKind::eager);
+  }
   const Queues* queues = queues_.find(peer);
   if ((queues == nullptr || queues->eager.empty()) && push_frames(outgoing, FrameKind::eager, slice_bytes))
     return user_.on_complete(message);
@@ -56,25 +63,62 @@ void Sender::request_to_send(Message& message, const Route& route, bool lacks_cr
   outbox_.send(message.peer, encode(message.envelope(FrameKind::request_to_send, 0)), encode(request));
 }
 
+// Sends the frame at `offset` and advances that. False if there is no room.
+bool Sender::push_frame(Outgoing& outgoing, FrameKind kind, std::uint64_t& offset, const auto& fill) {
+  Message& message = *outgoing.message;
+  const Route& route = network_.route(message.peer);
+  const std::uint64_t bytes = std::min(data_per_frame(message, route), message.bytes - offset);
+  std::byte* frame = route.transport->reserve(message.peer, sizeof(Envelope) + bytes);
+  if (frame == nullptr) return false;
+  const Envelope envelope = message.envelope(kind, offset);
+  std::memcpy(frame, &envelope, sizeof envelope);
+  if (bytes > 0) fill(std::span(frame + sizeof envelope, bytes));
+  route.transport->commit(message.peer, sizeof envelope + bytes);
+  offset += bytes;
+  if (kind == FrameKind::eager) outgoing.credit -= FlowControl::cost(bytes);
+  message.context->has_moved = true;
+  return true;
+}
+
 // Stops at the first frame that ends at or past `until`. True once the message's last frame has gone.
 bool Sender::push_frames(Outgoing& outgoing, FrameKind kind, std::uint64_t until) {
   Message& message = *outgoing.message;
   if (!outbox_.is_clear(message.peer)) return false;
-  const Route& route = network_.route(message.peer);
-  const std::uint64_t most = data_per_frame(message, route);
+  const auto fill = [&](std::span<std::byte> room) { user_.read(message, outgoing.offset, room); };
   do {
-    const std::uint64_t bytes = std::min(most, message.bytes - outgoing.offset);
-    std::byte* frame = route.transport->reserve(message.peer, sizeof(Envelope) + bytes);
-    if (frame == nullptr) return false;
-    const Envelope envelope = message.envelope(kind, outgoing.offset);
-    std::memcpy(frame, &envelope, sizeof envelope);
-    if (bytes > 0) user_.read(message, outgoing.offset, {frame + sizeof envelope, bytes});
-    route.transport->commit(message.peer, sizeof envelope + bytes);
-    outgoing.offset += bytes;
-    if (kind == FrameKind::eager) outgoing.credit -= FlowControl::cost(bytes);
-    message.context->has_moved = true;
+    if (!push_frame(outgoing, kind, outgoing.offset, fill)) return false;
   } while (outgoing.offset < std::min(message.bytes, until));
   return outgoing.offset == message.bytes;
+}
+
+// A remote message goes as frames from pieces that are read first. Each but the last fills all its frames.
+void Sender::read_ahead(Token token, Outgoing& outgoing, FrameKind kind) {
+  const Message& message = *outgoing.message;
+  const std::uint64_t frame = data_per_frame(message, network_.route(message.peer));
+  while (!outgoing.is_answered && outgoing.offset < outgoing.window && outgoing.writes < pieces_read_ahead) {
+    const std::uint64_t bytes = std::min(chunk_bytes / frame * frame, message.bytes - outgoing.offset);
+    awaiting_chunk_.push(writes_.insert({token, {.kind = kind, .offset = outgoing.offset, .bytes = bytes}}));
+    ++outgoing.writes;
+    outgoing.offset += bytes;
+    outgoing.is_answered = outgoing.offset == message.bytes;
+  }
+}
+
+// True once the piece is no longer needed.
+bool Sender::frame_piece(const Write& piece, bool& moved) {
+  Outgoing& outgoing = *outgoing_.find(piece.outgoing);
+  MessageContext& context = *outgoing.message->context;
+  if (const Error* loss = outbox_.loss(outgoing.peer)) user_.on_error(context, *loss);
+  if (context.error) return true;
+  const Reply& part = piece.clearance;
+  if (outgoing.framed < part.offset || !outbox_.is_clear(outgoing.peer)) return false;
+  const auto fill = [&](std::span<std::byte> room) {
+    std::memcpy(room.data(), piece.chunk + (outgoing.framed - part.offset), room.size());
+  };
+  for (; outgoing.framed < part.offset + part.bytes; moved = true) {
+    if (!push_frame(outgoing, part.kind, outgoing.framed, fill)) return false;
+  }
+  return true;
 }
 
 Sender::Queues& Sender::queues_to(Peer peer) {
@@ -89,6 +133,11 @@ bool Sender::drain(Fifo<Token>& queue, FrameKind kind, bool& moved) {
     if (outgoing == nullptr || outgoing->is_answered) continue;
     const std::uint64_t before = outgoing->offset;
     const std::uint64_t slice_end = round_up(before + 1, slice_bytes);
+    if (kind == FrameKind::data && before >= outgoing->window && before < outgoing->message->bytes &&
+        !outgoing->message->context->error) {
+      outgoing->is_parked = true;
+      continue;
+    }
     // A failed context's receivers get an abort in place of the rest.
     outgoing->is_answered = outgoing->message->context->error || push_frames(*outgoing, kind, slice_end);
     moved |= outgoing->is_answered || outgoing->offset > before;
@@ -103,7 +152,12 @@ bool Sender::drain(Fifo<Token>& queue, FrameKind kind, bool& moved) {
 
 void Sender::on_reply(Peer from, const Reply& reply) {
   Outgoing* outgoing = outgoing_.find(reply.sender);
-  if (outgoing == nullptr || outgoing->peer != from || !outgoing->awaits_reply) return;
+  if (outgoing == nullptr || outgoing->peer != from) return;
+  if (reply.kind == FrameKind::window) {
+    if (outgoing->window > 0 && !outgoing->is_answered) on_stream(reply.sender, *outgoing, reply);
+    return;
+  }
+  if (!outgoing->awaits_reply) return;
   Message* message = outgoing->message;
   if (message != nullptr) message->phase = Message::Phase::transferring;
   if (reply.kind == FrameKind::clear_to_send) return on_clear_to_send(*outgoing, reply);
@@ -112,8 +166,10 @@ void Sender::on_reply(Peer from, const Reply& reply) {
     if (message == nullptr || outgoing->offset > 0 || reply.offset > message->bytes) return;
     outgoing->awaits_reply = false;
     outgoing->can_write = false;
-    outgoing->offset = reply.offset;
-    return queues_to(from).streams.push(reply.sender);
+    outgoing->offset = outgoing->framed = reply.offset;
+    outgoing->is_parked = true;
+    message->token = reply.sender;
+    return on_stream(reply.sender, *outgoing, reply);
   }
   // The receiver's abort, which says why, comes before its refusal.
   if (reply.kind == FrameKind::refuse && message != nullptr) {
@@ -125,35 +181,61 @@ void Sender::on_reply(Peer from, const Reply& reply) {
   end_if_over(reply.sender, *outgoing);
 }
 
+void Sender::on_stream(Token token, Outgoing& outgoing, const Reply& reply) {
+  outgoing.window = std::max(outgoing.window, reply.bytes > 0 ? reply.bytes : ~std::uint64_t{0});
+  const Message& message = *outgoing.message;
+  if (message.is_remote) {
+    outgoing.is_answered = message.context->error || outgoing.offset == message.bytes;
+    read_ahead(token, outgoing, FrameKind::data);
+    return end_if_over(token, outgoing);
+  }
+  if (std::exchange(outgoing.is_parked, false)) queues_to(outgoing.peer).streams.push(token);
+}
+
+void Sender::withdraw(Message& message) {
+  Outgoing* outgoing = outgoing_.find(message.token);
+  if (outgoing == nullptr || outgoing->message != &message || outgoing->window == 0) return;
+  if (!outgoing->is_parked && !message.is_remote) return;  // it is in a queue, where drain() ends it
+  outgoing->is_answered = true;
+  end_if_over(message.token, *outgoing);
+}
+
 // Writes are cleared in order and without gaps, so each byte of the buffer is read once, and none outside it.
 void Sender::on_clear_to_send(Outgoing& outgoing, const Reply& reply) {
   if (!outgoing.can_write || outgoing.message == nullptr) return;
   const std::uint64_t left = outgoing.message->bytes - outgoing.offset;
-  const std::uint64_t most = outgoing.source != nullptr ? left : std::min(left, StagingPool::chunk_bytes);
+  const std::uint64_t most = outgoing.source != nullptr ? left : std::min(left, chunk_bytes);
   if (reply.offset != outgoing.offset || reply.bytes == 0 || reply.bytes > most) return;
   outgoing.message->context->has_moved = true;
   outgoing.offset += reply.bytes;
   ++outgoing.writes;
   const Token cookie = writes_.insert({reply.sender, reply});
-  outgoing.source != nullptr ? issue(cookie) : awaiting_chunk_.push(cookie);
+  if (outgoing.source != nullptr) return send_piece(cookie, outgoing.source + reply.offset);
+  std::byte* target = network_.route(outgoing.peer).writer->view_target(reply.target);
+  target != nullptr ? read_piece(cookie, target) : awaiting_chunk_.push(cookie);
 }
 
-void Sender::issue(Token cookie) {
-  Write& write = *writes_.find(cookie);
-  const Outgoing& outgoing = *outgoing_.find(write.outgoing);
+void Sender::read_piece(Token cookie, std::byte* chunk) {
+  const Write& write = *writes_.find(cookie);
+  Message& message = *outgoing_.find(write.outgoing)->message;
+  const std::span into(chunk, write.clearance.bytes);
+  if (message.is_remote)
+    return user_.start_read(message, write.clearance.offset, into,
+                            [this, cookie, chunk] { send_piece(cookie, chunk); });
+  user_.read(message, write.clearance.offset, into);
+  send_piece(cookie, chunk);
+}
+
+void Sender::send_piece(Token cookie, const std::byte* source) {
+  const Write& write = *writes_.find(cookie);
   const Reply& clearance = write.clearance;
+  if (clearance.kind != FrameKind::clear_to_send) return awaiting_frames_.push_back(cookie);
+  const Outgoing& outgoing = *outgoing_.find(write.outgoing);
   Writer& writer = *network_.route(outgoing.peer).writer;
-  Writer::Write request{outgoing.peer,    {},    outgoing.registration.descriptor, clearance.target,
-                        clearance.signal, cookie};
-  if (outgoing.source != nullptr) {
-    request.source = {outgoing.source + clearance.offset, clearance.bytes};
-  } else {
-    write.chunk = staging_.take();
-    user_.read(*outgoing.message, clearance.offset, {write.chunk, clearance.bytes});
-    request.source = {write.chunk, clearance.bytes};
-    request.descriptor = staging_.descriptor(writer);
-  }
-  writer.write(request);
+  void* descriptor = write.chunk != nullptr ? staging_.registration_of(writer, write.chunk).descriptor
+                                            : outgoing.registration.descriptor;
+  writer.write(
+      {outgoing.peer, {source, clearance.bytes}, descriptor, clearance.target, clearance.signal, cookie});
 }
 
 void Sender::on_written(Token cookie) {
@@ -162,6 +244,8 @@ void Sender::on_written(Token cookie) {
   staging_.give_back(write.chunk);
   Outgoing& outgoing = *outgoing_.find(write.outgoing);
   --outgoing.writes;
+  if (write.clearance.kind != FrameKind::clear_to_send)
+    read_ahead(write.outgoing, outgoing, write.clearance.kind);
   end_if_over(write.outgoing, outgoing);
 }
 
@@ -196,9 +280,18 @@ bool Sender::progress() {
     Queues& queues = queues_[peer];
     return drain(queues.eager, FrameKind::eager, moved) && drain(queues.streams, FrameKind::data, moved);
   });
-  if (!awaiting_chunk_.empty() && !staging_.exhausted()) {
-    issue(awaiting_chunk_.pop());
-    moved = true;
+  std::erase_if(awaiting_frames_, [&](Token cookie) {
+    if (!frame_piece(*writes_.find(cookie), moved)) return false;
+    on_written(cookie);
+    return moved = true;
+  });
+  // A read from local memory is a copy, so only one is made at a time.
+  for (bool has_copied = false; !has_copied && !awaiting_chunk_.empty() && !staging_.exhausted();
+       moved = true) {
+    const Token cookie = awaiting_chunk_.pop();
+    Write& write = *writes_.find(cookie);
+    has_copied = !outgoing_.find(write.outgoing)->message->is_remote;
+    read_piece(cookie, write.chunk = staging_.take());
   }
   return moved;
 }

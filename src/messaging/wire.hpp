@@ -3,7 +3,7 @@
 // A small message goes as `eager` frames at once, if the sender has credit for them. Any other starts with a
 // `request_to_send`, which the receiver answers once it has posted: by fetching the bytes itself, by asking
 // for a `stream` of `data` frames, or with a `clear_to_send` for each write. Its last answer to any request
-// is `done`, `stream` or `refuse`.
+// is `done`, `stream` or `refuse`. A stream may be given a limit, which each `window` raises.
 #pragma once
 
 #include <bit>
@@ -34,6 +34,7 @@ enum class FrameKind : std::uint8_t {
   stream,
   done,
   refuse,
+  window,
   credit,
 };
 
@@ -65,7 +66,7 @@ struct Reply {
   Token sender{};
   Token signal{};
   std::uint64_t offset = 0;
-  std::uint64_t bytes = 0;
+  std::uint64_t bytes = 0;  // for a stream, the offset that it must not pass; zero for none
   RemoteMemory target{};
 };
 

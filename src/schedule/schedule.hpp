@@ -38,6 +38,8 @@ struct Step {
 
   [[nodiscard]] Range source() const { return {source_space, source_offset, bytes}; }
   [[nodiscard]] Range target() const { return {target_space, target_offset, bytes}; }
+  // What a reduction combines with the bytes that come to it.
+  [[nodiscard]] Range own_operand() const { return action == Action::reduce ? target() : source(); }
   [[nodiscard]] bool has_source() const { return action != Action::receive; }
   [[nodiscard]] bool has_target() const { return action != Action::send; }
   [[nodiscard]] bool receives() const {

@@ -90,6 +90,10 @@ class Writer {
   virtual bool is_costly_to_register(std::span<const std::byte> /*memory*/, Role /*role*/) { return false; }
   [[nodiscard]] virtual std::uint64_t largest_write() const = 0;
   virtual void write(const Write& write) = 0;
+  // The target as memory of this process, if it is that. Bytes that are put there need only their signal.
+  virtual std::byte* view_target(const RemoteMemory& /*target*/) { return nullptr; }
+  // A signal for a write that a peer will make here. Whoever can connect can send one, so it is random.
+  virtual Token draw_signal() { return Token{random_word()}; }
   // A peer has been cleared to write here (1), or that write is over (-1). From any thread.
   virtual void expect_writes(int /*change*/) {}
 

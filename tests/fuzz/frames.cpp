@@ -1,6 +1,7 @@
-// The frames between engines while a collective runs: damaged, repeated, and from the wrong sender or route.
-// Any result will do, but no stray access.
+// The frames between engines while a collective runs, in threads or on DPUs: damaged, repeated, and from the
+// wrong sender or route. Any result will do, but no stray access.
 #include "fuzz/input.hpp"
+#include "remote/daemon/shared_endpoint.hpp"
 #include "support/faulty_net.hpp"
 #include "transport/shm/shm_transport.hpp"
 
@@ -27,7 +28,10 @@ class SharedBuffer final : public core::Reader {
  private:
   core::Bootstrap alone_{
       0, 1, [](const void* mine, void* all, std::size_t bytes) { std::memcpy(all, mine, bytes); }};
-  core::ShmTransport shm_{alone_, std::array{0}, 1, false};
+  core::HostMap where_{alone_};
+  core::ShmTransport shm_{
+      std::make_shared<core::SharedFile>(alone_, where_, core::ShmTransport::bytes_for(where_)), where_, 1,
+      false};
   core::SharedMemory buffer_ = shm_.allocate(core::page_size());
 };
 
@@ -42,7 +46,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const test::Case model{collective,   ranks, 0,    seed % 2 == 0,
                          input.byte(), 1,     seed, test::random_graph(ranks, seed)};
   const auto tamper = [&](test::FaultyJob::Frame& frame) {
-    constexpr std::size_t longest_header = sizeof(core::Envelope) + sizeof(core::RequestToSend);
+    constexpr std::size_t longest_header =
+        sizeof(daemon::SharedEndpoint::Address) + sizeof(core::Envelope) + sizeof(core::RequestToSend);
     const int choice = input.below(16);
     if (choice == 1) frame.bytes.resize(input.byte());
     if (choice == 2) frame.from = core::Peer{input.below(5) - 1};
@@ -51,6 +56,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     input.damage(std::span(frame.bytes).first(std::min(frame.bytes.size(), longest_header)));
   };
   test::FaultyJob::Plan plan{.seed = seed, .tamper = tamper, .reader = seed % 4 < 2 ? &shared : nullptr};
+  plan.is_on_dpus = seed % 5 < 2;
   if (seed % 3 == 0) plan.eager_budget = 4 * core::KiB;
   test::FaultyJob(model, core::Selection(), plan).run();
   return 0;

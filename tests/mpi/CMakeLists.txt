@@ -93,7 +93,7 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   foreach(engine node dpu)
     set(there --engine ${engine})
     launch(differential.${engine} 3 ${there} ${all} ${tests} differential 21 150)
-    launch(differential.${engine}.hosts 4 ${there} --hosts 2 --report ".offloaded > 0 and .engine == \"${engine}\" and (.transports | test(\"shm and .* on eth0\"))"
+    launch(differential.${engine}.hosts 4 ${there} --hosts 2 --report ".offloaded > 0 and .engine == \"${engine}\" and (.transports | test(\"(shm|in-process) and .* on eth0\"))"
            ${all} ${tests} differential 22 60)
   endforeach()
 
@@ -156,8 +156,12 @@ if(SIDELANE_MPI_FAMILIES)
     set(there --engine ${engine})
     contract(never_posted.${engine} 3 ${there} --once "never posted by rank 1" --once "only waiting: ranks 0, 2"
              --once "sidelane: MPI_Ialltoall on rows, sequence number 2" SIDELANE_TIMEOUT=1)
-    contract(cut_link.${engine} 2 ${there} --hosts 2 --report none --says "MPI_Ialltoall failed on rank 0"
-             --says "MPI_Ialltoall failed on rank 1" SIDELANE_LINK_TIMEOUT=2)
+    set(on_rank_1 --says "MPI_Ialltoall failed on rank 1")
+    if(engine STREQUAL "dpu")
+      set(on_rank_1 --once "on host2: lost the DPU's engine")
+    endif()
+    contract(cut_link.${engine} 2 ${there} --hosts 2 --report none --says "MPI_Ialltoall failed on rank 0" ${on_rank_1}
+             SIDELANE_LINK_TIMEOUT=2)
     launch(unprivileged.${engine} 2 ${there} --unprivileged ${all} ${fabric} ${tests} differential 23 30)
     sidelane_test(trace.${engine} 120 ${CMAKE_CURRENT_SOURCE_DIR}/../trace $<TARGET_FILE:sidelane_cli> ${family} ${SIDELANE_MPIRUN_${family}} ${engine} ${tests})
   endforeach()

@@ -1,13 +1,11 @@
-// A DPU's engine, in this process and on loopback, against clients that misbehave. Each test ends by running
+// A DPU's engine, on loopback, against clients that misbehave. Each test ends by running
 // a job, since a fault must cost only its own connection.
 #include <sys/stat.h>
 
 #include <fstream>
 
 #include "api/native_call.hpp"
-#include "remote/client/joining.hpp"
-#include "remote/daemon/server.hpp"
-#include "support/ranks.hpp"
+#include "support/dpu.hpp"
 
 namespace sidelane::test {
 namespace {
@@ -20,87 +18,8 @@ using testing::AllOf;
 using testing::HasSubstr;
 using testing::StartsWith;
 
-class TemporaryFile {
- public:
-  TemporaryFile() = default;
-  TemporaryFile(const TemporaryFile&) = delete;
-  ~TemporaryFile() { std::filesystem::remove(path); }
-  std::filesystem::path path = testing::TempDir() + fmt::format("sidelane-{:x}", core::random_number());
-};
-
-class Dpu {
- public:
-  explicit Dpu(daemon::Limits limits = {}, std::size_t workers = 2)
-      : service_{Key::random(), false, false, "", workers, limits} {
-    service_.key.save(key_file_.path);
-    core::FileDescriptor listener = listen_on(core::HostAndPort{"127.0.0.1", 0}.resolve()[0]);
-    address = core::SocketAddress::of(listener);
-    thread_ = std::thread([this, socket = std::move(listener)]() mutable {
-      daemon::Server(service_, std::move(socket)).run(stop_.descriptor());
-    });
-  }
-  ~Dpu() {
-    stop_.ring();
-    thread_.join();
-  }
-
-  [[nodiscard]] const Key& key() const { return service_.key; }
-  [[nodiscard]] Job job(int ranks) const {
-    return {ranks,
-            1,
-            {{"SIDELANE_ENGINE", "dpu"},
-             {"SIDELANE_STRICT", "1"},
-             {"SIDELANE_DPU", address.text()},
-             {"SIDELANE_KEY_FILE", key_file_.path}}};
-  }
-  [[nodiscard]] Channel connect() const {
-    core::Connecting connecting(address);
-    EXPECT_EQ(connecting.result(10s), 0);
-    return Channel(std::move(connecting.socket()));
-  }
-  [[nodiscard]] Channel admitted() const { return core::reach_engine({&address, 1}, key(), 0s); }
-  void status(const std::function<void(const control::Status&)>& look) const {
-    Channel channel = admitted();
-    channel.send(control::CreateStatusQuery(channel.builder()));
-    look(core::expect<control::Status>(channel.await(Clock::now() + 30s)));
-  }
-  void expect_serving() const {
-    run_job(job(2), [](Rank& /*rank*/, Context& context) {
-      std::vector<int> values(20000, 1);
-      context.world().post(allreduce(in_place, values, Op::sum)).wait();
-      EXPECT_THAT(values, testing::Each(2));
-    });
-    EXPECT_TRUE(eventually([&] {
-      bool is_idle = false;
-      status([&](const control::Status& status) {
-        is_idle = status.jobs()->size() == 0 && status.completed() >= 2;
-      });
-      return is_idle;
-    }));
-  }
-
-  core::SocketAddress address;
-
- private:
-  const core::ProviderStartUp start_up_;
-  daemon::Service service_;
-  TemporaryFile key_file_;
-  core::Alarm stop_;
-  std::thread thread_;
-};
-
 void send_raw(const Channel& channel, std::span<const std::byte> bytes) {
   ASSERT_EQ(send(channel.socket().get(), bytes.data(), bytes.size(), MSG_NOSIGNAL), std::ssize(bytes));
-}
-
-// The fault with which the engine ends the connection.
-std::string last_word(Channel& channel) {
-  return error_of([&] {
-    for (;;) {
-      if (const auto error = core::error_of(channel.await(Clock::now() + 30s).body_as_Fault()))
-        throw Error(*error);
-    }
-  });
 }
 
 TEST(Daemon, RefusesStrayBytesOtherVersionsAndLongMessages) {
@@ -123,7 +42,7 @@ TEST(Daemon, RefusesStrayBytesOtherVersionsAndLongMessages) {
 }
 
 TEST(Daemon, IdleConnectionsLockNobodyOut) {
-  const Dpu dpu({.clients = 3});
+  const Dpu dpu({"--max-clients=3"});
   core::take_all_descriptors_allowed();
   std::deque<Channel> idle;
   for (int i = 0; i < 520; ++i) idle.push_back(dpu.connect());
@@ -179,46 +98,6 @@ TEST(Daemon, EnginesWithDifferentKeysDoNotMeet) {
   dpus[0].expect_serving();
 }
 
-// A rank that writes its own descriptors.
-struct Forger {
-  Forger(const Dpu& dpu, Rank& rank) : channel(dpu.admitted()) {
-    const core::Bootstrap bootstrap = rank.bootstrap();
-    core::Configuration settings = core::agree_on_settings(bootstrap);
-    settings.engine = core::Placement::dpu;
-    join_engine(bootstrap, core::HostMap(bootstrap), settings, channel, exporter);
-    const std::vector peers{0};
-    channel.send(control::CreateTeamDirect(channel.builder(), 0, 0, &peers));
-  }
-
-  // Returns the engine's verdict on an all-to-all of `bytes` between these runs.
-  std::string copy(std::uint64_t bytes, const control::Run& from, const control::Run& to) {
-    core::MessageBuilder& builder = channel.builder();
-    const auto buffer = [&](const control::Run& run) {
-      const std::vector runs{run};
-      return control::CreateBufferDirect(builder, control::CreateBlocks(builder, 1, bytes), run.bytes(),
-                                         nullptr, &runs);
-    };
-    channel.send(control::CreatePost(builder, 0, -1, 0, 0, 0, 0, SIDELANE_ALLTOALL, false, 0, 0, 0, false,
-                                     false, buffer(from), buffer(to)));
-    return error_of([&] {
-      const auto& done =
-          core::expect<control::Done>(channel.await(Clock::now() + 30s, [&](core::Sleeper& sleeper) {
-            exporter.link()->serve();
-            sleeper.add({.limit = 1ms});
-          }));
-      if (const auto error = core::error_of(done.fault())) throw Error(*error);
-    });
-  }
-  control::Run expose(std::span<int> memory, std::uint64_t access) {
-    EXPECT_TRUE(exporter.expose(std::as_bytes(memory), access, exposure));
-    return exposure.runs.back();
-  }
-
-  Channel channel;
-  core::BufferExporter exporter;
-  core::ExportedBuffer exposure;
-};
-
 TEST(Daemon, ADescriptorReachesOnlyWhatItsRankHasExposed) {
   const Dpu dpu;
   run_threads({1}, [&](Rank& rank) {
@@ -268,8 +147,7 @@ TEST(Daemon, ExposesWithTheLeastAccess) {
 }
 
 TEST(Daemon, RefusesClearlyPastEachLimit) {
-  const Dpu dpu(
-      {.clients = 2, .message_bytes = 64 * core::KiB, .operations = 10, .memory_bytes = 1 * core::MiB});
+  const Dpu dpu({"--max-clients=2", "--max-operations=10", "--max-memory=1M"});
   run_job(dpu.job(2), [&](Rank& rank, Context& context) {
     EXPECT_THAT(error_of([&] { dpu.status([](const auto&) {}); }),
                 HasSubstr("has 2 clients, the limit that sidelaned --max-clients sets"));
@@ -291,39 +169,26 @@ TEST(Daemon, RefusesClearlyPastEachLimit) {
     std::string word;
     error_of([&] {
       Channel talker = dpu.admitted();
-      talker.send(control::CreateNoteDirect(talker.builder(), 0, std::string(70000, 'x').c_str()));
+      talker.send(control::CreateNoteDirect(talker.builder(), 0, std::string(1100000, 'x').c_str()));
       word = last_word(talker);
     });
-    return word.find("past the limit of 65536") != std::string::npos;
+    return word.find("past the limit of 1048576") != std::string::npos;
   }));
 }
 
 TEST(Daemon, TextFromAClientStaysText) {
-  testing::internal::CaptureStderr();
-  {
-    const Dpu dpu;
-    Channel channel = dpu.admitted();
-    channel.send(
-        control::CreateJoinDirect(channel.builder(), 1, 0, 1, 0, "a\nsidelaned: forged\x1b[2J\xff", "{}%s"));
-    channel.await(Clock::now() + 30s);
-    dpu.status([](const control::Status& status) {
-      EXPECT_EQ(status.jobs()->Get(0)->program()->str(), "a\\x0asidelaned: forged\\x1b[2J\\xff");
-    });
-  }
-  EXPECT_THAT(testing::internal::GetCapturedStderr(),
-              HasSubstr("begins: a\\x0asidelaned: forged\\x1b[2J\\xff with 1 ranks, on {}%s"));
+  const Dpu dpu;
+  const Channel channel = dpu.introduce({}, 0, 1, "a\nsidelaned: forged\x1b[2J\xff", "{}%s");
+  EXPECT_EQ(dpu.await_jobs(1)[0].program, "a\\x0asidelaned: forged\\x1b[2J\\xff");
+  EXPECT_THAT(dpu.log(), HasSubstr("begins: a\\x0asidelaned: forged\\x1b[2J\\xff with 1 ranks, on {}%s"));
 }
 
 TEST(Daemon, StatusShowsWhatIsInFlightAndJobsStayApart) {
-  const Dpu dpu({}, 3);
+  const Dpu dpu;
   run_threads(dpu.job(4), [&](Rank& rank) {
     // Two jobs of two ranks, which make the same calls with the same sequence numbers.
     const int job = rank.number / 2;
-    Context context(rank.number % 2, 2, [&](std::span<const std::byte> mine, std::span<std::byte> all) {
-      std::vector<std::byte> both(2 * all.size());
-      rank.allgather(mine, both);
-      std::copy_n(both.begin() + job * std::ssize(all), all.size(), all.begin());
-    });
+    Context context = connect_in_pairs(rank);
     std::vector<int> values(100000, 1 + 10 * job);
     const bool is_late = rank.number % 2 != job;
     if (is_late) rank.meet();

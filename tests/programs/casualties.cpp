@@ -4,7 +4,8 @@
 //
 //   casualties rank|idle-rank|engine|all KILL|STOP
 //
-// An idle rank has not yet exchanged anything. The engine is the node daemon, or the process in DPU_PID.
+// An idle rank has not yet exchanged anything. The engine is the node daemon, or the job's process under
+// DPU_PID.
 #include <fmt/core.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -85,8 +86,8 @@ void be_rank(int rank, Board& board, bool victim_idles) {
 
 // We have adopted a node daemon, as the job's orphan.
 pid_t engine_process(const std::vector<pid_t>& children) {
-  if (const char* dpu = std::getenv("DPU_PID")) return std::stoi(dpu);
-  std::ifstream list(fmt::format("/proc/self/task/{}/children", getpid()));
+  const char* dpu = std::getenv("DPU_PID");
+  std::ifstream list(fmt::format("/proc/{0}/task/{0}/children", dpu != nullptr ? std::stoi(dpu) : getpid()));
   for (pid_t child = 0; list >> child;) {
     if (std::count(children.begin(), children.end(), child) == 0) return child;
   }

@@ -4,6 +4,8 @@
 #include <numeric>
 
 #include "api/native_call.hpp"
+#include "remote/daemon/shared_endpoint.hpp"
+#include "support/delayed_memory.hpp"
 
 namespace sidelane::test {
 
@@ -28,9 +30,15 @@ class FaultyJob::Node final : public core::Transport, core::Writer, core::Listen
       : job_(job),
         self_(Peer{rank}),
         lanes_(model.ranks),
-        network_(self_, pairs_of_ranks(model.ranks), *this, job.plan_.reader != nullptr ? &local_ : nullptr),
+        endpoint_(job.alarm_, job.pool_),
+        port_(job.plan_.is_on_dpus ? open_port() : nullptr),
+        network_(self_, pairs_of_ranks(model.ranks), port_ ? *port_ : static_cast<Transport&>(*this),
+                 job.plan_.reader != nullptr ? &local_ : nullptr),
+        memory_({port_ && (job.plan_.seed + rank) % 4 != 1, port_ && (job.plan_.seed + rank) % 4 != 3}),
         buffers_(model, rank),
-        executor_(network_, memory_, *this, {selection, {0s, 20s}, nullptr, job.plan_.eager_budget}) {
+        executor_(
+            network_, memory_, *this,
+            {selection, {0s, 20s}, nullptr, job.plan_.eager_budget, false, port_ ? &job.pool_ : nullptr}) {
     std::vector<Peer> peers(model.ranks);
     for (int other = 0; other < model.ranks; ++other) peers[other] = Peer{other};
     const core::Team all(core::Sequence(), peers, rank, network_.hosts());
@@ -49,13 +57,18 @@ class FaultyJob::Node final : public core::Transport, core::Writer, core::Listen
     const auto is_moving = [](const Lane& lane) {
       return !lane.frames.empty() || (!lane.writes.empty() && lane.link != Link::cut) || lane.has_news;
     };
-    return executor_.progress() || !has_started_ ||
+    const bool has_polled = endpoint_.poll();
+    const bool has_transfers = memory_.tick() && !executor_.failure();
+    return executor_.progress() || has_polled || has_transfers || !has_started_ ||
            (!is_disconnected_ && std::any_of(lanes_.begin(), lanes_.end(), is_moving));
   } catch (const std::bad_alloc&) {
     executor_.abort(core::engine_failure());
     return true;
   }
-  void watch(core::Clock::time_point now) try { executor_.watch(now); } catch (const std::bad_alloc&) {
+  void watch(core::Clock::time_point now) try {
+    endpoint_.housekeep();
+    executor_.watch(now);
+  } catch (const std::bad_alloc&) {
     executor_.abort(core::engine_failure());
   }
   [[nodiscard]] bool has_ended() const { return has_started_ && !operation_.pending(); }
@@ -101,11 +114,30 @@ class FaultyJob::Node final : public core::Transport, core::Writer, core::Listen
 
     Node& node;
   };
+  // The node, as the transport that an endpoint owns.
+  struct Uplink final : core::Transport {
+    explicit Uplink(Node& owner) : node(owner) {}
+    Abilities abilities() override { return node.abilities(); }
+    std::byte* reserve(Peer peer, std::size_t bytes) override { return node.reserve(peer, bytes); }
+    void commit(Peer peer, std::size_t bytes) override { node.commit(peer, bytes); }
+    bool poll(core::TransportEvents& events) override { return node.poll(events); }
+    void probe(Peer peer) override { node.probe(peer); }
+    void disconnect() override {}
+    Watch prepare_to_sleep(bool /*expecting*/) override { return {}; }
+
+    Node& node;
+  };
   struct Region {
     std::span<const std::byte> memory;
     bool is_open = true;
   };
 
+  std::unique_ptr<Transport> open_port() {
+    const core::Hosts one_each(static_cast<int>(lanes_.size()),
+                               [](int rank) -> std::uint64_t { return rank; });
+    endpoint_.open({std::make_unique<Uplink>(*this), one_each, "faulty"});
+    return endpoint_.attach(self_, std::nullopt);
+  }
   [[nodiscard]] Values received() const {
     const auto* start = static_cast<const std::int32_t*>(call_.receive.data);
     return {start, start + call_.receive.count};
@@ -208,8 +240,10 @@ class FaultyJob::Node final : public core::Transport, core::Writer, core::Listen
   bool is_disconnected_ = false;
   bool has_started_ = false;
   LocalTransport local_{*this};
+  daemon::SharedEndpoint endpoint_;
+  std::unique_ptr<Transport> port_;
   core::Network network_;
-  core::LocalMemory memory_;
+  DelayedMemory memory_;
   NativeCase buffers_;
   Call call_{};
   Values at_end_;

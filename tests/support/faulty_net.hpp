@@ -28,6 +28,7 @@ class FaultyJob {
     std::function<void(Frame&)> tamper;
     core::Reader* reader = nullptr;  // if set, pairs of ranks share a host and fetch through it
     std::uint64_t eager_budget = core::default_eager_budget;
+    bool is_on_dpus = false;  // with remote memory, and each rank behind a worker's endpoint
   };
   struct Outcome {
     std::optional<Error> error;
@@ -54,6 +55,8 @@ class FaultyJob {
   Plan plan_;
   std::mt19937_64 random_;
   int events_ = 0;
+  core::Alarm alarm_;
+  core::ChunkPool pool_;
   std::vector<std::unique_ptr<Node>> nodes_;
 };
 

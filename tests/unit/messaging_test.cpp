@@ -100,7 +100,6 @@ class Endpoint final : core::MessageUser {
   void write(core::Message& receive, std::uint64_t offset, std::span<const std::byte> data) override {
     std::copy(data.begin(), data.end(), &static_cast<Transfer&>(receive).data.at(offset));
   }
-  void keep_registered(std::span<const std::byte> /*memory*/) override {}
   void on_complete(core::Message& message) override { message.phase = core::Message::Phase::done; }
   void on_error(core::MessageContext& context, const Error& error) override { context.error = error; }
   core::Message* find_receive(core::MessageContext& context, const Envelope& /*envelope*/) override {

@@ -26,7 +26,8 @@ Json to_json(const control::Status& status) {
                     {"completed", job.completed()},
                     {"bytes", job.bytes()},
                     {"memory_bytes", job.memory()},
-                    {"transports", shown(job.transports())}});
+                    {"transports", shown(job.transports())},
+                    {"process", job.process()}});
   }
   return {{"format", 1},
           {"version", shown(status.version())},

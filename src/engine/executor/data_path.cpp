@@ -5,10 +5,7 @@
 namespace sidelane::core {
 
 DataPath::DataPath(RankMemory& memory)
-    : memory_(memory), source_bounce_(memory.stride()), operand_bounce_(memory.stride()) {
-  memory.keep(source_bounce_.span());
-  memory.keep(operand_bounce_.span());
-}
+    : memory_(memory), source_bounce_(memory.stride()), operand_bounce_(memory.stride()) {}
 
 std::byte* DataPath::address(const Execution& execution, Range range) {
   if (range.space == Space::scratch) return execution.scratch.memory.get() + range.offset;
@@ -40,22 +37,17 @@ void DataPath::deposit(const StepState& step, std::uint64_t offset, std::span<co
   if (what.action == Action::receive || what.action == Action::copy)
     return write(execution, target, incoming.data());
 
-  const auto combine = [&](const std::byte* message, const std::byte* own, std::byte* result,
-                           std::size_t bytes) {
-    const bool is_left = what.side == Side::left;
-    execution.reducer(is_left ? message : own, is_left ? own : message, result, bytes);
-  };
-  const Range own = what.action == Action::reduce ? target : what.source().slice(offset, incoming.size());
+  const Range own = what.own_operand().slice(offset, incoming.size());
   const std::byte* own_address = address(execution, own);
   std::byte* target_address = address(execution, target);
   if (own_address != nullptr && target_address != nullptr)
-    return combine(incoming.data(), own_address, target_address, own.bytes);
+    return combine(step, incoming.data(), own_address, target_address, own.bytes);
 
   const std::uint64_t stride = execution.whole(operand_bounce_.size());
   for (std::uint64_t at = 0; at < own.bytes; at += stride) {
     const Range part = own.slice(at, stride);
     read(execution, part, operand_bounce_.data());
-    combine(incoming.data() + at, operand_bounce_.data(), operand_bounce_.data(), part.bytes);
+    combine(step, incoming.data() + at, operand_bounce_.data(), operand_bounce_.data(), part.bytes);
     write(execution, target.slice(at, stride), operand_bounce_.data());
   }
 }

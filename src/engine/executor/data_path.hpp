@@ -1,4 +1,4 @@
-// Moves and reduces an operation's bytes, wherever they lie.
+// Moves and reduces an operation's bytes, unless they are remote.
 #pragma once
 
 #include "engine/executor/execution.hpp"
@@ -14,6 +14,13 @@ class DataPath {
   // Null if the range is not one piece of the engine's memory.
   std::byte* address(const Execution& execution, Range range);
   void read(const Execution& execution, Range range, std::byte* into);
+  void write(const Execution& execution, Range range, const std::byte* from);
+  // A reducing step's operation, with the operands in its order. The result may replace either.
+  static void combine(const StepState& step, const std::byte* incoming, const std::byte* own,
+                      std::byte* result, std::size_t bytes) {
+    const bool is_left = step.step->side == Side::left;
+    step.execution().reducer(is_left ? incoming : own, is_left ? own : incoming, result, bytes);
+  }
 
   // Stores or reduces what has come for a step's target, from `offset` on.
   void deposit(const StepState& step, std::uint64_t offset, std::span<const std::byte> incoming);
@@ -27,8 +34,6 @@ class DataPath {
   void divide_slice(Execution& execution);
 
  private:
-  void write(const Execution& execution, Range range, const std::byte* from);
-
   RankMemory& memory_;
   Mapping source_bounce_;
   Mapping operand_bounce_;

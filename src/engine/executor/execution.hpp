@@ -36,7 +36,8 @@ struct StepState : Message {
 
   const Step* step = nullptr;
   std::uint32_t waits = 0;
-  Clock::time_point started;  // only for a timeline
+  std::uint32_t deposits = 0;  // into remote memory, which may outlast the message
+  Clock::time_point started;   // only for a timeline
 };
 
 struct Execution : MessageContext {
@@ -46,10 +47,21 @@ struct Execution : MessageContext {
   [[nodiscard]] bool is_open() const { return state == State::running && operation->team; }
   [[nodiscard]] Signature call() const { return std::bit_cast<Signature>(signature); }
 
+  [[nodiscard]] bool is_remote(Space space) const {
+    return (remote_spaces >> static_cast<int>(space) & 1) != 0;
+  }
+  [[nodiscard]] bool is_remote(const Step& step) const {
+    return remote_spaces != 0 && step.bytes > 0 &&
+           ((step.has_source() && is_remote(step.source_space)) ||
+            (step.has_target() && is_remote(step.target_space)));
+  }
+
   Operation* operation = nullptr;
   State state = State::held;
   std::vector<StepState> steps;
-  std::uint32_t running = 0;  // started steps, and anything else that may still touch the operation
+  std::uint32_t running = 0;       // started steps, and anything else that may still touch the operation
+  std::uint32_t transfers = 0;     // to and from remote memory, under way
+  std::uint8_t remote_spaces = 0;  // a bit for each
   Reducer reducer;
   std::uint64_t undivided = 0;  // bytes at the start of the result that are still sums
   Scratch scratch;

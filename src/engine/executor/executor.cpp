@@ -21,8 +21,10 @@ Executor::Executor(Network& network, RankMemory& memory, Listener& listener, Opt
       keeps_registrations_(options.keeps_registrations),
       tracker_(listener, options.timeline),
       data_(memory),
-      messages_(network, *this, options.eager_budget),
-      loopback_(messages_, tracker_, data_),
+      pipeline_(options.chunks != nullptr ? std::make_unique<TransferPipeline>(data_, *options.chunks)
+                                          : nullptr),
+      messages_(network, *this, options.eager_budget, options.chunks),
+      loopback_(messages_, tracker_, data_, pipeline_.get()),
       watchdog_(messages_, executions_, history_, tracker_, listener, options.stalls) {}
 
 void Executor::plan(Operation& operation) const {
@@ -98,6 +100,12 @@ void Executor::begin(Execution& execution, const std::optional<Error>& initial_e
     execution.peers = *operation.team->peers;
     execution.element = operation.shape.element;
     execution.is_awaited = &operation.awaited;
+    if (pipeline_) {
+      execution.remote_spaces = 0;
+      for (const Space space : {Space::send, Space::receive})
+        execution.remote_spaces |=
+            data_.memory().is_remote(operation, space) ? 1 << static_cast<int>(space) : 0;
+    }
     try {
       if (!initial_error) {
         plan(operation);
@@ -155,6 +163,7 @@ bool Executor::settle() {
 
 void Executor::run(StepState& step) {
   const Step& what = *step.step;
+  step.is_remote = step.execution().is_remote(what);
   if (step.context->error) {
     tracker_.complete(step);
   } else if (what.has_peer() && what.peer == step.context->rank) {
@@ -163,6 +172,8 @@ void Executor::run(StepState& step) {
     messages_.send(step);
   } else if (what.receives()) {
     messages_.receive(step);
+  } else if (step.is_remote) {
+    pipeline_->copy(step, step, [this, &step] { tracker_.complete(step); });
   } else if (what.bytes <= immediate_copy_bytes) {
     data_.run_local(step, 0, what.bytes);
     tracker_.complete(step);
@@ -213,7 +224,8 @@ void Executor::withdraw(Execution& execution) {
 void Executor::finish(Execution& execution) {
   if (execution.undivided > 0 && !execution.error) {
     ++execution.running;
-    return divisions_.push(&execution);
+    if (!execution.is_remote(Space::receive)) return divisions_.push(&execution);
+    return pipeline_->divide(execution, [this, &execution] { tracker_.release(execution); });
   }
   Operation& operation = *execution.operation;
   if (execution.is_open()) {
@@ -244,6 +256,7 @@ bool Executor::progress() {
   if (ended_) return false;
   bool any = messages_.poll();
   any |= settle();
+  if (pipeline_) any |= pipeline_->progress();
   any |= messages_.progress();
   any |= run_local_slice();
   any |= loopback_.progress();
@@ -270,6 +283,49 @@ void Executor::read(Message& send, std::uint64_t offset, std::span<std::byte> in
 
 void Executor::write(Message& receive, std::uint64_t offset, std::span<const std::byte> data) {
   data_.deposit(static_cast<StepState&>(receive), offset, data);
+}
+
+void Executor::start_read(Message& send, std::uint64_t offset, std::span<std::byte> chunk,
+                          Continuation&& done) {
+  const auto& step = static_cast<StepState&>(send);
+  pipeline_->read(step.execution(), step.step->source().slice(offset, chunk.size()), chunk.data(),
+                  std::move(done));
+}
+
+void Executor::expect_chunk(Message& receive, std::uint64_t offset, std::uint64_t bytes) {
+  auto& step = static_cast<StepState&>(receive);
+  if (pipeline_->fetch_operand(step, offset, bytes, [this, &step] { end_deposit(step); })) ++step.deposits;
+}
+
+void Executor::write_chunk(Message& receive, std::uint64_t offset, std::span<std::byte> chunk,
+                           Continuation&& done) {
+  auto& step = static_cast<StepState&>(receive);
+  pipeline_->deposit_chunk(step, offset, chunk, as_deposit(step, std::move(done)));
+}
+
+void Executor::write_frame(Message& receive, std::uint64_t offset, std::span<const std::byte> data,
+                           Continuation&& done) {
+  auto& step = static_cast<StepState&>(receive);
+  pipeline_->deposit_frame(step, offset, data, as_deposit(step, std::move(done)));
+}
+
+Continuation Executor::as_deposit(StepState& step, Continuation done) {
+  ++step.deposits;
+  return [this, &step, done = std::move(done)] {
+    done();
+    end_deposit(step);
+  };
+}
+
+void Executor::end_deposit(StepState& step) {
+  if (--step.deposits == 0 && step.phase == Message::Phase::done) tracker_.complete(step);
+}
+
+void Executor::on_complete(Message& message) {
+  auto& step = static_cast<StepState&>(message);
+  if (step.deposits == 0) return tracker_.complete(step);
+  step.phase = Message::Phase::done;
+  pipeline_->drop_operands(step);
 }
 
 void Executor::on_error(MessageContext& context, const Error& error) {
@@ -329,12 +385,15 @@ void Executor::watch(Clock::time_point now, RankState rank) {
   settle();
 }
 
-void Executor::close(Clock::time_point deadline) {
-  if (ended_) return;
+void Executor::cancel_all() {
   for (Execution& execution : executions_) {
     if (execution.is_open()) tracker_.fail(execution, cancelled());
   }
-  const auto is_owed = [&] { return busy() || (!ended_ && messages_.awaits_confirmation()); };
+}
+
+void Executor::close(Clock::time_point deadline) {
+  if (ended_) return;
+  cancel_all();
   for (Clock::time_point next_watch; is_owed() && Clock::now() < deadline;) {
     if (progress()) continue;
     std::this_thread::sleep_for(std::chrono::microseconds(100));

@@ -19,6 +19,7 @@ class Executor final : MessageUser {
     Timeline* timeline = nullptr;
     std::uint64_t eager_budget = default_eager_budget;  // the same on all ranks
     bool keeps_registrations = false;                   // of a persistent operation, until retire()
+    ChunkPool* chunks = nullptr;  // in place of staging memory of its own; remote memory needs it
   };
 
   Executor(Network& network, RankMemory& memory, Listener& listener, Options options);
@@ -44,7 +45,19 @@ class Executor final : MessageUser {
   [[nodiscard]] bool busy() const { return !ended_ && (running_ > 0 || messages_.has_backlog()); }
   // Whether anything that a client can wait for has happened since the last call.
   bool take_completions() { return std::exchange(tracker_.has_completions, false); }
-  [[nodiscard]] std::uint64_t unexpected_bytes() const { return messages_.unexpected_bytes(); }
+  // The memory that frames take before they reach their place.
+  [[nodiscard]] std::uint64_t unexpected_bytes() const {
+    return messages_.unexpected_bytes() + (pipeline_ ? pipeline_->copied_bytes() : 0);
+  }
+  // Scratch space that is kept for later operations.
+  [[nodiscard]] std::uint64_t cached_bytes() const { return scratch_.kept_bytes(); }
+  void drop_cache() { scratch_ = {}; }
+  // Set once it has aborted. A transfer of remote memory may then outlast its operation.
+  [[nodiscard]] const std::optional<Error>& failure() const { return ended_; }
+
+  // For a caller that must not wait in close(): it cancels, and calls progress() for as long as any is owed.
+  void cancel_all();
+  [[nodiscard]] bool is_owed() const { return busy() || (!ended_ && messages_.awaits_confirmation()); }
 
   // Cancels everything and closes the network, waiting for peers no longer than `deadline`.
   void close(Clock::time_point deadline);
@@ -66,8 +79,14 @@ class Executor final : MessageUser {
   Region* region_of(Message& message) override;
   void read(Message& send, std::uint64_t offset, std::span<std::byte> into) override;
   void write(Message& receive, std::uint64_t offset, std::span<const std::byte> data) override;
-  void keep_registered(std::span<const std::byte> memory) override { data_.memory().keep(memory); }
-  void on_complete(Message& message) override { tracker_.complete(static_cast<StepState&>(message)); }
+  void start_read(Message& send, std::uint64_t offset, std::span<std::byte> chunk,
+                  Continuation&& done) override;
+  void expect_chunk(Message& receive, std::uint64_t offset, std::uint64_t bytes) override;
+  void write_chunk(Message& receive, std::uint64_t offset, std::span<std::byte> chunk,
+                   Continuation&& done) override;
+  void write_frame(Message& receive, std::uint64_t offset, std::span<const std::byte> data,
+                   Continuation&& done) override;
+  void on_complete(Message& message) override;
   void on_error(MessageContext& context, const Error& error) override;
   Message* find_receive(MessageContext& context, const Envelope& envelope) override;
   bool is_late(Peer from, const Envelope& envelope) override;
@@ -82,6 +101,8 @@ class Executor final : MessageUser {
   [[nodiscard]] bool lasts(const Operation& operation) const {
     return keeps_registrations_ && operation.persistent;
   }
+  Continuation as_deposit(StepState& step, Continuation done);
+  void end_deposit(StepState& step);
   bool settle();
   void run(StepState& step);
   bool run_local_slice();
@@ -100,6 +121,7 @@ class Executor final : MessageUser {
   History history_;
   DependencyTracker tracker_;
   DataPath data_;
+  std::unique_ptr<TransferPipeline> pipeline_;  // only with a pool of chunks
   MessageLayer messages_;
   Loopback loopback_;
   Watchdog watchdog_;

@@ -29,7 +29,8 @@ void Loopback::start(StepState& step) {
     tracker_.fail(execution, unlike_sizes(execution.call(), execution.rank, copy.send->bytes, execution.rank,
                                           copy.receive->bytes));
   }
-  copies_.push(copy);
+  if (!copy.send->is_remote && !copy.receive->is_remote) return copies_.push(copy);
+  pipeline_->copy(*copy.send, *copy.receive, [this, copy] { end(*copy.send, *copy.receive); });
 }
 
 void Loopback::withdraw(Execution& execution) {
@@ -40,19 +41,23 @@ void Loopback::withdraw(Execution& execution) {
 
 bool Loopback::copy_slice() {
   const auto [send, receive, done] = copies_.pop();
-  const std::optional<Error> error = send->context->error ? send->context->error : receive->context->error;
-  if (!error && send->bytes > 0) {
+  if (!send->context->error && !receive->context->error && send->bytes > 0) {
     data_.copy(*send, *receive, done, slice_bytes);
     if (done + slice_bytes < send->bytes) {
       copies_.push({send, receive, done + slice_bytes});
       return true;
     }
   }
-  for (StepState* end : {send, receive}) {
-    if (error) tracker_.fail(end->execution(), *error);
-    tracker_.complete(*end);
-  }
+  end(*send, *receive);
   return true;
+}
+
+void Loopback::end(StepState& send, StepState& receive) {
+  const std::optional<Error> error = send.context->error ? send.context->error : receive.context->error;
+  for (StepState* step : {&send, &receive}) {
+    if (error) tracker_.fail(step->execution(), *error);
+    tracker_.complete(*step);
+  }
 }
 
 }  // namespace sidelane::core

@@ -3,16 +3,16 @@
 
 #include <unordered_map>
 
-#include "engine/executor/data_path.hpp"
 #include "engine/executor/dependency_tracker.hpp"
+#include "engine/executor/transfer_pipeline.hpp"
 #include "messaging/message_layer.hpp"
 
 namespace sidelane::core {
 
 class Loopback {
  public:
-  Loopback(MessageLayer& messages, DependencyTracker& tracker, DataPath& data)
-      : messages_(messages), tracker_(tracker), data_(data) {}
+  Loopback(MessageLayer& messages, DependencyTracker& tracker, DataPath& data, TransferPipeline* pipeline)
+      : messages_(messages), tracker_(tracker), data_(data), pipeline_(pipeline) {}
 
   void start(StepState& step);
   // For a failed operation. It fails the other end too.
@@ -28,10 +28,12 @@ class Loopback {
   };
 
   bool copy_slice();
+  void end(StepState& send, StepState& receive);
 
   MessageLayer& messages_;
   DependencyTracker& tracker_;
   DataPath& data_;
+  TransferPipeline* pipeline_;                         // null unless memory may be remote
   std::unordered_map<ContextId, StepState*> waiting_;  // by their own ids
   Fifo<Copy> copies_;
 };

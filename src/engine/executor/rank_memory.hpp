@@ -2,10 +2,11 @@
 #pragma once
 
 #include "engine/operation.hpp"
+#include "messaging/message.hpp"
 
 namespace sidelane::core {
 
-// Where the memory is another process's, a read or write may throw. The executor may then only be destroyed,
+// Where the memory is another process's, a transfer may throw. The executor may then only be destroyed,
 // and so sends nothing that it has not read.
 class RankMemory {
  public:
@@ -16,8 +17,18 @@ class RankMemory {
 
   // How much to stage at a time.
   [[nodiscard]] virtual std::uint64_t stride() const = 0;
-  // Memory of the executor's that it will keep reading into and writing from.
-  virtual void keep(std::span<const std::byte> /*memory*/) {}
+
+  // A remote buffer takes a round trip to reach. It has no address, and is moved only by the following.
+  [[nodiscard]] virtual bool is_remote(const Operation& /*operation*/, Space /*space*/) const {
+    return false;
+  }
+  // From the start of a chunk, or to it. poll() calls `done`, and a write has landed by then.
+  virtual void start_read(const Operation& /*operation*/, Range /*range*/, std::byte* /*chunk*/,
+                          Continuation&& /*done*/) {}
+  virtual void start_write(const Operation& /*operation*/, Range /*range*/, std::byte* /*chunk*/,
+                           Continuation&& /*done*/) {}
+  // Returns whether anything happened.
+  virtual bool poll() { return false; }
 
  protected:
   ~RankMemory() = default;

@@ -31,8 +31,10 @@ class ScratchPool {
     }
   }
 
+  [[nodiscard]] std::uint64_t kept_bytes() const { return kept_bytes_; }
+
  private:
-  // Zeroed, because a daemon's heap has held other jobs' data. A pool serves one rank.
+  // Zeroed, so that no fault can send what the heap has held. A pool serves one rank.
   static Scratch allocate(std::uint64_t bytes) {
     Scratch scratch{{static_cast<std::byte*>(std::calloc(bytes, 1)), {}}, bytes};
     if (!scratch.memory) throw std::bad_alloc();

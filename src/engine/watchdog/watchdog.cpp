@@ -83,7 +83,7 @@ const Execution* Watchdog::watch(Clock::time_point now, RankState rank) {
       if (step.waits_for_peer() && probed.insert(step.peer).second) messages_.probe(step.peer);
     }
     if (execution.error) {
-      if (quiet >= time_to_let_go) stuck = &execution;
+      if (quiet >= time_to_let_go && execution.transfers == 0) stuck = &execution;
       continue;
     }
     if (quiet >= check_after && now >= stall.next_check && checks++ < checks_at_a_time) check(execution);
@@ -166,6 +166,10 @@ void Watchdog::on_query(Peer from, const Envelope& envelope, const Query& query)
   Answer answer{CallState::absent};
   if (Execution* execution = find_open(envelope.context)) {
     if (!execution->has_member(envelope.from, from)) return;
+    // The engine waits for its own rank's memory. It is as silent as that rank, so that the report names it.
+    if (execution->transfers > 0 && !execution->has_moved && query.purpose == Purpose::inquiry &&
+        now_ - execution->stall.quiet_since >= probe_after)
+      return;
     if (!execution->error) answer = answer_for(*execution, envelope, query.purpose);
     if (execution->error) return abort(*execution->error);
   } else if (const History::Finished* finished = history_.find(envelope.context)) {

@@ -41,7 +41,7 @@ bool Waiter::run_final(const Call& call) {
   context_.post(own, core::ProgressDriver::Caller::waits);
   const auto done = [&] { return !own.pending(); };
   context_.engine().wait(done, {.longest_sleep = std::chrono::microseconds(100), .when_idle = poll_});
-  if (own.error) core::say(fmt::format("MPI_Finalize: {}", own.error->what()));
+  if (own.error && !own.is_error_reported) core::say(fmt::format("MPI_Finalize: {}", own.error->what()));
   return !own.error;
 }
 

@@ -6,16 +6,21 @@ namespace {
 using core::Clock;
 using Measure = Counters::Measure;
 
+thread_local sidelane_status last_status = SIDELANE_OK;
+
 }  // namespace
 
 int report_failure(const char* function, const core::Operation& call) {
   const MpiError error = current_mpi_error();
-  // One rank has reported a stall for all.
-  if (core::current_error().status() != SIDELANE_TIMED_OUT)
+  last_status = core::current_error().status();
+  // One rank has reported a stall for all, and likewise a lost engine.
+  if (last_status != SIDELANE_TIMED_OUT && !(call.error && call.is_error_reported))
     core::say(
         fmt::format("{} failed on rank {}: {} ({})", function, call.rank(), error.what(), call.place()));
   return error.error_class();
 }
+
+sidelane_status last_failure() { return last_status; }
 
 void OffloadedRequest::prepare(const CallSite& site, const Communicators::Entry& communicator,
                                const Arguments& arguments, std::pair<Type, Op> reduction, bool verify) {

@@ -9,6 +9,8 @@ namespace sidelane::mpi {
 
 // Tells the user why `call` has failed, from the exception being handled. Returns its MPI class.
 int report_failure(const char* function, const core::Operation& call);
+// The status of the last one on this thread, which says more than its error class.
+sidelane_status last_failure();
 
 class OffloadedRequest {
  public:

@@ -36,7 +36,7 @@ class Joiner {
   Joiner(const Configuration& settings, Channel& channel, BufferExporter& exporter)
       : settings_(settings), channel_(channel), exporter_(exporter) {}
 
-  void introduce(const Bootstrap& bootstrap, std::size_t member, std::uint64_t job) {
+  void introduce(const Bootstrap& bootstrap, std::size_t member, const Key::Bytes& secret) {
     member_ = member;
     ranks_ = bootstrap.size();
     std::vector<std::string> lines = settings_.shared;
@@ -47,8 +47,10 @@ class Joiner {
     const auto program = builder.CreateString(program_invocation_short_name);
     const auto host = builder.CreateString(host_name());
     const auto list = builder.CreateVectorOfStrings(lines);
-    channel_.send(control::CreateJoin(builder, job, bootstrap.rank(), bootstrap.size(), member, program, host,
-                                      list, builder.CreateString(settings_.table), settings_.is_traced));
+    const auto proof = build_bytes(builder, secret);
+    channel_.send(control::CreateJoin(builder, proof, bootstrap.rank(), bootstrap.size(), member, program,
+                                      host, list, builder.CreateString(settings_.table),
+                                      settings_.is_traced));
   }
 
   // Returns what the engine wants gathered, or nothing once it is ready.
@@ -143,7 +145,8 @@ Clock::duration estimate_clock_ahead(Channel& channel) {
 Joined join_engine(const Bootstrap& bootstrap, const HostMap& where, const Configuration& settings,
                    Channel& channel, BufferExporter& exporter) {
   Joiner joiner(settings, channel, exporter);
-  joiner.introduce(bootstrap, where.member, settings.job);
+  joiner.joined.secret = bootstrap.gather(Key::nonce())[0];
+  joiner.introduce(bootstrap, where.member, joiner.joined.secret);
   // In place of the size of what an engine wants gathered, once it is ready.
   constexpr std::int64_t is_ready = -1;
   constexpr std::int64_t has_other_long_double = -2;

@@ -15,6 +15,7 @@ struct Joined {
   bool is_over_tcp = false;
   Clock::duration clock_ahead{};  // of ours; measured only for a trace
   FileDescriptor process;         // a node daemon's
+  Key::Bytes secret{};            // the same on all ranks
 };
 
 // Collective. The engines have no way to each other yet, so the ranks do their gathering for them.

@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "base/socket.hpp"
 #include "engine/watchdog/watchdog.hpp"
 #include "transport/network.hpp"
 
@@ -15,6 +16,8 @@ using namespace std::chrono_literals;
 using Way = ExportedBuffer::Way;
 
 constexpr int messages_per_progress = 64;
+// With this many in flight the engine has work, and a descriptor may wait for the next progress().
+constexpr std::size_t batched_from = 32;
 constexpr Clock::duration ask_after = watch_interval / 2;  // pings also tell the engine that this rank runs
 constexpr Clock::duration grace_period = 2s;               // its own diagnosis of a stall is the better one
 
@@ -74,7 +77,7 @@ void RemoteEngine::post(Operation& operation, const Operation* after,
                         const std::optional<Error>& initial_error) {
   Slot& slot = occupy(operation);
   slot.is_posted = true;
-  ++open_;
+  if (++open_ > batched_from && exporter_.link() != nullptr) channel_->expect_more();
   MessageBuilder& builder = channel_->builder();
   if (!operation.team) return channel_->send(control::CreatePost(builder, *operation.slot));
 
@@ -149,6 +152,7 @@ void RemoteEngine::finish(Operation& operation, const std::optional<Error>& erro
     if (!operation.persistent || error) retire(operation);
   }
   operation.error = error;
+  operation.is_error_reported = is_lost_;
   // Release, here and below: a client that sees the change also sees the data.
   for (std::uint32_t& steps : operation.block_steps) {
     if (!error) std::atomic_ref(steps).store(0, std::memory_order_release);
@@ -177,13 +181,14 @@ bool RemoteEngine::progress() {
       if (message == nullptr) break;
       any = true;
       heartbeat_ = {.last_watch = heartbeat_.last_watch};
+      claims_.clear();
       handle(*message);
     }
   } catch (const std::exception&) {
     const Error error = current_error();
     const Error loss(SIDELANE_PEER_FAILED, fmt::format("lost {}: {}", name_, error.what()));
     // If the engine has hung up, it has also stopped.
-    error.status() == SIDELANE_PEER_FAILED ? end(loss) : abort(loss);
+    lose(loss, error.status() == SIDELANE_PEER_FAILED);
     any = true;
   }
   return any;
@@ -294,13 +299,14 @@ void RemoteEngine::watch(Clock::time_point now) {
     return fmt::format("{} has not answered for {:.0f} s", name_, seconds(heartbeat_.silence));
   };
   if (has_passed(timeout_))
-    return abort({SIDELANE_PEER_FAILED, complaint() + ", and SIDELANE_TIMEOUT has passed"});
+    return lose({SIDELANE_PEER_FAILED, complaint() + ", and SIDELANE_TIMEOUT has passed"}, false);
   if (has_passed(warn_after_) && !std::exchange(heartbeat_.is_reported, true))
-    say(complaint() + "; it may be stopped");
+    say_once("silence", complaint() + "; it may be stopped");
 }
 
 void RemoteEngine::prepare_to_sleep(Sleeper& sleeper) {
   if (!channel_) return;
+  channel_->flush();
   sleeper.add(channel_->prepare_to_sleep(true));
   if (RankEnd* link = exporter_.link()) sleeper.add(link->prepare_to_sleep(open_ > 0));
 }
@@ -338,6 +344,23 @@ void RemoteEngine::on_trace(const control::Trace& trace) {
     event.end -= joined_.clock_ahead;
   }
   if (timeline_ != nullptr) std::exchange(timeline_, nullptr)->merge(events, trace.dropped());
+}
+
+// The ranks of an engine have no way to each other without it. The first to bind a name speaks for its host.
+void RemoteEngine::say_once(std::string_view subject, std::string_view text) {
+  std::uint64_t name = 0;
+  std::memcpy(&name, Key(joined_.secret).sign(subject, {}).data(), sizeof name);
+  if (std::optional claim = claim_name(fmt::format("sidelane-{:016x}", name))) {
+    claims_.push_back(std::move(*claim));
+    say(text);
+  }
+}
+
+void RemoteEngine::lose(const Error& loss, bool has_stopped) {
+  say_once("loss", fmt::format("on {}: {}; the calls that it has, and all later ones, fail", host_name(),
+                               loss.what()));
+  is_lost_ = true;
+  has_stopped ? end(loss) : abort(loss);
 }
 
 // A daemon that may yet wake up could write to buffers that the program has taken back.

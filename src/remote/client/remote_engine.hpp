@@ -75,6 +75,8 @@ class RemoteEngine final : public Engine, Listener {
   void on_trace(const control::Trace& trace);
 
   void run_until(FunctionRef<bool()> done, Clock::time_point deadline);
+  void say_once(std::string_view subject, std::string_view text);
+  void lose(const Error& loss, bool has_stopped);
   void end(const Error& error);
 
   std::string name_;  // for messages
@@ -97,6 +99,8 @@ class RemoteEngine final : public Engine, Listener {
   Heartbeat heartbeat_;
   bool is_waiting_ = false;  // for an answer that is no operation's
   bool has_completions_ = false;
+  bool is_lost_ = false;
+  std::vector<FileDescriptor> claims_;  // to have said something for the host
 };
 
 }  // namespace sidelane::core

@@ -1,40 +1,36 @@
-// The jobs that the daemon serves: each one's ranks and workers. Any thread may call.
+// Where the server sends the clients that it has admitted. Only the server's thread calls, and nothing waits.
 #pragma once
 
-#include <list>
+#include <sys/types.h>
 
-#include "remote/daemon/worker.hpp"
+#include "remote/daemon/service.hpp"
+#include "remote/protocol/channel.hpp"
 
 namespace sidelane::daemon {
 
+// A rank that has proved the key and asks to join a job.
+struct Applicant {
+  [[nodiscard]] const control::Join& join() const {
+    return expect<control::Join>(*control::GetMessage(first_message.data()));
+  }
+
+  Channel channel;
+  std::vector<std::byte> first_message;  // verified
+  std::string origin;
+  pid_t process = 0;  // only for a node daemon
+};
+
 class Jobs {
  public:
-  explicit Jobs(const Service& service) : service_(service) {}
+  virtual ~Jobs() = default;
 
-  // Serves an admitted client, a rank or `sidelane status`, until it is done. Throws if it ends otherwise.
-  void serve(Channel& channel, pid_t process, const std::string& origin);
+  // Takes the applicant's channel, or throws and leaves it.
+  virtual void add(Applicant& applicant) = 0;
+  virtual void send_status(Channel& /*channel*/) { reject("a control message came out of turn"); }
+  [[nodiscard]] virtual std::size_t ranks() const = 0;
 
- private:
-  struct Job {
-    std::string program;
-    std::string host;
-    std::string transports;
-    int size = 0;
-    Clock::time_point began = Clock::now();
-    std::list<RankCounters> ranks;
-    std::size_t ranks_seen = 0;
-    std::vector<std::unique_ptr<Worker>> workers;
-  };
-  class JobMember;
-
-  void send_status(Channel& channel);
-
-  const Service& service_;
-  const Clock::time_point began_ = Clock::now();
-  std::mutex mutex_;  // of the rest
-  std::map<std::uint64_t, Job> jobs_;
-  std::uint64_t jobs_served_ = 0;
-  RankCounters gone_;  // of ranks that have left
+  virtual void housekeep() = 0;
+  virtual void prepare_to_sleep(Sleeper& sleeper) = 0;
 };
 
 }  // namespace sidelane::daemon

@@ -1,12 +1,15 @@
 #include <fcntl.h>
 #include <sys/signalfd.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #include <CLI/CLI.hpp>
 
 #include <csignal>
 
 #include "bootstrap/cores.hpp"
+#include "remote/daemon/job.hpp"
 #include "remote/daemon/server.hpp"
+#include "remote/daemon/supervisor.hpp"
 
 namespace {
 
@@ -71,8 +74,7 @@ void declare(CLI::App& app, Options& options) {
   app.add_option("--max-operations", options.limits.operations, "Operations in flight, for each rank")
       ->check(count)
       ->capture_default_str();
-  size("--max-memory", options.limits.memory_bytes,
-       "Operations, scratch space and messages that arrive early, for each rank");
+  size("--max-memory", options.limits.memory_bytes, "All memory whose size a rank decides, for each rank");
   size("--max-message", options.limits.message_bytes, "The largest control message; 1 MiB to 1 GiB");
   // How the first rank of a host starts its node daemon.
   app.add_flag("--node", options.is_node)->group("");
@@ -90,6 +92,7 @@ void declare(CLI::App& app, Options& options) {
 // Becomes readable on SIGTERM or SIGINT. It must be made before any thread, which inherits the mask.
 FileDescriptor stop_signals() {
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);  // were it ignored, a job's status would be lost and its pid used again
   sigset_t signals;
   sigemptyset(&signals);
   for (const int signal : {SIGTERM, SIGINT}) sigaddset(&signals, signal);
@@ -122,8 +125,30 @@ int serve_node(const Options& options) {
                         {unlimited, 1024 * MiB, unlimited, unlimited}};
   const FileDescriptor stop = stop_signals();
   const ProviderStartUp start_up;
-  Server(service, std::move(listener)).run(stop);
+  JobCounters counters;
+  Job job(service, counters);
+  Server(service, std::move(listener), job).run(stop);
   return 0;
+}
+
+// In a child, since jobs would otherwise inherit the open devices and share them.
+bool finds_devices(const Service& service) {
+  const pid_t child = fork();
+  if (child < 0) fail_system_call("fork");
+  if (child == 0) {
+    try {
+      for (std::size_t turn = 0; turn < 2; ++turn)
+        discover(with_one_interface({.interface = service.devices}, turn));
+    } catch (const std::exception& error) {
+      service.log(error.what());
+      _exit(1);
+    }
+    _exit(0);
+  }
+  int status = 0;
+  if (waitpid(child, &status, 0) < 0) fail_system_call("waitpid");
+  if (WIFSIGNALED(status)) service.log("libfabric crashes when it looks for devices");
+  return status == 0;
 }
 
 int serve_dpu(const Options& options) {
@@ -150,10 +175,11 @@ int serve_dpu(const Options& options) {
 
   // Held throughout, since sessions on several threads would otherwise each change the environment.
   const ProviderStartUp start_up;
-  for (std::size_t turn = 0; turn < 2; ++turn)
-    discover(with_one_interface({.interface = service.devices}, turn));
+  FabricLibrary::get();  // once for all jobs; loading opens nothing
+  if (!finds_devices(service)) return 1;
   service.log(fmt::format("listening on {}", SocketAddress::of(listener).text()));
-  Server(service, std::move(listener)).run(stop);
+  Supervisor jobs(service);
+  Server(service, std::move(listener), jobs).run(stop);
   service.log("stopped");
   return 0;
 }

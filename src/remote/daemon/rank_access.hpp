@@ -1,13 +1,13 @@
 // The daemon's way into one rank's memory: cross-memory attach on the rank's host, RDMA from a DPU, or for
-// what the rank could not expose, the control channel. A transfer is over when its call returns.
+// what the rank could not expose, the control channel. The last two are remote.
 #pragma once
 
 #include <sys/types.h>
 
 #include "engine/executor/rank_memory.hpp"
 #include "remote/daemon/request.hpp"
+#include "remote/daemon/worker.hpp"
 #include "remote/protocol/channel.hpp"
-#include "transport/fabric/memory_link.hpp"
 
 namespace sidelane::daemon {
 
@@ -15,44 +15,55 @@ class RankAccess final : public RankMemory {
  public:
   // Agrees on the way with the rank, and tries it. `process` is the kernel's word on who has connected to a
   // node daemon, and the only process that this ever touches.
-  RankAccess(Channel& channel, const Service& service, const Settings& settings, pid_t process);
-  ~RankAccess() = default;
+  RankAccess(Channel& channel, const Service& service, const Settings& settings, pid_t process,
+             Worker& worker);
+  virtual ~RankAccess() = default;
 
   [[nodiscard]] std::string description() const;
-  // After this no transfer touches the executor's memory.
-  void close() { link_.reset(); }
-
-  // The rank's next message or null, starting with those that came while we waited for data.
-  const control::Message* next_message();
-  [[nodiscard]] bool has_messages_put_off() const { return !put_off_.empty(); }
+  void on_fetched(const control::Fetched& fetched);
+  [[nodiscard]] bool has_transfers() const { return !transfers_.empty(); }
 
   std::byte* address(const Operation& operation, Range range) override;
   void read(const Operation& operation, Range range, std::byte* into) override;
   void write(const Operation& operation, Range range, const std::byte* from) override;
-  [[nodiscard]] std::uint64_t stride() const override { return 256 * KiB; }
-  void keep(std::span<const std::byte> memory) override;
+  [[nodiscard]] std::uint64_t stride() const override { return chunk_bytes; }
+
+  [[nodiscard]] bool is_remote(const Operation& operation, Space space) const override;
+  void start_read(const Operation& operation, Range range, std::byte* chunk, Continuation&& done) override;
+  void start_write(const Operation& operation, Range range, std::byte* chunk, Continuation&& done) override;
+  bool poll() override;
 
  private:
-  enum class Way { read, write };
+  using Way = EngineEnd::Direction;
+  struct Transfer {
+    Way way;
+    const Request* request;
+    Range range;
+    std::byte* chunk;
+    Continuation done;
+    int open_parts = 0;
+  };
 
   void attach();
-  void connect(const Settings& settings);
+  void connect(const Settings& settings, Worker& worker);
+  void try_link(Worker& worker, const EngineEnd::Transfer& transfer, Clock::time_point deadline);
   const control::Window& await_window();
-  void move(Way way, const Request& request, Range range, std::byte* local);
   void move_directly(Way way, const Request& request, Range range, std::byte* local);
   int move_attached(Way way, std::span<std::byte> local);
-  void fetch(const Request& request, Range range, std::byte* into);
-  void store(const Request& request, Range range, const std::byte* from);
-  void pause(const Waitable::Watch& watch);
+  void issue_waiting();
+  void issue_on_link(Token token, Transfer& transfer);
+  void keep(std::byte* chunk);
 
   Channel& channel_;
-  const Limits& limits_;
   pid_t process_;
-  std::optional<EngineEnd> link_;
+  EngineEnd* link_ = nullptr;  // on a DPU
+  std::shared_ptr<EngineEnd::Rank> rank_;
   std::vector<iovec> pieces_;
-  Fifo<std::vector<std::byte>> put_off_;
-  std::uint64_t bytes_put_off_ = 0;
-  std::vector<std::byte> current_;
+  SlotTable<Transfer> transfers_;
+  Fifo<Token> waiting_;
+  Fifo<Token> fetching_;  // the rank answers in order
+  Fifo<Token> finished_;
+  int in_flight_ = 0;
 };
 
 }  // namespace sidelane::daemon

@@ -78,15 +78,27 @@ const RankBuffer::Run& RankBuffer::run_at(std::uint64_t offset) const {
   return *std::prev(std::upper_bound(runs.begin(), runs.end(), offset, starts_later));
 }
 
+std::uint64_t Request::memory_of_descriptor() const {
+  const std::uint64_t blocks = shape.send.count() + shape.receive.count();
+  return sizeof(Request) + sizeof(Execution) + sent.carried.size() + received.carried.size() +
+         2 * blocks * sizeof(std::uint64_t) +
+         (sent.runs.size() + received.runs.size()) * sizeof(RankBuffer::Run);
+}
+
 std::uint64_t Request::memory_to_plan() const {
   constexpr std::uint64_t per_segment = 1 * KiB;
   const std::uint64_t segments = (shape.send.total() + shape.receive.total()) / default_segment_bytes;
-  return sizeof(Request) + sizeof(Execution) + sent.carried.size() + received.carried.size() +
-         segments * per_segment + (sent.runs.size() + received.runs.size()) * sizeof(RankBuffer::Run);
+  return memory_of_descriptor() + segments * per_segment;
 }
 
 std::uint64_t Request::memory_to_run() const {
-  return memory_to_plan() + schedule->scratch_bytes() + schedule->size() * sizeof(StepState);
+  return memory_of_descriptor() + schedule->scratch_bytes() + schedule->size() * sizeof(StepState);
+}
+
+// With the shape, under which a team's cache keeps it.
+std::uint64_t Request::memory_of_schedule() const {
+  const std::uint64_t lists = team->topology.size() + shape.send.count() + shape.receive.count();
+  return 1 * KiB + 2 * sizeof(Step) * schedule->size() + lists * sizeof(std::uint64_t);
 }
 
 void Request::check_schedule() {

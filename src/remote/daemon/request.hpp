@@ -5,7 +5,7 @@
 #include <map>
 
 #include "engine/operation.hpp"
-#include "remote/daemon/service.hpp"
+#include "remote/daemon/accounting.hpp"
 #include "remote/protocol/fields.hpp"
 
 namespace sidelane::daemon {
@@ -31,15 +31,19 @@ struct Request : Operation {
   [[nodiscard]] const RankBuffer& buffer(Space space) const { return space == Space::send ? sent : received; }
   // What the descriptor takes, and an estimate for the schedule, before there is one.
   [[nodiscard]] std::uint64_t memory_to_plan() const;
+  // Without the schedule, which operations share.
   [[nodiscard]] std::uint64_t memory_to_run() const;
+  [[nodiscard]] std::uint64_t memory_of_schedule() const;
   // Throws if a step lies outside the buffers. Notes whether any writes to them.
   void check_schedule();
+
+  [[nodiscard]] std::uint64_t memory_of_descriptor() const;
 
   RankBuffer sent;
   RankBuffer received;
   bool writes = false;
   bool is_posted = false;  // as opposed to held
-  std::uint64_t charge = 0;
+  std::optional<MemoryAccount::Charge> charge;
 };
 
 // Both throw for what no rank would send. `shared` is null on a DPU, where keys are libfabric's.

@@ -1,6 +1,5 @@
 #include "remote/daemon/server.hpp"
 
-#include <malloc.h>
 #include <unistd.h>
 
 namespace sidelane::daemon {
@@ -10,45 +9,33 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t most_unauthenticated = 512;
 constexpr Clock::duration time_to_prove = 10s;
-constexpr Clock::duration time_to_flush = 2s;
+// A rank says nothing between its admission and that of its job's last rank.
+constexpr Clock::duration time_to_join = 60s;
 constexpr int complaints_a_minute = 100;
-
-bool is_readable(const FileDescriptor& file) {
-  pollfd watched{file.get(), POLLIN, 0};
-  return poll(&watched, 1, 0) > 0;
-}
-
-void hang_up(const Channel& channel) { shutdown(channel.socket().get(), SHUT_RDWR); }
 
 }  // namespace
 
-Server::~Server() {
-  for (const Client& client : clients_) hang_up(client.channel);
-  for (Client& client : clients_) client.thread.join();
-}
-
 void Server::run(const FileDescriptor& stop) {
   for (Sleeper sleeper; !is_readable(stop);) {
+    jobs_.housekeep();
     accept_all();
     for (auto next = unauthenticated_.begin(); next != unauthenticated_.end();) examine(next++);
-    const auto gone = clients_.remove_if([](Client& client) {
-      if (client.process && is_readable(client.process)) {
-        hang_up(client.channel);
-        client.process = {};
-      }
-      if (client.is_done) client.thread.join();
-      return !client.thread.joinable();
-    });
-    if (gone > 0) malloc_trim(0);
-    if (service_.is_node && clients_.empty() && unauthenticated_.empty()) return;
+    for (auto next = admitted_.begin(); next != admitted_.end();)
+      next = attend(*next) ? std::next(next) : admitted_.erase(next);
+    const bool has_clients = !unauthenticated_.empty() || !admitted_.empty();
+    if (service_.is_node && jobs_.ranks() == 0 && !has_clients) return;
 
     sleeper.add({stop.get()});
-    sleeper.add(client_done_, false);
+    jobs_.prepare_to_sleep(sleeper);
     sleeper.add(Clock::now() >= accept_from_ ? Waitable::Watch{listener_.get()}
                                              : Waitable::Watch{.limit = 100ms});
-    for (Client& client : unauthenticated_) sleeper.add(client.channel, true);
-    for (const Client& client : clients_) sleeper.add({client.process.get()});
-    sleeper.sleep(unauthenticated_.empty() ? 1h : 1000ms);
+    for (Client& client : unauthenticated_) sleeper.add(client.applicant.channel, true);
+    for (Client& client : admitted_) {
+      Channel& channel = client.applicant.channel;
+      client.is_answered ? sleeper.add({channel.socket().get(), POLLOUT}) : sleeper.add(channel, true);
+      sleeper.add({client.process.get()});
+    }
+    sleeper.sleep(has_clients ? 1000ms : 1h);
   }
 }
 
@@ -67,19 +54,20 @@ void Server::accept_all() {
       unauthenticated_.pop_front();
     }
     Client& client = unauthenticated_.emplace_back(std::move(socket), address.text());
+    Channel& channel = client.applicant.channel;
     try {
       if (service_.is_node) {
         ucred who{};
         socklen_t length = sizeof who;
-        if (getsockopt(client.channel.socket().get(), SOL_SOCKET, SO_PEERCRED, &who, &length) != 0 ||
+        if (getsockopt(channel.socket().get(), SOL_SOCKET, SO_PEERCRED, &who, &length) != 0 ||
             who.uid != geteuid())
           fail(SIDELANE_UNAVAILABLE, "this daemon serves only its own user");
-        client.pid = who.pid;
+        client.applicant.process = who.pid;
         client.process = open_process(who.pid);
       } else {
-        keep_alive(client.channel.socket(), 30s);
+        keep_alive(channel.socket(), 30s);
       }
-      client.authenticator.emplace(client.channel);
+      client.authenticator.emplace(channel);
     } catch (const Error& error) {
       reject_client(client, error);
       unauthenticated_.pop_back();
@@ -88,57 +76,65 @@ void Server::accept_all() {
 }
 
 void Server::examine(std::list<Client>::iterator client) {
+  Channel& channel = client->applicant.channel;
   try {
-    const control::Message* answer = client->channel.receive();
+    const control::Message* answer = channel.receive();
     if (answer == nullptr) {
-      if (Clock::now() - client->connected > time_to_prove)
+      if (Clock::now() - client->since > time_to_prove)
         fail(SIDELANE_UNAVAILABLE, "no proof of the key came in time");
       return;
     }
-    client->authenticator->admit(client->channel, *answer, service_.key);
-    if (clients_.size() >= service_.limits.clients) {
+    client->authenticator->admit(channel, *answer, service_.key);
+    if (const std::size_t clients = jobs_.ranks() + admitted_.size(); clients >= service_.limits.clients)
       fail(SIDELANE_UNAVAILABLE, "the engine has {} clients, the limit that sidelaned --max-clients sets",
-           clients_.size());
-    }
-    client->channel.limit_messages(service_.limits.message_bytes);
-    client->thread = std::thread([this, &client = *client] { serve(client); });
-    clients_.splice(clients_.end(), unauthenticated_, client);
+           clients);
+    channel.limit_messages(longest_introduction);
+    client->since = Clock::now();
+    admitted_.splice(admitted_.end(), unauthenticated_, client);
   } catch (const std::exception&) {
     reject_client(*client, current_error());
     unauthenticated_.erase(client);
   }
 }
 
+// False once the client is no longer ours.
+bool Server::attend(Client& client) try {
+  Applicant& applicant = client.applicant;
+  Channel& channel = applicant.channel;
+  if (client.process && is_readable(client.process)) return false;
+  if (Clock::now() - client.since > time_to_join)
+    fail(SIDELANE_UNAVAILABLE, "it has been silent for too long");
+  if (!client.is_answered) {
+    const control::Message* first = channel.receive();
+    if (first == nullptr) return true;
+    if (first->body_type() != control::Body::StatusQuery) {
+      applicant.first_message.assign(channel.last_message().begin(), channel.last_message().end());
+      channel.limit_messages(std::min(service_.limits.message_bytes,
+                                      std::max(service_.limits.memory_bytes, longest_introduction)));
+      jobs_.add(applicant);
+      return false;
+    }
+    jobs_.send_status(channel);
+    client.is_answered = true;
+  }
+  channel.flush();
+  return channel.backlog() > 0;
+} catch (const std::exception&) {
+  reject_client(client, current_error());
+  return false;
+}
+
 void Server::reject_client(Client& client, const Error& error) {
-  client.channel.send_fault(error);
+  client.applicant.channel.builder().Clear();
+  client.applicant.channel.send_fault(error);
   if (Clock::now() - complaints_since_ > 1min) {
     complaints_since_ = Clock::now();
     complaints_ = 0;
   }
   if (++complaints_ > complaints_a_minute) return;
   service_.log(
-      fmt::format("refused {}: {}{}", client.origin, error.what(),
+      fmt::format("refused {}: {}{}", client.applicant.origin, error.what(),
                   complaints_ == complaints_a_minute ? "; no more refusals are logged this minute" : ""));
-}
-
-void Server::serve(Client& client) {
-  Channel& channel = client.channel;
-  try {
-    jobs_.serve(channel, client.pid, client.origin);
-  } catch (const std::exception&) {  // by now the session is gone, and touches the rank's memory no more
-    const Error error = current_error();
-    service_.log(fmt::format("dropped {}: {}", client.origin, error.what()));
-    channel.builder().Clear();
-    channel.send_fault(error);
-  }
-  Sleeper sleeper;
-  for (const auto deadline = Clock::now() + time_to_flush; channel.backlog() > 0 && Clock::now() < deadline;
-       channel.flush()) {
-    sleeper.add({channel.socket().get(), POLLOUT});
-    sleeper.sleep(100ms);
-  }
-  client.is_done = true;
-  client_done_.ring();
 }
 
 }  // namespace sidelane::daemon

@@ -2,44 +2,125 @@
 
 #include "bootstrap/cores.hpp"
 #include "engine/engine.hpp"
+#include "engine/watchdog/watchdog.hpp"
 
 namespace sidelane::daemon {
 
 using namespace std::chrono_literals;
 
 // On a core of its own, a worker stays awake for long enough to catch a rank's next call.
-Worker::Worker(const Service& service)
-    : linger_(service.has_own_cores ? 200us : 0us), thread_([this] { run(); }) {}
+Worker::Worker(const Service& service, Commons& commons)
+    : linger_(service.has_own_cores ? 200us : 0us),
+      own_(commons.of_workers.emplace_back()),
+      mailboxes_(commons.mailboxes),
+      thread_([this] { run(); }) {}
 
 Worker::~Worker() {
-  is_stopping_ = true;
-  alarm_.ring();
+  stop();
   thread_.join();
 }
 
-void Worker::serve(Session& session) {
+void Worker::stop() {
+  is_stopping_ = true;
+  own_.alarm.ring();
+}
+
+void Worker::call(FunctionRef<void()> work) {
   std::unique_lock lock(mutex_);
-  std::future<void> end = arriving_.emplace_back(Served{&session}).end.get_future();
+  std::future<void> end = calls_.emplace_back(work).get_future();
   lock.unlock();
-  has_arrivals_ = true;
-  alarm_.ring();
+  has_calls_ = true;
+  own_.alarm.ring();
   end.get();
 }
 
-bool Worker::step_all() {
+void Worker::serve(Client& client) {
+  std::future<void> end;
+  call([&] { end = served_.emplace_back(Served{&client}).end.get_future(); });
+  end.get();
+}
+
+EngineEnd& Worker::link_to(Discovery& found, const LinkOffer& rank) {
+  const std::size_t choice = EngineEnd::choose(found, rank);
+  const Candidate& wanted = found.candidates.at(choice);
+  for (EngineEnd& link : links_) {
+    const Candidate& own = link.chosen();
+    if (own.provider == wanted.provider && own.interface == wanted.interface && own.address == wanted.address)
+      return link;
+  }
+  return links_.emplace_back(found, choice);
+}
+
+SharedEndpoint& Worker::endpoint_on(const std::string& device) {
+  return endpoints_.try_emplace(device, own_.alarm, own_.pool).first->second;
+}
+
+bool Worker::run_calls() {
+  if (!has_calls_.load(std::memory_order_relaxed) || !has_calls_.exchange(false)) return false;
+  std::unique_lock lock(mutex_);
+  std::vector<std::packaged_task<void()>> calls = std::exchange(calls_, {});
+  lock.unlock();
+  for (auto& call : calls) call();
+  return true;
+}
+
+bool Worker::poll_shared(Clock::time_point now) try {
+  if (failure_) return false;
   bool any = false;
-  const Clock::time_point now = Clock::now();
-  std::erase_if(served_, [&](Served& served) {
+  for (EngineEnd& link : links_) any |= link.poll();
+  for (auto& [device, endpoint] : endpoints_) any |= endpoint.poll();
+  if (now >= next_chores_) {
+    for (auto& [device, endpoint] : endpoints_) endpoint.housekeep();
+    next_chores_ = now + watch_interval / 2;
+  }
+  return any;
+} catch (const std::exception&) {
+  failure_ = std::current_exception();
+  return true;
+}
+
+bool Worker::step_all(Clock::time_point now) {
+  bool any = false;
+  served_.remove_if([&](Served& served) {
     try {
-      any |= served.session->step(now);
-      if (!served.session->is_closing()) return false;
+      if (failure_) std::rethrow_exception(failure_);
+      any |= served.client->step(now);
+      if (!served.client->is_over()) return false;
       served.end.set_value();
     } catch (const std::exception&) {
       served.end.set_exception(std::current_exception());
     }
     return true;
   });
+  // They take turns in being first to get chunks and room for frames.
+  if (served_.size() > 1) served_.splice(served_.end(), served_, served_.begin());
   return any;
+}
+
+// Another worker and an RDMA device both answer sooner than a sleep would end.
+Clock::duration Worker::time_to_linger() const {
+  Clock::duration linger = linger_;
+  for (const Served& served : served_) {
+    if (served.client->has_peers_nearby() && served.client->is_busy()) linger = std::max(linger, ring_linger);
+  }
+  for (const EngineEnd& link : links_) {
+    if (link.is_busy() && link.chosen().is_rdma()) linger = std::max<Clock::duration>(linger, 100us);
+  }
+  return linger;
+}
+
+void Worker::sleep(Sleeper& sleeper) {
+  sleeper.add(own_.alarm, false);
+  bool is_busy = false;
+  for (const Served& served : served_) {
+    served.client->prepare_to_sleep(sleeper);
+    is_busy |= served.client->is_busy();
+  }
+  if (!failure_) {
+    for (EngineEnd& link : links_) sleeper.add(link, link.is_busy());
+    for (const auto& [device, endpoint] : endpoints_) endpoint.prepare_to_sleep(sleeper, is_busy);
+  }
+  sleeper.sleep(watch_interval);
 }
 
 void Worker::run() {
@@ -47,22 +128,23 @@ void Worker::run() {
   never_preempt();
   Sleeper sleeper;
   for (Clock::time_point last_progress; !is_stopping_;) {
-    if (has_arrivals_.exchange(false)) {
-      const std::lock_guard lock(mutex_);
-      std::move(arriving_.begin(), arriving_.end(), std::back_inserter(served_));
-      arriving_.clear();
-    }
-    if (step_all()) {
+    const Clock::time_point now = Clock::now();
+    bool any = run_calls();
+    any |= poll_shared(now);
+    any |= step_all(now);
+    if (any) {
       last_progress = Clock::now();
-      continue;
+    } else if (now - last_progress >= time_to_linger()) {
+      sleep(sleeper);
     }
-    const bool expects_soon = std::any_of(served_.begin(), served_.end(), [](const Served& served) {
-      return served.session->has_peers_nearby();
-    });
-    if (Clock::now() - last_progress < std::max(linger_, expects_soon ? ring_linger : 0s)) continue;
-    sleeper.add(alarm_, false);
-    for (const Served& served : served_) served.session->prepare_to_sleep(sleeper);
-    sleeper.sleep(watch_interval);
+  }
+  try {
+    const Clock::time_point deadline = Clock::now() + closing_time;
+    for (auto& [device, endpoint] : endpoints_) {
+      if (!failure_) endpoint.drain(deadline);
+    }
+  } catch (const std::exception&) {
+    return;  // the peers find the endpoint gone
   }
 }
 

@@ -22,6 +22,33 @@ const unsigned char* raw(const void* pointer) { return static_cast<const unsigne
 
 }  // namespace
 
+Channel::Channel(FileDescriptor socket, const control::ChannelState& state)
+    : socket_(std::move(socket)),
+      most_bytes_(state.most_bytes()),
+      in_(bytes_of(state.unread()).begin(), bytes_of(state.unread()).end()),
+      filled_(in_.size()) {
+  const auto restore = [](const control::Cipher* cipher) -> std::optional<Cipher> {
+    if (cipher == nullptr) return std::nullopt;
+    Key::Bytes key{};
+    if (bytes_of(cipher->key()).size() != key.size()) reject("a control message is malformed");
+    std::copy_n(bytes_of(cipher->key()).begin(), key.size(), key.begin());
+    return Cipher{Key(key), cipher->count()};
+  };
+  outward_ = restore(state.outward());
+  inward_ = restore(state.inward());
+}
+
+Built<control::ChannelState> Channel::save(MessageBuilder& builder) const {
+  const auto build = [&](const std::optional<Cipher>& cipher) {
+    return cipher ? control::CreateCipher(builder, build_bytes(builder, cipher->key.bytes()), cipher->count)
+                  : 0;
+  };
+  const auto outward = build(outward_);
+  const auto inward = build(inward_);
+  return control::CreateChannelState(builder, outward, inward, most_bytes_,
+                                     build_bytes(builder, std::span(in_).subspan(taken_, filled_ - taken_)));
+}
+
 void Channel::seal(const Key& outward, const Key& inward) {
   outward_ = {outward};
   inward_ = {inward};
@@ -41,24 +68,37 @@ void Channel::queue(FileDescriptor file) {
     crypto_aead_chacha20poly1305_encrypt(raw(body), nullptr, raw(body), padded, raw(&header), sizeof header,
                                          nullptr, raw(&nonce), raw(outward_->key.bytes().data()));
   }
-  if (file) out_files_.push(std::move(file));  // it may come before its message, but never after
-  flush();
+  if (file) out_files_.push_back({sent_in_all_ + at - sent_, std::move(file)});
+  if (!is_batching_) send_queued();
 }
 
 bool Channel::flush() {
+  is_batching_ = false;
+  if (std::exchange(expects_more_, false)) push_packets(socket_);
+  return send_queued();
+}
+
+bool Channel::send_queued() {
   const std::size_t before = backlog();
   while (backlog() > 0 && send_error_ == 0) {
-    iovec data{&out_[sent_], backlog()};
+    // A call carries one file, and starts with that file's message.
+    const bool has_file = !out_files_.empty() && out_files_[0].position == sent_in_all_;
+    const std::size_t next = has_file ? 1 : 0;
+    iovec data{&out_[sent_], next < out_files_.size() ? out_files_[next].position - sent_in_all_ : backlog()};
     msghdr message{.msg_iov = &data, .msg_iovlen = 1};
-    const Enclosure enclosure(message, out_files_.empty() ? -1 : out_files_.front().get());
-    const ssize_t bytes = sendmsg(socket_.get(), &message, MSG_NOSIGNAL);
+    const Enclosure enclosure(message, has_file ? out_files_[0].file.get() : -1);
+    const ssize_t bytes = sendmsg(socket_.get(), &message, MSG_NOSIGNAL | (expects_more_ ? MSG_MORE : 0));
     if (bytes < 0 && errno == EAGAIN) break;
     if (bytes < 0 && errno != EINTR) send_error_ = errno;
     if (bytes <= 0) continue;
     sent_ += bytes;
-    if (!out_files_.empty()) out_files_.pop();
+    sent_in_all_ += bytes;
+    if (has_file) out_files_.erase(out_files_.begin());
   }
-  if (send_error_ != 0) sent_ = out_.size();
+  if (send_error_ != 0) {
+    sent_ = out_.size();
+    out_files_.clear();
+  }
   if (2 * sent_ >= out_.size()) {
     out_.erase(out_.begin(), out_.begin() + static_cast<std::ptrdiff_t>(std::exchange(sent_, 0)));
     if (out_.empty() && out_.capacity() > kept_bytes) out_.shrink_to_fit();

@@ -24,13 +24,27 @@ class Channel final : public Waitable {
   };
 
   explicit Channel(FileDescriptor socket) : socket_(std::move(socket)) {}
+  // Goes on where save() left off in another process.
+  Channel(FileDescriptor socket, const control::ChannelState& state);
   Channel(Channel&&) = default;
+  Channel& operator=(Channel&&) = default;
   ~Channel() = default;
 
   [[nodiscard]] const FileDescriptor& socket() const { return socket_; }
   void limit_messages(std::uint64_t bytes) { most_bytes_ = bytes; }
   // From now on, messages are encrypted and authenticated, with a key for each direction.
   void seal(const Key& outward, const Key& inward);
+
+  // With nothing left to send.
+  Built<control::ChannelState> save(MessageBuilder& builder) const;
+  FileDescriptor release_socket() { return std::move(socket_); }
+  [[nodiscard]] std::size_t buffer_bytes() const { return in_.capacity() + out_.capacity(); }
+
+  // Until the next flush(), messages are only queued.
+  void start_batch() { is_batching_ = true; }
+  // Until the next flush(), the kernel may keep messages back to fill a packet. It sends them after 200 ms at
+  // the latest, even if this process is stopped.
+  void expect_more() { expects_more_ = true; }
 
   // For the next message.
   MessageBuilder& builder() { return builder_; }
@@ -63,7 +77,13 @@ class Channel final : public Waitable {
     std::uint64_t count = 0;  // the nonce, so that no message can be dropped, moved or played again
   };
 
+  struct Attachment {
+    std::uint64_t position;  // of its message in the stream
+    FileDescriptor file;
+  };
+
   void queue(FileDescriptor file);
+  bool send_queued();
   [[nodiscard]] std::size_t frame_bytes() const;
   bool read_more(std::size_t wanted);
 
@@ -75,7 +95,10 @@ class Channel final : public Waitable {
 
   std::vector<std::byte> out_;
   std::size_t sent_ = 0;
-  Fifo<FileDescriptor> out_files_;
+  std::uint64_t sent_in_all_ = 0;
+  std::vector<Attachment> out_files_;
+  bool is_batching_ = false;
+  bool expects_more_ = false;
 
   std::vector<std::byte> in_;
   std::size_t taken_ = 0;

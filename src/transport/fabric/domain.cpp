@@ -99,14 +99,6 @@ void Domain::open_queues() {
   }
 }
 
-FabricPtr<fid_cntr> Domain::open_counter() const {
-  fi_cntr_attr attributes{};
-  attributes.events = FI_CNTR_EVENTS_COMP;
-  attributes.wait_obj = FI_WAIT_NONE;
-  fid_cntr* counter = nullptr;
-  return FabricPtr<fid_cntr>(fi_cntr_open(get(), &attributes, &counter, nullptr) == 0 ? counter : nullptr);
-}
-
 fi_cq_err_entry Domain::take_failure() const {
   // With room for the field that later versions append.
   struct {
@@ -116,15 +108,11 @@ fi_cq_err_entry Domain::take_failure() const {
   return fi_cq_readerr(completions(), &failure.entry, 0) == 1 ? failure.entry : fi_cq_err_entry{};
 }
 
-FabricPtr<fid_ep> Domain::open_endpoint(fid_cntr* counter) const {
+FabricPtr<fid_ep> Domain::open_endpoint() const {
   auto endpoint = open_object<fid_ep>(
       "fi_endpoint", [&](auto out) { return fi_endpoint(get(), shared_->info.get(), out, nullptr); });
   check_fabric(fi_ep_bind(endpoint.get(), &shared_->addresses->fid, 0), "fi_ep_bind");
-  const std::uint64_t selective = counter != nullptr ? FI_SELECTIVE_COMPLETION : 0;
-  check_fabric(fi_ep_bind(endpoint.get(), &completions_->fid, FI_TRANSMIT | FI_RECV | selective),
-               "fi_ep_bind");
-  if (counter != nullptr)
-    check_fabric(fi_ep_bind(endpoint.get(), &counter->fid, FI_READ | FI_WRITE), "fi_ep_bind");
+  check_fabric(fi_ep_bind(endpoint.get(), &completions_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
   check_fabric(fi_enable(endpoint.get()), "fi_enable");
   return endpoint;
 }

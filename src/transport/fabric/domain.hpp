@@ -40,12 +40,9 @@ class Domain {
   [[nodiscard]] fid_cq* completions() const { return completions_.get(); }
   [[nodiscard]] bool is_scalable() const { return shared_->scalable != nullptr; }
 
-  // With a counter, which counts reads and writes, only those that ask for a completion get one.
-  [[nodiscard]] FabricPtr<fid_ep> open_endpoint(fid_cntr* counter = nullptr) const;
+  [[nodiscard]] FabricPtr<fid_ep> open_endpoint() const;
   // This thread's part of the scalable endpoint.
   [[nodiscard]] Endpoint open_contexts() const;
-  // Null if the provider has none.
-  [[nodiscard]] FabricPtr<fid_cntr> open_counter() const;
 
   [[nodiscard]] std::string address_of(fid_ep* endpoint) const;
   // FI_ADDR_NOTAVAIL if the provider refuses it.

@@ -8,7 +8,7 @@
 namespace sidelane::core {
 namespace {
 
-constexpr std::size_t room_for_headers = 64;  // so that a power of two of data takes no further frame
+constexpr std::size_t room_for_headers = 128;  // so that a power of two of data takes no further frame
 // Past this, peers' credits overlap, and the provider's resource management holds a sender back for a moment.
 constexpr std::size_t most_receive_frames = 192;
 constexpr std::size_t most_injected_bytes = 256;  // rxm takes far more, but only by copying it again

@@ -13,11 +13,17 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t bounce_bytes = 256 * KiB;
+// So that a stopped rank cannot fill the provider's queue.
+constexpr int most_issued_for_a_rank = 16;
+
+Error unreachable(int error) {
+  return {SIDELANE_PEER_FAILED,
+          fmt::format("cannot reach the rank's memory: {}", FabricLibrary::get().strerror(error))};
+}
 
 enum End { engine_end, rank_end };
 
-std::size_t choose(End end, const Discovery& own, const LinkOffer& other) {
+std::size_t choose_for(End end, const Discovery& own, const LinkOffer& other) {
   std::array<std::vector<Candidate>, 2> both;
   both[end] = own.candidates;
   both[1 - end] = parse_candidates(other.candidates);
@@ -38,7 +44,7 @@ LinkEnd::LinkEnd(Discovery& found, std::size_t choice)
 }
 
 RankEnd::RankEnd(Discovery& found, const LinkOffer& engine)
-    : LinkEnd(found, choose(rank_end, found, engine)), endpoint_(domain_.open_endpoint()) {}
+    : LinkEnd(found, choose_for(rank_end, found, engine)), endpoint_(domain_.open_endpoint()) {}
 
 bool RankEnd::expose(std::span<const std::byte> memory, std::uint64_t access, Registration& result) {
   return registrar_.add(memory, access, endpoint_.get(), result) == 0;
@@ -49,99 +55,112 @@ void RankEnd::serve() {
   if (fi_cq_read(domain_.completions(), &none, 1) == -FI_EAVAIL) std::ignore = domain_.take_failure();
 }
 
-EngineEnd::EngineEnd(Discovery& found, const LinkOffer& rank)
-    : LinkEnd(found, choose(engine_end, found, rank)),
-      bounce_(bounce_bytes),
-      counter_(domain_.open_counter()) {
-  registrar_.keep(bounce_.span());
-  try {
-    endpoint_ = domain_.open_endpoint(counter_.get());
-  } catch (const Error&) {
-    counter_.reset();
-    endpoint_ = domain_.open_endpoint();
-  }
+std::size_t EngineEnd::choose(const Discovery& found, const LinkOffer& rank) {
+  return choose_for(engine_end, found, rank);
 }
 
-// Providers accept counters that then miss transfers, so ours must first count a read and a write.
-std::uint64_t EngineEnd::connect(const std::string& address, const RemoteMemory& probe, Pause pause) {
+EngineEnd::EngineEnd(Discovery& found, std::size_t choice)
+    : LinkEnd(found, choice), endpoint_(domain_.open_endpoint()) {}
+
+std::shared_ptr<EngineEnd::Rank> EngineEnd::add_rank(const std::string& address) {
   std::string padded = address;  // the provider reads as many bytes as its addresses have
   padded.resize(domain_.address_of(endpoint_.get()).size() + 1);
-  rank_ = domain_.resolve(padded);
-  if (rank_ == FI_ADDR_NOTAVAIL)
+  auto rank = std::make_shared<Rank>();
+  rank->address = domain_.resolve(padded);
+  if (rank->address == FI_ADDR_NOTAVAIL)
     fail(SIDELANE_UNAVAILABLE, "{} refuses the rank's address", chosen_.provider);
-  std::uint64_t value = 0;
-  read(probe, std::as_writable_bytes(std::span(&value, 1)), pause);
-  write(probe, std::as_bytes(std::span(&value, 1)), pause);
-  counter_works_ = counter_ && fi_cntr_read(counter_.get()) == transfers_;
-  return value;
+  return rank;
 }
 
-void EngineEnd::read(const RemoteMemory& from, std::span<std::byte> into, Pause pause) {
-  const bool bounces = !registrar_.is_ready(into);
-  const std::size_t most = bounces ? bounce_bytes : domain_.info().ep_attr->max_msg_size;
-  for (std::size_t at = 0; at < into.size();) {
-    const std::span part = into.subspan(at, std::min(most, into.size() - at));
-    transfer(Direction::read, from.advanced(at), bounces ? bounce_.span().first(part.size()) : part, pause);
-    if (bounces) std::memcpy(part.data(), bounce_.data(), part.size());
-    at += part.size();
+void EngineEnd::start(const std::shared_ptr<Rank>& rank, const Transfer& transfer) {
+  rank->waiting.push(transfer);
+  if (rank->waiting.size() > 1) return;
+  retry_pause_ = {};
+  if (!issue_waiting(rank)) backlogged_.push_back(rank);
+}
+
+// True once none waits.
+bool EngineEnd::issue_waiting(const std::shared_ptr<Rank>& rank) {
+  for (; !rank->waiting.empty() && !rank->failure; rank->waiting.pop()) {
+    if (rank->issued == most_issued_for_a_rank) return false;
+    const ssize_t result = issue(rank, rank->waiting.front());
+    if (result == -FI_EAGAIN) {  // as while it connects
+      retry_pause_ = std::max<Clock::duration>(retry_pause_, 50us);
+      return false;
+    }
+    if (result != 0 && !rank->failure) rank->failure = unreachable(static_cast<int>(-result));
   }
+  return true;
 }
 
-void EngineEnd::write(const RemoteMemory& to, std::span<const std::byte> from, Pause pause) {
-  const bool bounces = !registrar_.is_ready(from);
-  const std::size_t most = bounces ? bounce_bytes : domain_.info().ep_attr->max_msg_size;
-  for (std::size_t at = 0; at < from.size();) {
-    const std::span part(const_cast<std::byte*>(from.data()) + at, std::min(most, from.size() - at));
-    if (bounces) std::memcpy(bounce_.data(), part.data(), part.size());
-    transfer(Direction::write, to.advanced(at), bounces ? bounce_.span().first(part.size()) : part, pause);
-    at += part.size();
-  }
-}
-
-void EngineEnd::transfer(Direction direction, const RemoteMemory& remote, std::span<std::byte> local,
-                         Pause pause) {
+ssize_t EngineEnd::issue(const std::shared_ptr<Rank>& rank, const Transfer& transfer) {
   Registration registration;
-  check_fabric(registrar_.add(local, FI_READ | FI_WRITE, endpoint_.get(), registration),
-               "registering the engine's memory (see its ulimit -l)");
-  const std::optional<std::uint64_t> key = registrar_.open_key(remote);
-  if (!key) reject("the key to the rank's memory was refused");
-  const iovec here{local.data(), local.size()};
-  const fi_rma_iov there{remote.address, local.size(), *key};
-  const fi_msg_rma message{&here, &registration.descriptor, 1, rank_, &there, 1, &context_, 0};
-  const std::uint64_t flags = counter_works_ ? 0 : FI_COMPLETION;
-  const auto issue = [&] {
-    return direction == Direction::read
-               ? fi_readmsg(endpoint_.get(), &message, flags)
-               : fi_writemsg(endpoint_.get(), &message, flags | FI_DELIVERY_COMPLETE);
-  };
+  if (const int error = registrar_.add(transfer.local, FI_READ | FI_WRITE, endpoint_.get(), registration)) {
+    rank->failure = {SIDELANE_NO_MEMORY, "cannot register the engine's memory; raise its ulimit -l"};
+    return error;
+  }
+  // The registrar could not keep it, and this one would end before the transfer does.
+  if (registration.owned) return -FI_ENOMEM;
+  const std::optional<std::uint64_t> key = registrar_.open_key(transfer.remote);
+  if (!key) return -FI_EKEYREJECTED;
+  if (free_.empty()) free_.push_back(&works_.emplace_back());
+  Work& work = *free_.back();
+  work = {{}, rank, transfer.token, *key};
 
-  ssize_t result = 0;
-  while ((result = issue()) == -FI_EAGAIN) {  // as while it connects
-    has_completed();
-    pause({.limit = 200us});
+  const iovec here{transfer.local.data(), transfer.local.size()};
+  const fi_rma_iov there{transfer.remote.address, transfer.local.size(), *key};
+  const fi_msg_rma message{&here, &registration.descriptor, 1, rank->address, &there, 1, &work, 0};
+  const ssize_t result = transfer.direction == Direction::read
+                             ? fi_readmsg(endpoint_.get(), &message, FI_COMPLETION)
+                             : fi_writemsg(endpoint_.get(), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+  if (result != 0) {
+    registrar_.close_key(*key);
+    return result;
   }
-  check_fabric(result, "cannot reach the rank's memory");
-  ++transfers_;
-  // An RDMA device answers sooner than a sleep would end.
-  const Clock::time_point spin_until = Clock::now() + (chosen_.is_rdma() ? 100us : 0us);
-  while (!has_completed()) {
-    if (Clock::now() < spin_until) continue;
-    const Watch watch = prepare_to_sleep(true);
-    if (counter_works_ && has_completed()) break;  // preparing makes progress, and sees only the queue
-    pause(watch);
-  }
-  registrar_.close_key(*key);
+  free_.pop_back();
+  ++rank->issued;
+  return 0;
 }
 
-bool EngineEnd::has_completed() {
-  if (counter_works_ && fi_cntr_read(counter_.get()) == transfers_) return true;
-  fi_cq_data_entry entry{};
-  const ssize_t count = fi_cq_read(domain_.completions(), &entry, 1);
+void EngineEnd::release(Work& work, int error) {
+  registrar_.close_key(work.key);
+  free_.push_back(&work);
+  const std::shared_ptr<Rank> rank = work.rank.lock();
+  if (!rank) return;
+  --rank->issued;
+  if (error == 0) rank->completed.push_back(work.token);
+  if (error != 0 && !rank->failure) rank->failure = unreachable(error);
+}
+
+bool EngineEnd::poll() {
+  std::array<fi_cq_data_entry, 32> entries;  // NOLINT(*-member-init): filled by the read
+  const ssize_t count = fi_cq_read(domain_.completions(), entries.data(), entries.size());
   if (count == -FI_EAVAIL) {
-    fail(SIDELANE_PEER_FAILED, "cannot reach the rank's memory: {}",
-         FabricLibrary::get().strerror(domain_.take_failure().err));
+    const fi_cq_err_entry failure = domain_.take_failure();
+    if (failure.op_context != nullptr)
+      release(*static_cast<Work*>(failure.op_context), failure.err != 0 ? failure.err : FI_EIO);
   }
-  return counter_works_ ? fi_cntr_read(counter_.get()) == transfers_ : count == 1;
+  for (const fi_cq_data_entry& entry : std::span(entries).first(std::max<ssize_t>(count, 0))) {
+    if (entry.op_context != nullptr) release(*static_cast<Work*>(entry.op_context), 0);
+  }
+  // A call may bring completions that nothing signals, so it counts as an event.
+  const std::size_t issued_before = works_.size() - free_.size();
+  std::erase_if(backlogged_, [&](const std::weak_ptr<Rank>& entry) {
+    const std::shared_ptr<Rank> rank = entry.lock();
+    return !rank || issue_waiting(rank);
+  });
+  if (backlogged_.empty()) retry_pause_ = {};
+  return count > 0 || count == -FI_EAVAIL || works_.size() - free_.size() > issued_before;
+}
+
+// Nothing signals that a refused call would now be taken.
+Waitable::Watch EngineEnd::prepare_to_sleep(bool expecting) {
+  Watch watch = domain_.prepare_to_sleep(expecting);
+  if (retry_pause_ > 0s) {
+    watch.limit = std::min(watch.limit, retry_pause_);
+    retry_pause_ = std::min<Clock::duration>(retry_pause_ + retry_pause_ / 4, 10ms);
+  }
+  return watch;
 }
 
 }  // namespace sidelane::core

@@ -1,8 +1,11 @@
-// The way from a DPU's engine into one rank's memory. Each has a domain of its own, so a key opens nothing of
-// another rank's.
+// The way from a DPU's engine into its ranks' memory. Each rank has a domain of its own, so its keys open
+// nothing of another rank's.
 #pragma once
 
-#include "base/function_ref.hpp"
+#include <deque>
+
+#include "base/error.hpp"
+#include "base/fifo.hpp"
 #include "transport/fabric/choice.hpp"
 #include "transport/fabric/discovery.hpp"
 #include "transport/fabric/domain.hpp"
@@ -56,39 +59,58 @@ class RankEnd final : public LinkEnd {
   FabricPtr<fid_ep> endpoint_;
 };
 
+// One endpoint for any number of ranks, each with many transfers under way. One thread uses it.
 class EngineEnd final : public LinkEnd {
  public:
-  // Called with how to sleep, while a transfer is not done. It throws to give up, after which the link is of
-  // no use.
-  using Pause = FunctionRef<void(const Watch&)>;
+  enum class Direction { read, write };
+  struct Transfer {
+    Direction direction;
+    RemoteMemory remote;
+    std::span<std::byte> local;  // in memory that the registrar keeps
+    Token token;
+  };
+  // Any thread may let go of it. What has been issued for it then ends unseen, or never.
+  struct Rank {
+    std::vector<Token> completed;  // a write has landed by then
+    std::optional<Error> failure;  // after which no transfer starts
 
-  EngineEnd(Discovery& found, const LinkOffer& rank);
+    // The link's.
+    fi_addr_t address = FI_ADDR_NOTAVAIL;
+    Fifo<Transfer> waiting;
+    int issued = 0;
+  };
+
+  // One of `found`'s candidates, of the provider that the rank will choose.
+  static std::size_t choose(const Discovery& found, const LinkOffer& rank);
+  EngineEnd(Discovery& found, std::size_t choice);
   EngineEnd(const EngineEnd&) = delete;
-  ~EngineEnd() {
-    registrar_.forget(bounce_.data());
-    registrar_.close_bound();
-  }
+  ~EngineEnd() { registrar_.close_bound(); }
 
-  // `probe` is a readable and writable word of the rank's, whose value this returns.
-  std::uint64_t connect(const std::string& address, const RemoteMemory& probe, Pause pause);
-  void read(const RemoteMemory& from, std::span<std::byte> into, Pause pause);
-  // Returns once the bytes are in the rank's memory.
-  void write(const RemoteMemory& to, std::span<const std::byte> from, Pause pause);
-  [[nodiscard]] bool uses_counter() const { return counter_works_; }
+  std::shared_ptr<Rank> add_rank(const std::string& address);
+  [[nodiscard]] std::uint64_t largest_transfer() const { return domain_.info().ep_attr->max_msg_size; }
+  void start(const std::shared_ptr<Rank>& rank, const Transfer& transfer);
+  // Returns whether anything happened.
+  bool poll();
+  [[nodiscard]] bool is_busy() const { return free_.size() < works_.size() || !backlogged_.empty(); }
+  Watch prepare_to_sleep(bool expecting) override;
 
  private:
-  enum class Direction { read, write };
+  struct Work {
+    fi_context2 for_provider{};  // first, so that a completion's context is the Work
+    std::weak_ptr<Rank> rank;
+    Token token{};
+    std::uint64_t key = 0;
+  };
 
-  void transfer(Direction direction, const RemoteMemory& remote, std::span<std::byte> local, Pause pause);
-  bool has_completed();
+  bool issue_waiting(const std::shared_ptr<Rank>& rank);
+  ssize_t issue(const std::shared_ptr<Rank>& rank, const Transfer& transfer);
+  void release(Work& work, int error);
 
-  Mapping bounce_;  // for memory that would have to be registered first
-  FabricPtr<fid_cntr> counter_;
+  std::deque<Work> works_;
+  std::vector<Work*> free_;
+  std::vector<std::weak_ptr<Rank>> backlogged_;
+  Clock::duration retry_pause_{};  // zero unless the provider has refused a call for now
   FabricPtr<fid_ep> endpoint_;
-  fi_context2 context_{};
-  fi_addr_t rank_ = FI_ADDR_NOTAVAIL;
-  std::uint64_t transfers_ = 0;
-  bool counter_works_ = false;
 };
 
 }  // namespace sidelane::core

@@ -21,12 +21,8 @@ class Registrar {
   // Memory that stays mapped until forget(), and is therefore safe to register only once. Nothing else is
   // cached: a registration that outlived munmap would silently use the old pages.
   void keep(std::span<const std::byte> memory) { kept_.insert(memory, {}); }
+  bool is_kept(std::span<const std::byte> memory) { return kept_.find(memory) != nullptr; }
   void forget(const std::byte* start) { kept_.erase(start); }
-
-  // Whether add() is cheap for local access to this memory.
-  bool is_ready(std::span<const std::byte> memory) {
-    return !needs(FI_MR_LOCAL) || kept_.find(memory) != nullptr;
-  }
 
   // Whether add() would make the provider pin pages or program the card, which takes longer than a small
   // copy.
