@@ -1,7 +1,7 @@
 # One library for each MPI has dpulib's and the DPA sample's interfaces.
 # It reuses the drop-in layer's code, but replaces no MPI function.
 install(DIRECTORY dpa/include/ dpulib/include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/sidelane/compat)
-set(compat_sources compat/session.cpp dpa/dpa.cpp dpulib/dpulib.cpp dpulib/get_ip.cpp)
+set(compat_sources compat/session.cpp dpa/dpa.cpp dpa/dpa_a2a.cpp dpulib/dpulib.cpp dpulib/get_ip.cpp)
 
 foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   set(library sidelane-compat-${family})

@@ -39,6 +39,11 @@ class OpenSessions {
   std::vector<std::shared_ptr<Session>> sessions_;
 };
 
+// Right after the call that has returned `error_class`.
+int result_of(int error_class) {
+  return error_class == MPI_ERR_OTHER && mpi::last_failure() == SIDELANE_TIMED_OUT ? timed_out : error_class;
+}
+
 bool layer_is_loaded() {
   const auto objects = core::loaded_objects();
   return std::any_of(objects.begin(), objects.end(), [](const core::LoadedObject& object) {
@@ -124,7 +129,7 @@ int Session::enter(const Alltoall& call, MPI_Request* request) {
       request, library);
 }
 
-int Session::run(const Alltoall& call) { return enter(call, nullptr); }
+int Session::run(const Alltoall& call) { return result_of(enter(call, nullptr)); }
 
 std::shared_ptr<Exchange> Session::post(const Alltoall& call) {
   auto exchange = std::make_shared<Exchange>();
@@ -146,7 +151,7 @@ std::vector<mpi::OffloadedRequest*> Session::requests_in_flight() const {
 void Session::collect() {
   for (const auto& exchange : in_flight_) {
     if (!exchange->request->is_done()) continue;
-    exchange->result = exchange->request->deliver();
+    exchange->result = result_of(exchange->request->deliver());
     runtime_->offloader()->requests.release(*std::exchange(exchange->request, nullptr));
   }
   std::erase_if(in_flight_, [](const auto& exchange) { return exchange->is_over(); });

@@ -27,7 +27,10 @@ struct Exchange {
   [[nodiscard]] bool is_over() const { return request == nullptr; }
 };
 
-// For one thread at a time. Results are MPI error classes, of which the user has been told.
+// A result beside MPI's error classes, which have none for it.
+inline constexpr int timed_out = -1;
+
+// For one thread at a time. Results are MPI error classes or timed_out, of which the user has been told.
 class Session {
  public:
   using Adjust = core::FunctionRef<void(core::Settings&)>;
@@ -38,6 +41,8 @@ class Session {
   // Collective, and done by MPI_Finalize at the latest. Again, it does nothing.
   void close();
   [[nodiscard]] bool is_open() const { return runtime_ != nullptr; }
+  // Its own copy of the communicator.
+  [[nodiscard]] MPI_Comm comm() const { return comm_; }
   [[nodiscard]] int size() const { return runtime_->offloader()->context.world().size(); }
 
   int run(const Alltoall& call);

@@ -1,25 +1,14 @@
 // The DPA sample's calls. A communicator gets an engine at its first call, and keeps it until it is freed.
-#include "compat/session.hpp"
-
-#include <dpa_all_to_all_core.h>
-
 #include "api/handles.hpp"
+#include "dpa/errors.hpp"
 
 using namespace sidelane;
 using compat::guarded;
+using compat::to_doca;
 
 namespace {
 
 using SharedSession = std::shared_ptr<compat::Session>;
-
-doca_error_t to_doca(int error_class) {
-  switch (error_class) {
-    case MPI_SUCCESS: return DOCA_SUCCESS;
-    case MPI_ERR_NO_MEM: return DOCA_ERROR_NO_MEMORY;
-    case MPI_ERR_OTHER: return DOCA_ERROR_IO_FAILED;
-    default: return DOCA_ERROR_INVALID_VALUE;
-  }
-}
 
 // Only the ranks of `comm` take part, since the others may never call.
 SharedSession session_of(const char* function, MPI_Comm comm) {
@@ -116,8 +105,10 @@ const char* doca_error_get_descr(doca_error_t error) {
     case DOCA_ERROR_INVALID_VALUE: return "a bad argument, or ranks that disagree";
     case DOCA_ERROR_NO_MEMORY: return "out of memory";
     case DOCA_ERROR_INITIALIZATION: return "the engine could not start";
+    case DOCA_ERROR_TIME_OUT: return "SIDELANE_TIMEOUT has passed";
+    case DOCA_ERROR_NOT_FOUND: return "an unknown device";
     case DOCA_ERROR_IO_FAILED: return "a peer or the engine failed";
-    case DOCA_ERROR_UNEXPECTED: return "the request has not been used";
+    case DOCA_ERROR_UNEXPECTED: return "an unused request, or a wrong result";
   }
   return "an unknown error";
 }

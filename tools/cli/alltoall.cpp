@@ -1,6 +1,5 @@
 #include <climits>
 #include <cstdlib>
-#include <set>
 
 #include "cli/commands.hpp"
 #include "cli/size_option.hpp"
@@ -10,19 +9,9 @@ namespace sidelane::cli {
 namespace {
 
 void check_devices(std::string_view option, const std::vector<std::string>& names) {
-  if (names.empty()) return;
   if (names.size() > 2)
     core::reject("{}: {} devices are named, but at most two can be used", option, names.size());
-  core::Settings settings = core::Settings::from_environment();
-  settings.interface.clear();
-  std::set<std::string> known;
-  for (const core::Candidate& candidate : core::discover(settings).candidates)
-    known.insert(candidate.interface);
-  for (const std::string& name : names) {
-    if (known.contains(name)) continue;
-    core::reject("{}: '{}' is unknown; this host's devices are: {}", option, name,
-                 core::join(std::vector<std::string_view>(known.begin(), known.end())));
-  }
+  core::require_devices(option, names);
 }
 
 }  // namespace

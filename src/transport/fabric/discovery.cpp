@@ -123,6 +123,25 @@ Discovery discover(const Settings& settings) {
   return found;
 }
 
+std::set<std::string> device_names() {
+  const ProviderStartUp start_up;
+  Settings settings = Settings::from_environment();
+  settings.interface.clear();
+  std::set<std::string> names;
+  for (const Candidate& candidate : discover(settings).candidates) names.insert(candidate.interface);
+  return names;
+}
+
+void require_devices(std::string_view what, std::span<const std::string> names) {
+  if (names.empty()) return;
+  const std::set<std::string> known = device_names();
+  for (const std::string& name : names) {
+    if (known.contains(name)) continue;
+    reject("{}: '{}' is unknown; this host's devices are: {}", what, printable(name),
+           join(std::vector<std::string_view>(known.begin(), known.end())));
+  }
+}
+
 std::vector<Candidate> ip_interfaces() {
   ifaddrs* list = nullptr;
   if (getifaddrs(&list) != 0) return {};
