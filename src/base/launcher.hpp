@@ -6,6 +6,10 @@
 
 namespace sidelane::core {
 
+inline bool is_started_by_open_mpi() { return std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr; }
+// The mpirun of MPICH, MVAPICH and Intel MPI.
+inline bool is_started_by_hydra() { return std::getenv("MPI_LOCALNRANKS") != nullptr; }
+
 // Also true without a launcher. Slurm's variable comes last, since an mpirun inside a job passes on that of
 // its own daemons.
 inline bool is_first_rank_of_launcher() {

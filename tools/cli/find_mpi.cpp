@@ -12,6 +12,7 @@
 #include <fstream>
 #include <vector>
 
+#include "base/launcher.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
 #include "cli/exported_symbols.hpp"
@@ -113,8 +114,8 @@ std::optional<MpiLibrary> mpi_of_python(const fs::path& program) {
 }
 
 std::optional<std::string> mpi_of_launcher() {
-  if (std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr) return "openmpi";
-  if (std::getenv("MPI_LOCALNRANKS") != nullptr) return "mpich";  // set by Hydra
+  if (core::is_started_by_open_mpi()) return "openmpi";
+  if (core::is_started_by_hydra()) return "mpich";
   return std::nullopt;
 }
 

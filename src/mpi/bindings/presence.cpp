@@ -8,6 +8,7 @@
 #include <mutex>
 #include <vector>
 
+#include "base/launcher.hpp"
 #include "base/system.hpp"
 #include "mpi/abi/errors_returned.hpp"
 
@@ -91,6 +92,8 @@ std::optional<Absence> find_absent_rank() {
   LIBRARY(MPI_Comm_get_parent)(&parent);
   // Spawned jobs share their parent's name server, and not every library tells them apart.
   if (size == 1 || size > most_ranks_for_name_service || parent != MPI_COMM_NULL) return std::nullopt;
+  // Under Slurm's srun, MPICH finds no absent rank, and Open MPI prints a notice on every rank that asks.
+  if (!core::is_started_by_open_mpi() && !core::is_started_by_hydra()) return std::nullopt;
 
   const ErrorsReturned errors_returned;
   const std::string name = service_name(rank);
