@@ -298,10 +298,13 @@ MPI_TEST_AT(callbacks_stay, MPI_THREAD_FUNNELED) {
   MPI_Comm_create_errhandler(on_error, &handler);
   for (MPI_Comm any : {MPI_COMM_WORLD, MPI_COMM_SELF}) MPI_Comm_set_errhandler(any, handler);
   MPI_Irecv(values.data(), large / 2, MPI_INT, exchange.peer, 1, MPI_COMM_WORLD, &request);
+  Exchange::line_up();  // Intel MPI reports nothing if the message comes before its receive
   MPI_Isend(exchange.sent.data(), large, MPI_INT, exchange.peer, 1, MPI_COMM_WORLD, &exchange.requests[1]);
   std::this_thread::sleep_for(100ms);
   exchange.wait();
-  CHECK(callbacks == 2 && finish(request) != MPI_SUCCESS && callbacks == 3);
+  CHECK(callbacks == 2);
+  finish(request);  // MPICH 5 returns success once the program's handler has run
+  CHECK(callbacks == 3);
 
   std::fill(exchange.received.begin(), exchange.received.end(), 0);
   exchange.run(MPI_Isend);  // progress has resumed
