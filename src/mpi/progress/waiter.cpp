@@ -1,6 +1,7 @@
 #include "mpi/progress/waiter.hpp"
 
 #include "api/native_call.hpp"
+#include "mpi/progress/observer.hpp"
 
 namespace sidelane::mpi {
 
@@ -28,7 +29,9 @@ void Waiter::poll(Requests requests) {
 
 void Waiter::wait(Requests requests, core::FunctionRef<bool()> done) {
   const Clock::time_point since = reporter_.now();
-  context_.engine().wait(done, policy_);
+  // An engine in another process may need this core, and a yield does not reach another scheduling group.
+  const bool may_nap = context_.placement() != core::Placement::thread && Observer::if_watching() == nullptr;
+  context_.engine().wait(done, may_nap ? napping_policy() : policy_);
   if (!requests.empty()) requests[0]->trace(core::Timeline::Kind::wait, since, reporter_.now());
   count_wait(requests, since);
 }
@@ -40,7 +43,7 @@ bool Waiter::run_final(const Call& call) {
   own.may_wait_forever = true;  // a rank may have work left
   context_.post(own, core::ProgressDriver::Caller::waits);
   const auto done = [&] { return !own.pending(); };
-  context_.engine().wait(done, {.longest_sleep = std::chrono::microseconds(100), .when_idle = poll_});
+  context_.engine().wait(done, napping_policy());
   if (own.error && !own.is_error_reported) core::say(fmt::format("MPI_Finalize: {}", own.error->what()));
   return !own.error;
 }
