@@ -6,7 +6,7 @@ namespace sidelane::core {
 namespace {
 
 constexpr int writes_per_message = 4;
-constexpr int writes_per_remote_message = 8;  // each takes three hops
+constexpr int chunks_per_message = 8;  // with those on their way to remote memory
 // How far a stream may run ahead of the remote memory that it goes to, and the steps in which that advances.
 constexpr std::uint64_t stream_window = 2 * MiB;
 constexpr std::uint64_t window_step = stream_window / 4;
@@ -129,10 +129,10 @@ void Receiver::clear_more(Token token, Incoming& incoming) {
   Writer& writer = *network_.route(message.peer).writer;
   const std::uint64_t most =
       message.context->whole(std::min(is_direct ? largest_write : chunk_bytes, writer.largest_write()));
-  const int most_writes = message.is_remote ? writes_per_remote_message : writes_per_message;
   while (incoming.cleared < message.bytes && !message.context->error) {
     const int under_way = incoming.open_writes + incoming.chunks_lent;
-    if (under_way >= most_writes) return;
+    // More writes would only queue in the network, in front of the answers to the other direction.
+    if (incoming.open_writes >= writes_per_message || under_way >= chunks_per_message) return;
     if (incoming.target == nullptr && staging_.exhausted(under_way == 0)) {
       // With a write under way, it tries again when that ends.
       if (under_way == 0 && !std::exchange(incoming.queued, true)) awaiting_chunk_.push(token);
