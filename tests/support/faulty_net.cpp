@@ -54,8 +54,10 @@ class FaultyJob::Node final : public core::Transport, core::Writer, core::Listen
       executor_.start(operation_);
     }
     if (has_started_ && std::exchange(cancels, false)) executor_.cancel(operation_);
-    const auto is_moving = [](const Lane& lane) {
-      return !lane.frames.empty() || (!lane.writes.empty() && lane.link != Link::cut) || lane.has_news;
+    const bool takes_local_frames = job_.plan_.reader != nullptr && !executor_.failure();
+    const auto is_moving = [&](const Lane& lane) {
+      return (!lane.frames.empty() && (takes_local_frames || !lane.frames.front().is_local)) ||
+             (!lane.writes.empty() && lane.link != Link::cut) || (lane.has_news && lane.frames.empty());
     };
     const bool has_polled = endpoint_.poll();
     const bool has_transfers = memory_.tick() && !executor_.failure();
