@@ -70,7 +70,7 @@ class TransferPipeline {
   void store(const SharedPiece& piece);
   void end(const Piece& piece);
   [[nodiscard]] bool needs_operand(const StepState* step) const;
-  Continuation counted(Execution& execution, Continuation done);
+  static Continuation counted(Execution& execution, Continuation done);
 
   DataPath& data_;
   ChunkPool::Share chunks_;
