@@ -73,7 +73,7 @@ doca_error_t exchange(const Job& job, compat::Session& session, int count) {
 
   const int result = session.run({"dpa_a2a", sent.data(), count, MPI_INT, received.data(), count, MPI_INT});
   if (result != MPI_SUCCESS) return compat::to_doca(result);
-  const MPI_Comm comm = session.comm();
+  MPI_Comm comm = session.comm();
   LIBRARY(MPI_Alltoall)(sent.data(), count, MPI_INT, expected.data(), count, MPI_INT, comm);
   const std::vector<int> verdicts = mpi::bootstrap_over(comm).gather(received == expected ? 0 : 1);
   const auto wrong = std::count(verdicts.begin(), verdicts.end(), 1);

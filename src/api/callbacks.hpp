@@ -23,9 +23,9 @@ class Callbacks {
 
  private:
   struct Entry {
-    const Operation* operation;  // not to be touched once the entry has been taken
-    sidelane_callback callback;
-    void* user;
+    const Operation* operation = nullptr;  // not to be touched once the entry has been taken
+    sidelane_callback callback = nullptr;
+    void* user = nullptr;
     std::optional<Error> error;
   };
 

@@ -6,8 +6,7 @@
 namespace sidelane::core {
 
 PathTuner::Times* PathTuner::Kind::count_trial_call(Clock::duration time, std::uint64_t bytes) {
-  times_[calls_ - next_trial_] =
-      static_cast<float>(seconds(time) * 1e9 / static_cast<double>(bytes + 1));
+  times_[calls_ - next_trial_] = static_cast<float>(seconds(time) * 1e9 / static_cast<double>(bytes + 1));
   return ++calls_ - next_trial_ == trial_calls ? &times_ : nullptr;
 }
 

@@ -17,7 +17,7 @@ namespace sidelane::mpi {
                                                            const core::Topology& team, const auto& size_of) {
   const auto bytes = [&](const BufferArguments& buffer, int block) __attribute__((always_inline)) {
     const std::int64_t count = buffer.counts ? buffer.counts[block] : buffer.count;
-    const MPI_Datatype type = buffer.types != nullptr ? buffer.types[block] : buffer.type;
+    MPI_Datatype type = buffer.types != nullptr ? buffer.types[block] : buffer.type;
     return count <= 0 || is_null(type) ? 0 : std::min<std::int64_t>(count, INT_MAX) * size_of(type);
   };
   const int peer = team.size() - 1 - team.rank;  // or the only rank

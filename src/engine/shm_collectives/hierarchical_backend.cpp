@@ -8,7 +8,7 @@ namespace {
 
 // Beyond these, a leader's copies and its one link cost more than the messages that are saved.
 constexpr std::uint64_t largest_vector = 32 * KiB;
-constexpr std::uint64_t largest_block = 2 * KiB;
+constexpr std::uint64_t largest_combined_block = 2 * KiB;
 constexpr std::uint64_t most_at_a_leader = 4 * MiB;
 // Setting up waits for all ranks, which a program may not expect of a rooted call.
 constexpr int rooted_calls_before_set_up = 8;
@@ -25,7 +25,7 @@ bool HierarchicalBackend::is_small(const Shape& shape) const {
   if (kind.pattern == Pattern::reduce_scatter) return shape.send.total() <= largest_vector;
   if (kind.send < Parts::per_rank && kind.receive < Parts::per_rank) return bytes <= largest_vector;
   const std::uint64_t copies = kind.pattern == Pattern::alltoall ? ranks / hosts_.count() : 1;
-  return kind.has_agreed_size() && bytes <= largest_block && bytes * ranks * copies <= most_at_a_leader;
+  return kind.has_agreed_size() && bytes <= largest_combined_block && bytes * ranks * copies <= most_at_a_leader;
 }
 
 bool HierarchicalBackend::takes(const Descriptor& call, const WaitPolicy& policy) {

@@ -61,6 +61,12 @@ Clock::duration Watchdog::advance_clock(Clock::time_point now, RankState rank) {
   return std::exchange(suspended_for_, {});
 }
 
+void Watchdog::probe_peers(const Execution& execution, std::unordered_set<Peer>& probed) {
+  for (const StepState& step : execution.steps) {
+    if (step.waits_for_peer() && probed.insert(step.peer).second) messages_.probe(step.peer);
+  }
+}
+
 const Execution* Watchdog::watch(Clock::time_point now, RankState rank) {
   const Clock::duration suspended = advance_clock(now, rank);
   engine_quiet_since_ = std::min(engine_quiet_since_ + suspended, now);
@@ -79,9 +85,7 @@ const Execution* Watchdog::watch(Clock::time_point now, RankState rank) {
     if (std::exchange(execution.has_moved, false)) stall.quiet_since = engine_quiet_since_ = now;
     const Clock::duration quiet = now - stall.quiet_since;
     if (quiet < probe_after && limit_for(execution) >= probe_after) continue;
-    for (const StepState& step : execution.steps) {
-      if (step.waits_for_peer() && probed.insert(step.peer).second) messages_.probe(step.peer);
-    }
+    probe_peers(execution, probed);
     if (execution.error) {
       if (quiet >= time_to_let_go && execution.transfers == 0) stuck = &execution;
       continue;

@@ -70,6 +70,7 @@ class Watchdog {
 
   Execution* find_open(ContextId id) { return static_cast<Execution*>(messages_.find_open(id)); }
   Clock::duration advance_clock(Clock::time_point now, RankState rank);
+  void probe_peers(const Execution& execution, std::unordered_set<Peer>& probed);
   void inquire(Execution* due);
   void check(Execution& execution);
   void ask(const Execution& execution, int rank, Query::Purpose purpose);

@@ -50,8 +50,8 @@ struct Answer {
 };
 
 struct Choice {
-  std::size_t entry;                 // of the proposal
-  bool is_routed;                    // the hosts are on different networks
+  std::size_t entry = 0;             // of the proposal
+  bool is_routed = false;            // the hosts are on different networks
   std::optional<std::size_t> index;  // of this rank's candidate
 };
 
