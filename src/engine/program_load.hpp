@@ -1,9 +1,7 @@
 // Tells the engine's thread whether the program's threads are using a processor.
 #pragma once
 
-#include <ctime>
-
-#include "base/waiting.hpp"
+#include "base/processor_time.hpp"
 
 namespace sidelane::core {
 
@@ -12,7 +10,7 @@ class ProgramLoad {
   // Since the last call, if that was long enough ago to tell.
   bool is_computing(Clock::time_point now) {
     if (now - since_ < std::chrono::microseconds(100)) return is_computing_;
-    const Clock::duration used = time_on(CLOCK_PROCESS_CPUTIME_ID) - time_on(CLOCK_THREAD_CPUTIME_ID);
+    const Clock::duration used = processor_time(CLOCK_PROCESS_CPUTIME_ID) - processor_time();
     is_computing_ = 4 * (used - used_) > now - since_;
     used_ = used;
     since_ = now;
@@ -20,12 +18,6 @@ class ProgramLoad {
   }
 
  private:
-  static Clock::duration time_on(clockid_t clock) {
-    timespec time{};
-    clock_gettime(clock, &time);
-    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-  }
-
   Clock::time_point since_;
   Clock::duration used_{};
   bool is_computing_ = false;

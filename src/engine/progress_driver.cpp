@@ -300,7 +300,9 @@ void ProgressDriver::serve() {
     if (busy && sleepers_ == 0) overlapping_.store(true, relaxed);
     if (drive()) {
       last_progress = Clock::now();
-    } else if (polls && now - std::max(last_post, last_progress) < naps_after_post) {
+      continue;
+    }
+    if (polls && now - std::max(last_post, last_progress) < naps_after_post) {
       lock.unlock();
       std::this_thread::yield();  // the core may not be as idle as the bindings say
     } else if (busy && preempts_ && sleepers_ == 0 && now - last_progress < longest_busy_sleep &&
@@ -310,9 +312,9 @@ void ProgressDriver::serve() {
       rest(ThreadState::napping, nap, std::move(lock));
     } else if (!busy || now - last_progress >= traits_.linger) {
       rest(ThreadState::sleeping, busy ? longest_busy_sleep : longest_idle_sleep, std::move(lock));
-    } else if (supply_ == Supply::oversubscribed) {
+    } else {
       lock.unlock();
-      std::this_thread::yield();
+      if (supply_ == Supply::oversubscribed) std::this_thread::yield();
     }
   }
 }

@@ -2,6 +2,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "base/launcher.hpp"
 #include "bench/common/results.hpp"
 #include "bench/tasks.hpp"
 #include "mpi/runtime.hpp"
@@ -10,14 +11,6 @@ namespace {
 
 using namespace sidelane;
 using Task = bench::Options::Task;
-
-// Before MPI_Init, only the launcher's variables tell.
-bool is_first_rank() {
-  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}) {
-    if (const char* rank = std::getenv(name)) return std::string_view(rank) == "0";
-  }
-  return true;
-}
 
 // Up to 8 MiB, and 64 MiB in a rank's buffer.
 std::vector<std::uint64_t> default_sizes(int ranks) {
@@ -60,7 +53,7 @@ int run_check(const bench::Options& options, int& argc, char**& argv) {
 
 int main(int argc, char** argv) try {
   bench::Options options;
-  if (const auto code = parse_options(argc, argv, is_first_rank(), options)) return *code;
+  if (const auto code = parse_options(argc, argv, core::is_first_rank_of_launcher(), options)) return *code;
   if (options.task == Task::check) return run_check(options, argc, argv);
   // A benchmark that fell back to plain MPI would compare the library with itself.
   setenv("SIDELANE_STRICT", "1", 1);
@@ -80,7 +73,7 @@ int main(int argc, char** argv) try {
     run(options);
   } catch (const Error& error) {
     // All ranks reject an argument alike, and rank 0 needs a moment to say why.
-    if (error.status() == SIDELANE_INVALID_ARGUMENT && !is_first_rank())
+    if (error.status() == SIDELANE_INVALID_ARGUMENT && !core::is_first_rank_of_launcher())
       std::this_thread::sleep_for(std::chrono::seconds(2));
     throw;
   }

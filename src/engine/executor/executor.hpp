@@ -66,7 +66,7 @@ class Executor final : MessageUser {
 
  private:
   struct LocalWork {
-    StepState* step;
+    StepState* step = nullptr;
     std::uint64_t done = 0;
   };
   // What a persistent operation keeps between its starts.

@@ -22,8 +22,8 @@ class Loopback {
 
  private:
   struct Copy {
-    StepState* send;
-    StepState* receive;
+    StepState* send = nullptr;
+    StepState* receive = nullptr;
     std::uint64_t done = 0;
   };
 

@@ -5,6 +5,8 @@
 // rank asks first, and a rank that has been asked leaves the report to the one that asked.
 #pragma once
 
+#include <unordered_set>
+
 #include "engine/executor/dependency_tracker.hpp"
 #include "engine/executor/history.hpp"
 #include "engine/watchdog/diagnosis.hpp"

@@ -5,6 +5,7 @@
 
 #include <ctime>
 
+#include "base/processor_time.hpp"
 #include "base/signals_blocked.hpp"
 #include "bootstrap/cores.hpp"
 
@@ -101,9 +102,7 @@ void ProgressThread::run() {
     const Clock::duration worked = drain();
     may_poll() ? nap(worked) : park();
   }
-  timespec used{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-  cpu_time_ = std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
+  cpu_time_ = core::processor_time();
 }
 
 // Either this sees a pause, or pause() sees the odd count. The probe matches nothing, so the program's

@@ -1,6 +1,7 @@
 #include "mpi/progress/waiter.hpp"
 
 #include "api/native_call.hpp"
+#include "base/processor_time.hpp"
 #include "mpi/progress/observer.hpp"
 
 namespace sidelane::mpi {
@@ -27,11 +28,32 @@ void Waiter::poll(Requests requests) {
   count_wait(requests, since);
 }
 
+// A daemon may need this core, and a yield does not reach another scheduling group. But a nap delays the
+// library's answers, so it is taken only once spinning has shown that something else wants the core.
+void Waiter::wait_beside_daemon(core::FunctionRef<bool()> done) {
+  using namespace std::chrono_literals;
+  Clock::time_point until;
+  const auto is_over = [&] { return done() || Clock::now() >= until; };
+  while (!done()) {
+    const Clock::time_point began = Clock::now();
+    const Clock::duration used = core::processor_time();
+    until = began + 1ms;
+    context_.engine().wait(is_over, policy_);
+    const Clock::time_point now = Clock::now();
+    const bool has_lost_core = now - began - (core::processor_time() - used) > 300us;
+    if (!has_lost_core || Observer::if_watching() != nullptr || done()) continue;
+    until = now + 20ms;
+    context_.engine().sleep_until(is_over, napping_policy());
+  }
+}
+
 void Waiter::wait(Requests requests, core::FunctionRef<bool()> done) {
   const Clock::time_point since = reporter_.now();
-  // An engine in another process may need this core, and a yield does not reach another scheduling group.
-  const bool may_nap = context_.placement() != core::Placement::thread && Observer::if_watching() == nullptr;
-  context_.engine().wait(done, may_nap ? napping_policy() : policy_);
+  if (context_.placement() == core::Placement::thread) {
+    context_.engine().wait(done, policy_);
+  } else {
+    wait_beside_daemon(done);
+  }
   if (!requests.empty()) requests[0]->trace(core::Timeline::Kind::wait, since, reporter_.now());
   count_wait(requests, since);
 }

@@ -20,7 +20,7 @@ class Waiter {
   // The time of both counts as exposed time of `requests`.
   void poll(Requests requests);
   // Like the library's own wait, it never sleeps: peers may need the library's answers at any moment. Only
-  // beside an engine in another process does a long wait nap, unless the library has large requests open.
+  // while an engine in another process competes for the core does it nap.
   void wait(Requests requests, core::FunctionRef<bool()> done);
 
   // Runs a collective of Sidelane's own over all ranks, at the end of the job. False if it failed.
@@ -33,6 +33,7 @@ class Waiter {
   [[nodiscard]] core::WaitPolicy napping_policy() const {
     return {.longest_sleep = std::chrono::microseconds(100), .when_idle = poll_};
   }
+  void wait_beside_daemon(core::FunctionRef<bool()> done);
   void count_wait(Requests requests, core::Clock::time_point since) const;
 
   core::Context& context_;
