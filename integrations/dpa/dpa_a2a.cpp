@@ -65,15 +65,16 @@ void print_matrix(const Job& job, MPI_Comm comm, const char* title, std::vector<
 }
 
 doca_error_t exchange(const Job& job, compat::Session& session, int count) {
-  std::vector<int> sent(static_cast<std::size_t>(count) * job.size);
-  std::vector<int> received(sent.size(), -1);
-  std::vector<int> expected(sent.size());
+  const std::size_t total = static_cast<std::size_t>(count) * job.size;
+  std::vector<int> sent(total);
+  std::vector<int> received(total, -1);
   std::mt19937 random(std::random_device{}() + job.rank);
   for (int& value : sent) value = std::uniform_int_distribution(0, 9999)(random);
 
   const int result = session.run({"dpa_a2a", sent.data(), count, MPI_INT, received.data(), count, MPI_INT});
   if (result != MPI_SUCCESS) return compat::to_doca(result);
   MPI_Comm comm = session.comm();
+  std::vector<int> expected(total);
   LIBRARY(MPI_Alltoall)(sent.data(), count, MPI_INT, expected.data(), count, MPI_INT, comm);
   const std::vector<int> verdicts = mpi::bootstrap_over(comm).gather(received == expected ? 0 : 1);
   const auto wrong = std::count(verdicts.begin(), verdicts.end(), 1);

@@ -86,6 +86,7 @@ void Runtime::stop() {
     waiter.wait({}, none_is_left);
     // Not on the library: MPICH over TCP can hang in an MPI_Finalize that closely follows a message.
     reporter_.finish(offloader_->context, [&](const Call& call) { return waiter.run_final(call); });
+    waiter.end_polling();
     offloader_->context.close();
   } else {
     reporter_.finish_without_engine(own_comm_);

@@ -151,8 +151,8 @@ std::array<long, 2> footprint() {
 
 // Posts one of four collectives, and returns the value that all of its result must have.
 int post_any(std::mt19937& random, MPI_Comm comm, const World& world, std::vector<int>& values,
-             MPI_Request& request) {
-  const int count = 1 + static_cast<int>(random() % (random() % 50 == 0 ? 50000 : 2000));
+             MPI_Request& request, bool is_large) {
+  const int count = 1 + static_cast<int>(random() % (is_large || random() % 50 == 0 ? 50000 : 2000));
   const int value = static_cast<int>(random() % 1000);
   const auto kind = random() % 4;
   values.assign(kind == 0 ? std::size_t{1} * count * world.size : count,
@@ -172,17 +172,19 @@ MPI_TEST(soak) {
   std::mt19937 random(std::stoi(world.arguments[3]));
   std::array<std::vector<int>, batch> values;
   std::array<long, 2> early{};
-  for (long done = 0; done < batches; ++done) {
+  // The engine's pools become resident as they are first used, so a heavier load than any later comes first.
+  const long warm_up = world.arguments[4] != nullptr ? 60 : 0;
+  for (long done = -warm_up; done < batches; ++done) {
     MPI_Comm comm = MPI_COMM_WORLD;
     if (done % 20 == 0) MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     std::array<MPI_Request, batch> requests{};
     std::array<int, batch> expected{};
     for (int i = 0; i < batch; ++i)
-      expected.at(i) = post_any(random, comm, world, values.at(i), requests.at(i));
+      expected.at(i) = post_any(random, comm, world, values.at(i), requests.at(i), done < 0);
     CHECK(MPI_Waitall(batch, requests.data(), MPI_STATUSES_IGNORE) == MPI_SUCCESS);
     for (int i = 0; i < batch; ++i) CHECK(all_equal(values.at(i), expected.at(i)));
     if (comm != MPI_COMM_WORLD) MPI_Comm_free(&comm);
-    const bool ends_quarter = 4 * (done + 1) / batches > 4 * done / batches;
+    const bool ends_quarter = done >= 0 && 4 * (done + 1) / batches > 4 * done / batches;
     if (ends_quarter && world.rank == 0 && world.arguments[4] != nullptr)
       CHECK(std::system(world.arguments[4]) == 0);
     if (done == batches / 4) early = footprint();

@@ -58,14 +58,23 @@ void Waiter::wait(Requests requests, core::FunctionRef<bool()> done) {
   count_wait(requests, since);
 }
 
-bool Waiter::run_final(const Call& call) {
+bool Waiter::run_final(const Call& call) { return run_own(call, napping_policy()); }
+
+// Over TCP, MPICH's MPI_Finalize waits for an answer from each peer, and then stops answering. A rank that
+// answered from our polls, before it had asked, would wait for ever.
+void Waiter::end_polling() {
+  if (!has_failed_) run_own(barrier(), {});
+}
+
+bool Waiter::run_own(const Call& call, const core::WaitPolicy& policy) {
   core::Operation own;
   core::describe_native(call, context_.world(), own);
   own.take(context_.skip(context_.world()));
   own.may_wait_forever = true;  // a rank may have work left
   context_.post(own, core::ProgressDriver::Caller::waits);
   const auto done = [&] { return !own.pending(); };
-  context_.engine().wait(done, napping_policy());
+  context_.engine().wait(done, policy);
+  has_failed_ |= own.error.has_value();
   if (own.error && !own.is_error_reported) core::say(fmt::format("MPI_Finalize: {}", own.error->what()));
   return !own.error;
 }

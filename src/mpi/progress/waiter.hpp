@@ -25,6 +25,8 @@ class Waiter {
 
   // Runs a collective of Sidelane's own over all ranks, at the end of the job. False if it failed.
   bool run_final(const Call& call);
+  // After the last of those. Returns once no rank polls the library any more.
+  void end_polling();
   void poll_library() const;
   // How wait() waits.
   [[nodiscard]] const core::WaitPolicy& policy() const { return policy_; }
@@ -33,12 +35,14 @@ class Waiter {
   [[nodiscard]] core::WaitPolicy napping_policy() const {
     return {.longest_sleep = std::chrono::microseconds(100), .when_idle = poll_};
   }
+  bool run_own(const Call& call, const core::WaitPolicy& policy);
   void wait_beside_daemon(core::FunctionRef<bool()> done);
   void count_wait(Requests requests, core::Clock::time_point since) const;
 
   core::Context& context_;
   MPI_Comm own_comm_;
   Reporter& reporter_;
+  bool has_failed_ = false;  // a collective of our own
   std::function<void()> poll_ = [this] { poll_library(); };
   core::WaitPolicy policy_{.longest_sleep = {}, .when_idle = poll_};
 };
