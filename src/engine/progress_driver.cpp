@@ -275,6 +275,15 @@ void ProgressDriver::run_thread(const std::optional<cpu_set_t>& cores) {
   }
 }
 
+// Returns when it is due again.
+Clock::time_point ProgressDriver::watch() {
+  const std::lock_guard lock(mutex_);
+  const Clock::time_point began = Clock::now();
+  engine_->watch(began);
+  publish();
+  return next_watch_after(began);
+}
+
 void ProgressDriver::serve() {
   Clock::time_point last_progress = Clock::now();
   Clock::time_point last_post;
@@ -283,13 +292,7 @@ void ProgressDriver::serve() {
   const bool polls = supply_ == Supply::one_each && !traits_.is_elsewhere;
   while (!stopping_) {
     const Clock::time_point now = Clock::now();
-    if (now >= next_watch) {
-      const std::lock_guard lock(mutex_);
-      const Clock::time_point began = Clock::now();
-      engine_->watch(began);
-      next_watch = next_watch_after(began);
-      publish();
-    }
+    if (now >= next_watch) next_watch = watch();
     if (has_posted_.load(relaxed) && has_posted_.exchange(false, relaxed)) last_post = now;
     if (program_threads_ > 0) {
       rest(ThreadState::napping, nap, {});

@@ -95,6 +95,7 @@ class ProgressDriver {
   bool drive_until(FunctionRef<bool()> done, const WaitPolicy& policy);
 
   void run_thread(const std::optional<cpu_set_t>& cores);
+  Clock::time_point watch();
   void serve();
   void rest(ThreadState state, Clock::duration limit, std::unique_lock<std::mutex> lock);
 

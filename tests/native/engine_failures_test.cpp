@@ -15,6 +15,7 @@ using namespace std::chrono_literals;
 using testing::HasSubstr;
 
 TEST(CancelledOperations, LeaveNothingBehind) {
+  std::ignore = mallinfo2();  // under a sanitizer the first call sets up glibc's heap, and must not race
   run_job({2}, [](Rank& rank, Context& context) {
     std::vector<int> values(100);
     std::array<std::size_t, 2> heap{};

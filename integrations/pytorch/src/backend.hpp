@@ -23,6 +23,7 @@ class Backend final : public c10d::Backend {
   }
   Group& group() { return *group_; }
 
+  // NOLINTNEXTLINE(readability-const-return-type): as PyTorch declares it
   const std::string getBackendName() const override { return "sidelane"; }
   std::uint64_t getSequenceNumberForGroup() override { return group_->collectives(); }
   void setTimeout(std::chrono::milliseconds timeout) override { group_->set_timeout(timeout); }

@@ -108,7 +108,7 @@ Engine::Engine(int rank, int size, const Allgather& allgather, const std::vector
 }
 
 // Closing waits for the callbacks, which may want the interpreter's lock.
-Engine::~Engine() {
+Engine::~Engine() {  // NOLINT(bugprone-exception-escape): pybind11 throws only while it first sets itself up
   std::optional<py::gil_scoped_release> unlocked;
   if (Py_IsInitialized() != 0 && PyGILState_Check() != 0) unlocked.emplace();
   sidelane_context_free(context_);

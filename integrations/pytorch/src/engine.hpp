@@ -52,7 +52,7 @@ class Engine {
   // Collective.
   Engine(int rank, int size, const Allgather& allgather, const std::vector<std::string>& settings);
   Engine(const Engine&) = delete;
-  ~Engine();
+  ~Engine();  // NOLINT(bugprone-exception-escape)
 
   Team team(const std::vector<int>& ranks, const std::string& name);
   Request event();

@@ -25,19 +25,36 @@ void Worker::stop() {
   own_.alarm.ring();
 }
 
+Worker::Outcome Worker::Outcome::of_current_error() {
+  const Error error = current_error();
+  return {error.status(), error.what()};
+}
+
+void Worker::Outcome::rethrow() const {
+  if (status != SIDELANE_OK) throw Error(status, text);
+}
+
 void Worker::call(FunctionRef<void()> work) {
+  const auto task = [work]() -> Outcome {
+    try {
+      work();
+      return {};
+    } catch (const std::exception&) {
+      return Outcome::of_current_error();
+    }
+  };
   std::unique_lock lock(mutex_);
-  std::future<void> end = calls_.emplace_back(work).get_future();
+  std::future<Outcome> end = calls_.emplace_back(task).get_future();
   lock.unlock();
   has_calls_ = true;
   own_.alarm.ring();
-  end.get();
+  end.get().rethrow();
 }
 
 void Worker::serve(Client& client) {
-  std::future<void> end;
+  std::future<Outcome> end;
   call([&] { end = served_.emplace_back(Served{&client}).end.get_future(); });
-  end.get();
+  end.get().rethrow();
 }
 
 EngineEnd& Worker::link_to(Discovery& found, const LinkOffer& rank) {
@@ -58,7 +75,7 @@ SharedEndpoint& Worker::endpoint_on(const std::string& device) {
 bool Worker::run_calls() {
   if (!has_calls_.load(std::memory_order_relaxed) || !has_calls_.exchange(false)) return false;
   std::unique_lock lock(mutex_);
-  std::vector<std::packaged_task<void()>> calls = std::exchange(calls_, {});
+  std::vector<std::packaged_task<Outcome()>> calls = std::exchange(calls_, {});
   lock.unlock();
   for (auto& call : calls) call();
   return true;
@@ -86,9 +103,9 @@ bool Worker::step_all(Clock::time_point now) {
       if (failure_) std::rethrow_exception(failure_);
       any |= served.client->step(now);
       if (!served.client->is_over()) return false;
-      served.end.set_value();
+      served.end.set_value({});
     } catch (const std::exception&) {
-      served.end.set_exception(std::current_exception());
+      served.end.set_value(Outcome::of_current_error());
     }
     return true;
   });

@@ -57,9 +57,17 @@ class Worker {
   SharedEndpoint& endpoint_on(const std::string& device);
 
  private:
+  // Passed by value, since ThreadSanitizer cannot see how threads share an exception.
+  struct Outcome {
+    static Outcome of_current_error();
+    void rethrow() const;
+
+    sidelane_status status = SIDELANE_OK;
+    std::string text;
+  };
   struct Served {
     Client* client;
-    std::promise<void> end;
+    std::promise<Outcome> end;
   };
 
   void run();
@@ -79,7 +87,7 @@ class Worker {
   std::list<Served> served_;
 
   std::mutex mutex_;  // of the next
-  std::vector<std::packaged_task<void()>> calls_;
+  std::vector<std::packaged_task<Outcome()>> calls_;
   std::atomic<bool> has_calls_ = false;
   std::atomic<bool> is_stopping_ = false;
   std::thread thread_;
