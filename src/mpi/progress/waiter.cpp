@@ -29,30 +29,33 @@ void Waiter::poll(Requests requests) {
 }
 
 // A daemon may need this core, and a yield does not reach another scheduling group. But a nap delays the
-// library's answers, so it is taken only once spinning has shown that something else wants the core, and
-// for long only if that goes on.
+// library's answers, so it is taken only once spinning has shown that something else wants the core. Finding
+// that out costs the daemon up to a time slice, so the answer is kept, and for longer each time it is the
+// same.
 void Waiter::wait_beside_daemon(core::FunctionRef<bool()> done) {
   using namespace std::chrono_literals;
-  Clock::time_point until;
-  Clock::duration naps{};
   // Asking the daemon is a system call, which would take most of the time if the two were polled in turn.
   const std::function<void()> poll_for_a_while = [this] {
     const Clock::time_point end = Clock::now() + 3us;
     do poll_library();
     while (Clock::now() < end);
   };
+  Clock::time_point until;
   const auto is_over = [&] { return done() || Clock::now() >= until; };
   while (!done()) {
     const Clock::time_point began = Clock::now();
+    if (until = naps_until_; began < until && Observer::if_watching() == nullptr) {
+      context_.engine().sleep_until(is_over, napping_policy());
+      continue;
+    }
     const Clock::duration used = core::processor_time();
     until = began + 1ms;
     context_.engine().wait(is_over, {.longest_sleep = {}, .when_idle = poll_for_a_while});
     const Clock::time_point now = Clock::now();
     const bool has_lost_core = now - began - (core::processor_time() - used) > 300us;
-    naps = has_lost_core ? std::min<Clock::duration>(4 * naps + 2ms, 20ms) : 0ms;
-    if (!has_lost_core || Observer::if_watching() != nullptr || done()) continue;
-    until = now + naps;
-    context_.engine().sleep_until(is_over, napping_policy());
+    const Clock::duration naps = last_naps_;
+    last_naps_ = has_lost_core ? std::min<Clock::duration>(4 * naps + 10ms, 250ms) : naps * 3 / 4;
+    if (has_lost_core) naps_until_ = now + last_naps_.load();
   }
 }
 

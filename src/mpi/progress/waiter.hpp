@@ -1,6 +1,7 @@
 // Advances the engine and the MPI library together, while the program waits or tests.
 #pragma once
 
+#include <atomic>
 #include <functional>
 
 #include "mpi/reporter.hpp"
@@ -43,6 +44,8 @@ class Waiter {
   MPI_Comm own_comm_;
   Reporter& reporter_;
   bool has_failed_ = false;  // a collective of our own
+  std::atomic<core::Clock::time_point> naps_until_{};
+  std::atomic<core::Clock::duration> last_naps_{};  // how long the last period of naps was
   std::function<void()> poll_ = [this] { poll_library(); };
   core::WaitPolicy policy_{.longest_sleep = {}, .when_idle = poll_};
 };
