@@ -18,6 +18,10 @@ class CollectiveBackend {
   // Returns when this rank's part is done, or throws why it failed. What the policy's callback throws ends
   // the call too, and fails it on the peers.
   virtual void run(Operation& call, const WaitPolicy& policy) = 0;
+  // A size by which to compare the call's time with other calls', equal on all ranks.
+  [[nodiscard]] virtual std::uint64_t expected_bytes(const Shape& shape) const {
+    return shape.agreed_bytes();
+  }
   // This rank makes the call in another way. Peers that wait for it here can then tell.
   virtual void skip(SequenceNumber /*sequence*/) {}
 };

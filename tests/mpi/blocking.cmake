@@ -19,6 +19,7 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   contract(many_communicators 2 --report ".offloaded == 12000 and .passed_through == 0" ${no_yield})
   contract(alloc_mem 3 --report ".offloaded == 9")
   contract(self_check 2 --report ".collectives | .bcast.offloaded >= 24 and .bcast.reasons.measured >= 16 and .allreduce.offloaded == 200")
+  contract(self_check_of_uneven_blocks 3 --report ".collectives.alltoallv | .offloaded >= 39 and .reasons.measured >= 24")
   contract(self_check.hosts 2 --hosts 2 --report ".collectives | .bcast.offloaded >= 16 and .bcast.reasons.measured >= 24
            and .allreduce.reasons == {blocking: 200}")
 endforeach()

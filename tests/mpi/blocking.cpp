@@ -187,5 +187,22 @@ MPI_TEST(self_check) {
   }
 }
 
+// Only ranks 0 and 1 exchange a large block, yet all must take the same path. The last calls are small again.
+MPI_TEST(self_check_of_uneven_blocks) {
+  for (int round = 0; round < 200; ++round) {
+    std::vector<int> counts(world.size, 1);
+    if (world.rank < 2 && round < 100) counts[1 - world.rank] = 50000;
+    std::vector<int> offsets(world.size);
+    std::exclusive_scan(counts.begin(), counts.end(), offsets.begin(), 0);
+    const std::vector<int> sent(offsets.back() + counts.back(), round + world.rank);
+    std::vector<int> received(sent.size());
+    std::vector<int> expected;
+    for (int peer = 0; peer < world.size; ++peer) expected.insert(expected.end(), counts[peer], round + peer);
+    MPI_Alltoallv(sent.data(), counts.data(), offsets.data(), MPI_INT, received.data(), counts.data(),
+                  offsets.data(), MPI_INT, MPI_COMM_WORLD);
+    CHECK(received == expected);
+  }
+}
+
 }  // namespace
 }  // namespace sidelane::test

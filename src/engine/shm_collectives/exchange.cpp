@@ -35,6 +35,9 @@ class HostCollectives::LargeExchange {
     if (!what_.send.peers.empty()) publish_entries();
     send_if_free();
     channel_.prefetch(what_.receive.peers, 0);
+    if (!what_.is_regular && what_.own_operand == nullptr &&
+        what_.send.peers.size() == what_.receive.peers.size())
+      note_streamed_block();
     for (const int source : what_.receive.peers) incoming_.push_back(read_entry(source));
     if (std::ssize(incoming_) == host_.size() - 1) channel_.note_all_entered();
 
@@ -76,6 +79,21 @@ class HostCollectives::LargeExchange {
     }
     channel_.publish(0, bytes, {send.peers, fits ? channel_.end_of_phase() : 1});
     if (!fits && !is_shared_) streamed_bytes_ = total;
+  }
+
+  // Before any size is checked, so that ranks that fail on one still agree on this.
+  void note_streamed_block() {
+    const std::size_t peers = what_.send.peers.size();
+    std::uint64_t most = streamed_bytes_;
+    for (const int source : what_.receive.peers) {
+      const std::span<const std::byte> step = channel_.read(source, 0);
+      if (decode<BlockEntry>(step).place != BlockEntry::in_later_steps) continue;
+      std::uint64_t total = 0;
+      for (std::size_t reader = 0; reader < peers; ++reader)
+        total += decode<BlockEntry>(step.subspan(reader * sizeof(BlockEntry))).bytes;
+      most = std::max(most, total);
+    }
+    host_.last_streamed_block_ = most / peers;
   }
 
   Incoming read_entry(int source) {

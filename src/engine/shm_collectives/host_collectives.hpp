@@ -85,6 +85,9 @@ class HostCollectives {
   void gather(PackedBuffer buffer, const Partition& blocks, int root, bool is_regular);
   void scatter(PackedBuffer buffer, const Partition& blocks, int root, bool is_regular);
   void exchange(const Exchange& what);
+  // Of the last irregular all-to-all: the largest mean block that any rank sent in further steps, or 0. It is
+  // equal on all ranks.
+  [[nodiscard]] std::uint64_t last_streamed_block() const { return last_streamed_block_; }
 
  private:
   class LargeExchange;
@@ -139,6 +142,7 @@ class HostCollectives {
   std::optional<std::pair<Type, Op>> reduction_;
   Reducer reducer_;
   std::uint32_t element_ = 1;
+  std::uint64_t last_streamed_block_ = 0;
   std::vector<Incoming> incoming_;  // kept, so that a repeated call allocates nothing
 };
 

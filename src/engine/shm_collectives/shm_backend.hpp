@@ -11,6 +11,10 @@ namespace sidelane::core {
 // another posts.
 enum class Matching { by_form, any_form };
 
+constexpr bool is_irregular_alltoall(Collective collective) {
+  return collective == Collective::alltoallv || collective == Collective::alltoallw;
+}
+
 class ShmBackend final : public CollectiveBackend {
  public:
   // With Matching::any_form, `executor` gets the calls that a peer turns out to have posted.
@@ -21,6 +25,10 @@ class ShmBackend final : public CollectiveBackend {
   [[nodiscard]] Kind kind() const override { return Kind::shared_memory; }
   bool takes(const Descriptor& call, const WaitPolicy& policy) override;
   void run(Operation& call, const WaitPolicy& policy) override;
+  // No rank knows all sizes of an alltoallv before it has run, so the last one stands in for it.
+  [[nodiscard]] std::uint64_t expected_bytes(const Shape& shape) const override {
+    return is_irregular_alltoall(shape.collective) ? host_->last_streamed_block() : shape.agreed_bytes();
+  }
   void skip(SequenceNumber sequence) override { host_->channel().skip(sequence); }
 
   // In place of run() with Matching::by_form, for a call that has no layouts and is no reduce-scatter. A

@@ -20,7 +20,8 @@ std::optional<Reason> BlockingCall::weigh() {
   using Kind = core::CollectiveBackend::Kind;
   backend_ = &core::Context::backend_for(team_, policy_);
   const Kind kind = backend_->kind();
-  const bool is_large = call_.shape.agreed_bytes() > always_faster_up_to;
+  bytes_ = backend_->expected_bytes(call_.shape);
+  const bool is_large = bytes_ > always_faster_up_to;
   if (kind == Kind::shared_memory && (!is_large || team_.size() == 1)) return std::nullopt;
   if (kind == Kind::hierarchical && !offloader_.has_rdma) return std::nullopt;
 
@@ -32,7 +33,7 @@ std::optional<Reason> BlockingCall::weigh() {
 }
 
 std::optional<Reason> BlockingCall::ask_tuner(Path first) {
-  tuned_ = &communicator_.paths.kind_of(site_.collective, call_.shape.agreed_bytes(), first);
+  tuned_ = &communicator_.paths.kind_of(site_.collective, bytes_, first);
   if (tuned_->is_on_trial()) {
     run_own(barrier());  // or a late rank would be timed. Such a call waits for its peers anyway.
     trial_began_ = core::Clock::now();
@@ -42,7 +43,7 @@ std::optional<Reason> BlockingCall::ask_tuner(Path first) {
 
 void BlockingCall::count_for_tuner() {
   if (!tuned_->is_on_trial()) return tuned_->count_call();
-  if (auto* times = tuned_->count_trial_call(core::Clock::now() - trial_began_, call_.shape.agreed_bytes())) {
+  if (auto* times = tuned_->count_trial_call(core::Clock::now() - trial_began_, bytes_)) {
     run_own(allreduce(in_place, *times, Op::max));
     tuned_->conclude();
   }

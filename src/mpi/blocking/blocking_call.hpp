@@ -53,6 +53,7 @@ class BlockingCall {
   core::Operation& call_;
   const core::WaitPolicy& policy_ = offloader_.waiter.policy();
   core::CollectiveBackend* backend_ = nullptr;
+  std::uint64_t bytes_ = 0;  // by which it is weighed
   core::PathTuner::Kind* tuned_ = nullptr;
   core::Clock::time_point trial_began_;
 };

@@ -31,6 +31,9 @@ class PlainCall {
     core::Operation& call = blocking_->call;
     call.function = site.function;
     call.shape.collective = site.collective;
+    if (!is_regular &&
+        blocking_->shared_memory->expected_bytes(call.shape) > BlockingCall::always_faster_up_to)
+      return false;
     call.shape.root = arguments.root;
     call.shape.element = 1;
     call.shape.in_place = kind.pattern == core::Pattern::allreduce && arguments.send.data == MPI_IN_PLACE;
