@@ -1,15 +1,12 @@
 // Sidelane beside what no library can beat. docs/performance.md has the commands.
 //   floors copies    on two ranks: collectives on Sidelane's own buffers, and the bare copies that they need
 //   floors kernels   a sum of doubles, MPI_Reduce_local, and memcpy
-//   floors cost      a plain MPI program's time in MPI_Init and its memory; run it with and without sidelane
-//   run
 #include <fmt/core.h>
 #include <sidelane/from_mpi.hpp>
 
 #include <algorithm>
 #include <chrono>
 #include <cstring>
-#include <fstream>
 #include <functional>
 
 #include "datatype/kernels.hpp"
@@ -96,47 +93,17 @@ void kernels() {
   }
 }
 
-void cost(double init_us) {
-  int rank = 0;
-  int ranks = 0;
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  constexpr int most = 1 << 16;
-  std::vector<double> send(std::size_t{most} * ranks, 1);
-  std::vector<double> receive(send);
-  for (int count = 1; count <= most; count *= 4) {
-    std::array<MPI_Request, 2> requests{};
-    MPI_Ialltoall(send.data(), count, MPI_DOUBLE, receive.data(), count, MPI_DOUBLE, MPI_COMM_WORLD,
-                  requests.data());
-    MPI_Wait(requests.data(), MPI_STATUS_IGNORE);
-    MPI_Iallreduce(send.data(), receive.data(), count * ranks, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD,
-                   &requests[1]);
-    MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
-  }
-  std::ifstream status("/proc/self/status");
-  double kibibytes = 0;
-  for (std::string word; status >> word && word != "VmRSS:";) {
-  }
-  status >> kibibytes;
-  kibibytes = slowest(kibibytes);
-  init_us = slowest(init_us);
-  if (rank == 0) fmt::print("MPI_Init {:.0f} ms, resident {:.1f} MiB\n", init_us / 1e3, kibibytes / 1024);
-}
-
 }  // namespace
 
 int main(int argc, char** argv) try {
   const std::string task = argc == 2 ? argv[1] : "";
-  const double start = microseconds();
   MPI_Init(&argc, &argv);
   if (task == "copies") {
     copies();
   } else if (task == "kernels") {
     kernels();
-  } else if (task == "cost") {
-    cost(microseconds() - start);
   } else {
-    throw std::invalid_argument("usage: floors copies|kernels|cost");
+    throw std::invalid_argument("usage: floors copies|kernels");
   }
   return MPI_Finalize();
 } catch (const std::exception& error) {
