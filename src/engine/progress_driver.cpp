@@ -284,16 +284,20 @@ Clock::time_point ProgressDriver::watch() {
   return next_watch_after(began);
 }
 
-void ProgressDriver::serve() {
+// What the engine's thread has seen lately.
+struct ProgressDriver::Activity {
   Clock::time_point last_progress = Clock::now();
   Clock::time_point last_post;
-  Clock::time_point next_watch;
   ProgramLoad program;
-  const bool polls = supply_ == Supply::one_each && !traits_.is_elsewhere;
+};
+
+void ProgressDriver::serve() {
+  Activity seen;
+  Clock::time_point next_watch;
   while (!stopping_) {
     const Clock::time_point now = Clock::now();
     if (now >= next_watch) next_watch = watch();
-    if (has_posted_.load(relaxed) && has_posted_.exchange(false, relaxed)) last_post = now;
+    if (has_posted_.load(relaxed) && has_posted_.exchange(false, relaxed)) seen.last_post = now;
     if (program_threads_ > 0) {
       rest(ThreadState::napping, nap, {});
       continue;
@@ -302,23 +306,32 @@ void ProgressDriver::serve() {
     const bool busy = engine_->busy() || posted_.load(relaxed) != nullptr;
     if (busy && sleepers_ == 0) overlapping_.store(true, relaxed);
     if (drive()) {
-      last_progress = Clock::now();
-      continue;
-    }
-    if (polls && now - std::max(last_post, last_progress) < naps_after_post) {
-      lock.unlock();
-      std::this_thread::yield();  // the core may not be as idle as the bindings say
-    } else if (busy && preempts_ && sleepers_ == 0 && now - last_progress < longest_busy_sleep &&
-               program.is_computing(now)) {
-      rest(ThreadState::napping, nap_beside_program(now - last_post), std::move(lock));
-    } else if (!busy && now - last_post < naps_after_post) {
-      rest(ThreadState::napping, nap, std::move(lock));
-    } else if (!busy || now - last_progress >= traits_.linger) {
-      rest(ThreadState::sleeping, busy ? longest_busy_sleep : longest_idle_sleep, std::move(lock));
+      seen.last_progress = Clock::now();
     } else {
-      lock.unlock();
-      if (supply_ == Supply::oversubscribed) std::this_thread::yield();
+      idle(seen, now, busy, std::move(lock));
     }
+  }
+}
+
+// After a turn in which nothing has moved.
+void ProgressDriver::idle(Activity& seen, Clock::time_point now, bool busy,
+                          std::unique_lock<std::mutex> lock) {
+  const Clock::duration since_post = now - seen.last_post;
+  const Clock::duration since_progress = now - seen.last_progress;
+  const bool polls = supply_ == Supply::one_each && !traits_.is_elsewhere;
+  if (polls && std::min(since_post, since_progress) < naps_after_post) {
+    lock.unlock();
+    std::this_thread::yield();  // the core may not be as idle as the bindings say
+  } else if (busy && preempts_ && sleepers_ == 0 && since_progress < longest_busy_sleep &&
+             seen.program.is_computing(now)) {
+    rest(ThreadState::napping, nap_beside_program(since_post), std::move(lock));
+  } else if (!busy && since_post < naps_after_post) {
+    rest(ThreadState::napping, nap, std::move(lock));
+  } else if (!busy || since_progress >= traits_.linger) {
+    rest(ThreadState::sleeping, busy ? longest_busy_sleep : longest_idle_sleep, std::move(lock));
+  } else {
+    lock.unlock();
+    if (supply_ == Supply::oversubscribed) std::this_thread::yield();
   }
 }
 

@@ -84,6 +84,7 @@ class ProgressDriver {
   enum class ThreadState { running, napping, sleeping };
   using Supply = EngineCores::Supply;
   class DriverScope;
+  struct Activity;
 
   void guarded(const auto& work);
   void start_now(Operation& operation);
@@ -97,6 +98,7 @@ class ProgressDriver {
   void run_thread(const std::optional<cpu_set_t>& cores);
   Clock::time_point watch();
   void serve();
+  void idle(Activity& seen, Clock::time_point now, bool busy, std::unique_lock<std::mutex> lock);
   void rest(ThreadState state, Clock::duration limit, std::unique_lock<std::mutex> lock);
 
   std::unique_ptr<Engine> engine_;

@@ -25,7 +25,8 @@ bool HierarchicalBackend::is_small(const Shape& shape) const {
   if (kind.pattern == Pattern::reduce_scatter) return shape.send.total() <= largest_vector;
   if (kind.send < Parts::per_rank && kind.receive < Parts::per_rank) return bytes <= largest_vector;
   const std::uint64_t copies = kind.pattern == Pattern::alltoall ? ranks / hosts_.count() : 1;
-  return kind.has_agreed_size() && bytes <= largest_combined_block && bytes * ranks * copies <= most_at_a_leader;
+  return kind.has_agreed_size() && bytes <= largest_combined_block &&
+         bytes * ranks * copies <= most_at_a_leader;
 }
 
 bool HierarchicalBackend::takes(const Descriptor& call, const WaitPolicy& policy) {
