@@ -25,6 +25,8 @@ class DelayedMemory final : public core::RankMemory {
     return !due_.empty();
   }
 
+  [[nodiscard]] std::size_t transfers() const { return waiting_.size() + in_flight_.size(); }
+
   std::byte* address(const core::Operation& operation, core::Range range) override {
     return is_remote(operation, range.space) ? nullptr : local_.address(operation, range);
   }

@@ -115,6 +115,18 @@ TEST(Pipeline, AnAlltoallOf32MiBIsSixTimesAsFastAsWithOneChunkInFlight) {
   EXPECT_GE(milliseconds_with(1), 6 * milliseconds_with(16));
 }
 
+TEST(Pipeline, ARanksOwnBlockLeavesThePathToItsMessages) {
+  const std::vector<int> sent = counting(8 * core::MiB, 0);
+  std::vector<int> received(sent.size());
+  for (const auto& [ranks, transfers] : {std::pair{1, 8}, std::pair{2, 1}}) {
+    PipelinedJob job(ranks);
+    job[0].is_stopped = true;
+    job[0].post(alltoall(sent, received));
+    job.run();
+    EXPECT_EQ(job[0].memory.transfers(), transfers);
+  }
+}
+
 TEST(Pipeline, AReductionsOperandIsReadWhileItsMessageIs) {
   PipelinedJob job(2);
   const std::vector<int> ones(50000, 1);

@@ -60,6 +60,7 @@ struct Execution : MessageContext {
   State state = State::held;
   std::vector<StepState> steps;
   std::uint32_t running = 0;       // started steps, and anything else that may still touch the operation
+  std::uint32_t messages = 0;      // with other ranks, under way
   std::uint32_t transfers = 0;     // to and from remote memory, under way
   std::uint8_t remote_spaces = 0;  // a bit for each
   Reducer reducer;

@@ -168,10 +168,9 @@ void Executor::run(StepState& step) {
     tracker_.complete(step);
   } else if (what.has_peer() && what.peer == step.context->rank) {
     loopback_.start(step);
-  } else if (what.action == Action::send) {
-    messages_.send(step);
-  } else if (what.receives()) {
-    messages_.receive(step);
+  } else if (what.has_peer()) {
+    ++step.execution().messages;
+    what.receives() ? messages_.receive(step) : messages_.send(step);
   } else if (step.is_remote) {
     pipeline_->copy(step, step, [this, &step] { tracker_.complete(step); });
   } else if (what.bytes <= immediate_copy_bytes) {
@@ -323,6 +322,7 @@ void Executor::end_deposit(StepState& step) {
 
 void Executor::on_complete(Message& message) {
   auto& step = static_cast<StepState&>(message);
+  --step.execution().messages;
   if (step.deposits == 0) return tracker_.complete(step);
   step.phase = Message::Phase::done;
   pipeline_->drop_operands(step);

@@ -70,6 +70,7 @@ class TransferPipeline {
   void store(const SharedPiece& piece);
   void end(const Piece& piece);
   [[nodiscard]] bool needs_operand(const StepState* step) const;
+  static bool may_grow(const Task& task);
   static Continuation counted(Execution& execution, Continuation done);
 
   DataPath& data_;
