@@ -1,17 +1,18 @@
 #include "datatype/layout.hpp"
 
 #include <algorithm>
-#include <cstring>
+
+#include "base/copy.hpp"
 
 namespace sidelane::core {
 namespace {
 
 // The constness of the packed side gives the direction.
 void copy(std::int64_t address, std::byte* packed, std::size_t bytes) {
-  std::memcpy(packed, pointer_to(address), bytes);
+  copy_bytes(packed, pointer_to(address), bytes);
 }
 void copy(std::int64_t address, const std::byte* packed, std::size_t bytes) {
-  std::memcpy(pointer_to(address), packed, bytes);
+  copy_bytes(pointer_to(address), packed, bytes);
 }
 
 template <class Byte>

@@ -8,6 +8,8 @@
 #include <numeric>
 #include <random>
 
+#include "base/copy.hpp"
+
 namespace sidelane::test {
 namespace {
 
@@ -185,6 +187,21 @@ TEST(Reductions, IgnoreAndKeepTheCallersRoundingMode) {
   EXPECT_EQ(std::fegetround(), FE_UPWARD);
   std::fesetround(FE_TONEAREST);
   EXPECT_EQ(sum[0], 1.0);
+}
+
+TEST(Copies, MoveTheirBytesAndNoOthersAtEveryDistanceWithinAPage) {
+  constexpr std::size_t apart = std::size_t{4} * 4096;
+  std::vector<std::byte> original(3 * apart);
+  for (std::size_t i = 0; i < original.size(); ++i) original[i] = static_cast<std::byte>(i % 251);
+  for (const std::size_t bytes : {0, 2048, 2049, 4096, 9001}) {
+    for (std::size_t target = apart - 2; target < apart + 34; ++target) {
+      std::vector<std::byte> memory = original;
+      std::vector<std::byte> expected = original;
+      core::copy_bytes(&memory[target], memory.data(), bytes);
+      std::copy_n(original.data(), bytes, &expected[target]);
+      EXPECT_TRUE(memory == expected) << bytes << " bytes to " << target;
+    }
+  }
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "engine/executor/data_path.hpp"
 
-#include <cstring>
+#include "base/copy.hpp"
 
 namespace sidelane::core {
 
@@ -14,7 +14,7 @@ std::byte* DataPath::address(const Execution& execution, Range range) {
 
 void DataPath::read(const Execution& execution, Range range, std::byte* into) {
   if (range.space == Space::scratch) {
-    std::memcpy(into, address(execution, range), range.bytes);
+    copy_bytes(into, address(execution, range), range.bytes);
   } else {
     memory_.read(*execution.operation, range, into);
   }
@@ -22,7 +22,7 @@ void DataPath::read(const Execution& execution, Range range, std::byte* into) {
 
 void DataPath::write(const Execution& execution, Range range, const std::byte* from) {
   if (range.space == Space::scratch) {
-    std::memcpy(address(execution, range), from, range.bytes);
+    copy_bytes(address(execution, range), from, range.bytes);
   } else {
     memory_.write(*execution.operation, range, from);
   }

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <cstring>
-
+#include "base/copy.hpp"
 #include "datatype/layout.hpp"
 
 namespace sidelane::core {
@@ -24,11 +23,11 @@ class PackedBuffer {
 
   void read(std::uint64_t offset, std::size_t bytes, std::byte* into) const {
     if (layout_ != nullptr) return layout_->pack(start_ + offset, {into, bytes});
-    if (bytes > 0) std::memcpy(into, data() + offset, bytes);
+    if (bytes > 0) copy_bytes(into, data() + offset, bytes);
   }
   void write(std::uint64_t offset, std::size_t bytes, const std::byte* from) const {
     if (layout_ != nullptr) return layout_->unpack(start_ + offset, {from, bytes});
-    if (bytes > 0) std::memcpy(data() + offset, from, bytes);
+    if (bytes > 0) copy_bytes(data() + offset, from, bytes);
   }
 
   // MPI libraries let a program pass its own block of the receive buffer as the send buffer.

@@ -1,5 +1,6 @@
 // Reductions within a host. A small one goes up the tree, and the ranks that need the result each sum the top
 // group's terms in rank order, so all get the same bits. In a large one each rank sums one part for all.
+#include "base/copy.hpp"
 #include "engine/shm_collectives/host_collectives.hpp"
 #include "engine/shm_collectives/thread_scratch.hpp"
 
@@ -15,7 +16,7 @@ const std::byte* HostCollectives::reduce_upwards(const std::byte* input, const s
   if (input_lasts && root == rank() && !tree_.parent) return input;
 
   std::byte* term = channel_.claim(0, bytes);
-  if (tree_.children.empty() && bytes > 0) std::memcpy(term, input, bytes);
+  if (tree_.children.empty() && bytes > 0) copy_bytes(term, input, bytes);
   channel_.prefetch(tree_.children, 0);
   for (const std::byte* sum = input; const int child : tree_.children) {
     const std::byte* operand = channel_.read(child, 0).data();

@@ -7,6 +7,7 @@
 
 #include <climits>
 
+#include "base/copy.hpp"
 #include "mpi/abi/predefined.hpp"
 #include "mpi/blocking/blocking_call.hpp"
 #include "mpi/objects/datatypes.hpp"
@@ -50,7 +51,7 @@ class PlainCall {
       blocking_->shared_memory->run_contiguous(collective, blocking_->call, send_.start, receive_.start,
                                                policy);
     } else if (send_.bytes > 0 && send_.start != receive_.start) {
-      std::memcpy(receive_.start, send_.start, send_.bytes);
+      core::copy_bytes(receive_.start, send_.start, send_.bytes);
     }
   }
 
