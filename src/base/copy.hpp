@@ -14,7 +14,7 @@ namespace sidelane::core {
 // 30994). malloc() places two arrays of a power of two just so. Shorter pieces go through vector registers.
 inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) {
   constexpr std::size_t piece = 2048;
-  constexpr std::size_t largest_cache = 1 << 20;
+  constexpr std::size_t largest_cache = std::size_t{1} << 20;
   const std::size_t ahead =
       (reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from)) % 4096;
   if (bytes <= piece || bytes > largest_cache || ahead == 0 || ahead >= 32) [[likely]] {

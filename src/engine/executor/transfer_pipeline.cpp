@@ -176,23 +176,32 @@ void TransferPipeline::end(const Piece& piece) {
 
 // A rank's copy to itself could fill the path to its memory, and the network would wait behind it. So beside
 // messages it has no more under way than they have.
-bool TransferPipeline::may_grow(const Task& task) {
+bool TransferPipeline::must_yield(const Task& task) {
   const Execution& execution = *task.execution;
-  if (task.pieces >= pieces_per_task) return false;
-  const bool yields = task.giver != nullptr && execution.messages > 0;
-  return !yields || task.pieces == 0 || 2 * task.pieces < static_cast<int>(execution.transfers);
+  return task.giver != nullptr && execution.messages > 0 && task.pieces > 0 &&
+         2 * task.pieces >= static_cast<int>(execution.transfers);
 }
 
 bool TransferPipeline::progress() {
   bool any = data_.memory().poll();
+  std::erase_if(yielding_, [&](const std::shared_ptr<Task>& task) {
+    if (must_yield(*task)) return false;
+    waiting_.push(task);
+    return true;
+  });
   for (std::size_t turn = 0; turn < most_chunks && !waiting_.empty(); ++turn) {
+    if (must_yield(*waiting_.front())) {
+      yielding_.push_back(waiting_.pop());
+      any = true;
+      continue;
+    }
     // A task that has pieces under way comes back when one of them ends.
     const bool is_first = waiting_.front()->pieces == 0;
-    const bool has_room = chunks_.has_room(is_first) && may_grow(*waiting_.front());
+    const bool has_room = chunks_.has_room(is_first);
     if (is_first && !has_room) break;
     const std::shared_ptr<Task> task = waiting_.pop();
     if (has_room) start_piece(task);
-    task->is_queued = has_room && task->next < task->end && may_grow(*task);
+    task->is_queued = has_room && task->next < task->end && task->pieces < pieces_per_task;
     if (task->is_queued) waiting_.push(task);
     any = true;
   }

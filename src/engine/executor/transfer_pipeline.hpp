@@ -70,13 +70,14 @@ class TransferPipeline {
   void store(const SharedPiece& piece);
   void end(const Piece& piece);
   [[nodiscard]] bool needs_operand(const StepState* step) const;
-  static bool may_grow(const Task& task);
+  static bool must_yield(const Task& task);
   static Continuation counted(Execution& execution, Continuation done);
 
   DataPath& data_;
   ChunkPool::Share chunks_;
-  Fifo<std::shared_ptr<Task>> waiting_;  // for chunks; they take turns by the piece
-  std::vector<SharedPiece> ahead_;       // whose data has not come
+  Fifo<std::shared_ptr<Task>> waiting_;          // for chunks; they take turns by the piece
+  std::vector<std::shared_ptr<Task>> yielding_;  // to messages
+  std::vector<SharedPiece> ahead_;               // whose data has not come
   Fifo<Continuation> finished_;
   std::uint64_t copied_bytes_ = 0;
 };
