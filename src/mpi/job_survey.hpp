@@ -16,6 +16,8 @@ struct JobSurvey {
   std::optional<Error> obstacle;
   // Some host has an RDMA device.
   bool has_rdma = false;
+  // For the library's own messages.
+  bool ucx_may_use_tcp = false;
   // "rank 3 may use CUDA", or empty.
   std::string gpu_user;
   // Of background progress.

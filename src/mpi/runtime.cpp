@@ -1,6 +1,7 @@
 #include "mpi/runtime.hpp"
 
 #include "mpi/progress/start_observer.hpp"
+#include "mpi/ucx_finalize.hpp"
 
 namespace sidelane::mpi {
 
@@ -84,13 +85,15 @@ void Runtime::stop() {
     Waiter& waiter = offloader_->waiter;
     const auto none_is_left = [&] { return offloader_->requests.release_freed(); };
     waiter.wait({}, none_is_left);
-    // Not on the library: MPICH over TCP can hang in an MPI_Finalize that closely follows a message.
     reporter_.finish(offloader_->context, [&](const Call& call) { return waiter.run_final(call); });
-    waiter.end_polling();
-    offloader_->context.close();
   } else {
     reporter_.finish_without_engine(own_comm_);
   }
+  const bool can_hang = job_.ucx_may_use_tcp && library_can_hang_in_finalize();
+  if (can_hang) exchange_with_every_rank(own_comm_);
+  const bool has_polling_ended = offloader_ && offloader_->waiter.end_polling();
+  if (can_hang && !has_polling_ended) pause_after_exchange();
+  if (offloader_) offloader_->context.close();
   LIBRARY(MPI_Comm_free)(&own_comm_);
 }
 

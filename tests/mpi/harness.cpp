@@ -1,11 +1,9 @@
 #include "mpi/harness.hpp"
 
-#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
 #include <sstream>
-#include <thread>
 
 namespace sidelane::test {
 namespace {
@@ -13,16 +11,6 @@ namespace {
 auto& registry() {
   static std::map<std::string, std::pair<void (*)(const World&), int>> tests;
   return tests;
-}
-
-// MPICH 4.0 over TCP often hangs in an MPI_Finalize that closely follows a message.
-void pause_if_over_tcp() {
-#ifdef MPICH_VERSION
-  const char* transports = std::getenv("UCX_TLS");
-  if (transports == nullptr || std::string(transports).find("tcp") == std::string::npos) return;
-  PMPI_Barrier(MPI_COMM_WORLD);
-  std::this_thread::sleep_for(std::chrono::milliseconds(300));
-#endif
 }
 
 }  // namespace
@@ -68,6 +56,5 @@ int main(int argc, char** argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &world.rank);
   MPI_Comm_size(MPI_COMM_WORLD, &world.size);
   for (const auto body : bodies) body(world);
-  pause_if_over_tcp();
   return MPI_Finalize();
 }

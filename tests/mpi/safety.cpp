@@ -185,6 +185,16 @@ MPI_TEST(rejected_on_one_rank) {
   check_two_broadcasts(world);
 }
 
+// Each rank sends to one that sends nothing back.
+MPI_TEST(one_way_messages) {
+  const int below = (world.rank + world.size - 1) % world.size;
+  int received = -1;
+  MPI_Sendrecv(&world.rank, 1, MPI_INT, (world.rank + 1) % world.size, 0, &received, 1, MPI_INT, below, 0,
+               MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  CHECK(received == below);
+  check_sum(MPI_COMM_WORLD, offloaded_count);
+}
+
 // MPICH deletes the world's attributes in MPI_Finalize, after those of MPI_COMM_SELF.
 MPI_TEST(request_freed_in_finalize) {
   static std::vector<int> values(offloaded_count, 1);

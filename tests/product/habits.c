@@ -21,7 +21,7 @@ static void keep_to_one_core(void) {
 
 /* Large messages that could move during the work. */
 static int exchange_halos(int peer) {
-  enum { STEPS = 10, BYTES = 16 << 20, WORK_MS = 20, MS_BEFORE_FINALIZE = 300 };
+  enum { STEPS = 10, BYTES = 16 << 20, WORK_MS = 20 };
   static char sent[BYTES];
   static char received[BYTES];
   for (int step = 0; step < STEPS; ++step) {
@@ -32,7 +32,6 @@ static int exchange_halos(int peer) {
     work(WORK_MS);
     MPI_Waitall(2, requests, statuses);
   }
-  work(MS_BEFORE_FINALIZE); /* MPICH over TCP can hang otherwise */
   return MPI_Finalize();
 }
 

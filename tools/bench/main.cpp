@@ -20,12 +20,6 @@ std::vector<std::uint64_t> default_sizes(int ranks) {
   return sizes;
 }
 
-// MPICH over TCP can hang in an MPI_Finalize that closely follows a message.
-int finalize() {
-  std::this_thread::sleep_for(std::chrono::milliseconds(300));
-  return MPI_Finalize();
-}
-
 void run(bench::Options& options) {
   const core::Bootstrap job = mpi::bootstrap_over(MPI_COMM_WORLD);
   if (options.sizes.empty()) options.sizes = default_sizes(job.size());
@@ -46,7 +40,7 @@ int run_check(const bench::Options& options, int& argc, char**& argv) {
   MPI_Init(&argc, &argv);
   offload ? setenv("SIDELANE_OFFLOAD", offload->c_str(), 1) : unsetenv("SIDELANE_OFFLOAD");
   const bool is_sound = bench::check(options, mpi::bootstrap_over(MPI_COMM_WORLD));
-  return finalize() == MPI_SUCCESS && is_sound ? EXIT_SUCCESS : EXIT_FAILURE;
+  return MPI_Finalize() == MPI_SUCCESS && is_sound ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 }  // namespace
@@ -77,7 +71,7 @@ int main(int argc, char** argv) try {
       std::this_thread::sleep_for(std::chrono::seconds(2));
     throw;
   }
-  return finalize();
+  return MPI_Finalize();
 } catch (const std::exception& error) {
   core::say(error.what());
   return EXIT_FAILURE;

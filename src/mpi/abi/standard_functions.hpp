@@ -71,6 +71,8 @@ DECLARE_MPI(MPI_Type_size_x, (MPI_Datatype, MPI_Count*))
 
 // Messages and collectives.
 DECLARE_MPI(MPI_Iprobe, (int, int, MPI_Comm, int*, MPI_Status*))
+DECLARE_MPI(MPI_Irecv, (void*, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request*))
+DECLARE_MPI(MPI_Isend, (const void*, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request*))
 DECLARE_MPI(MPI_Recv, (void*, int, MPI_Datatype, int, int, MPI_Comm, MPI_Status*))
 DECLARE_MPI(MPI_Send, (const void*, int, MPI_Datatype, int, int, MPI_Comm))
 DECLARE_MPI(MPI_Sendrecv, (const void*, int, MPI_Datatype, int, int, void*, int, MPI_Datatype, int, int,

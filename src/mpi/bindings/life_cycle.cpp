@@ -8,6 +8,7 @@
 #include "base/launcher.hpp"
 #include "mpi/interpose/entry_point.hpp"
 #include "mpi/progress/thread_level.hpp"
+#include "mpi/ucx_finalize.hpp"
 
 namespace sidelane::mpi {
 namespace {
@@ -93,6 +94,10 @@ void LifeCycle::start_runtime(std::optional<StartUpAlarm>& alarm) {
   } catch (const Error& error) {  // which all ranks have, so that they can end in order
     if (bootstrap.rank() == 0) core::say(error.what());
     LIBRARY(MPI_Barrier)(comm);
+    if (library_can_hang_in_finalize()) {
+      exchange_with_every_rank(comm);
+      pause_after_exchange();
+    }
     LIBRARY(MPI_Finalize)();
     std::exit(EXIT_FAILURE);
   }

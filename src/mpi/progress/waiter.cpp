@@ -72,11 +72,7 @@ void Waiter::wait(Requests requests, core::FunctionRef<bool()> done) {
 
 bool Waiter::run_final(const Call& call) { return run_own(call, napping_policy()); }
 
-// Over TCP, MPICH's MPI_Finalize waits for an answer from each peer, and then stops answering. A rank that
-// answered from our polls, before it had asked, would wait for ever.
-void Waiter::end_polling() {
-  if (!has_failed_) run_own(barrier(), {});
-}
+bool Waiter::end_polling() { return !has_failed_ && run_own(barrier(), {}); }
 
 bool Waiter::run_own(const Call& call, const core::WaitPolicy& policy) {
   core::Operation own;

@@ -13,7 +13,7 @@ class Waiter {
  public:
   using Requests = std::span<OffloadedRequest* const>;
 
-  // No message is ever sent on `own_comm`.
+  // No message with tag 0 is ever sent on `own_comm`.
   Waiter(core::Context& context, MPI_Comm own_comm, Reporter& reporter)
       : context_(context), own_comm_(own_comm), reporter_(reporter) {}
   Waiter(const Waiter&) = delete;
@@ -26,8 +26,9 @@ class Waiter {
 
   // Runs a collective of Sidelane's own over all ranks, at the end of the job. False if it failed.
   bool run_final(const Call& call);
-  // After the last of those. Returns once no rank polls the library any more.
-  void end_polling();
+  // After the last of those. Returns once no rank polls the library any more (see ucx_finalize.hpp), or false
+  // if the engine has failed.
+  bool end_polling();
   void poll_library() const;
   // How wait() waits.
   [[nodiscard]] const core::WaitPolicy& policy() const { return policy_; }
