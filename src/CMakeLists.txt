@@ -19,7 +19,6 @@ set_source_files_properties(datatype/vector_kernels.cpp PROPERTIES SKIP_UNITY_BU
 # A fused multiply-add would round differently on hosts that have one.
 target_compile_options(sidelane_core PRIVATE -ffp-contract=off)
 target_link_libraries(sidelane_core PUBLIC fmt::fmt Threads::Threads PkgConfig::hwloc PkgConfig::hwy ${CMAKE_DL_LIBS})
-add_subdirectory(transport/fabric/placeholders)
 add_subdirectory(remote/protocol)
 add_subdirectory(remote/daemon)
 

@@ -35,7 +35,6 @@ set(package sidelane_torch)
 set_property(TARGET sidelane PROPERTY VERSION)
 install(TARGETS _C DESTINATION ${package} COMPONENT wheel)
 install(TARGETS sidelane LIBRARY DESTINATION ${package}/lib COMPONENT wheel NAMELINK_SKIP)
-install(TARGETS no-psm no-psm2 DESTINATION ${package}/lib/sidelane COMPONENT wheel)
 install(TARGETS sidelaned DESTINATION ${package}/bin COMPONENT wheel)
 install(CODE "set(lib \"\${CMAKE_INSTALL_PREFIX}/${package}/lib\")" COMPONENT wheel)
 install(CODE [[

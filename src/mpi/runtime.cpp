@@ -29,15 +29,14 @@ Runtime::Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm, core::Conf
       job_(bootstrap, settings_, serves == Serves::whole_job, precondition),
       reporter_(bootstrap, settings_),
       offloader_(start_engine(bootstrap, serves)),
-      router_(settings_, reporter_, offloader_.get(), agree_on_gpus(bootstrap)) {
+      router_(settings_, reporter_, offloader_.get(), !job_.gpu_user.empty()) {
   if (serves != Serves::whole_job) return;
   reporter_.add_profile();
   observer_ = start_observer(bootstrap, settings_, job_, own_comm_, reporter_, offloader_.get());
 }
 
 // A rank cannot know where the others' buffers are, and the library moves GPU memory far better than we can.
-bool Runtime::agree_on_gpus(const core::Bootstrap& bootstrap) const {
-  if (!offloader_ || job_.gpu_user.empty()) return false;
+void Runtime::leave_to_gpu_aware_library(const core::Bootstrap& bootstrap) const {
   const std::string cause = fmt::format(
       "it is GPU-aware, and {}. If all buffers of collectives are in host memory, set "
       "SIDELANE_BUFFERS=host",
@@ -46,11 +45,14 @@ bool Runtime::agree_on_gpus(const core::Bootstrap& bootstrap) const {
     core::fail(SIDELANE_UNAVAILABLE,
                "SIDELANE_STRICT is set, but collectives would be left to the MPI library, as {}", cause);
   if (bootstrap.rank() == 0) core::say(fmt::format("leaving collectives to the MPI library, as {}", cause));
-  return true;
 }
 
 std::unique_ptr<Offloader> Runtime::start_engine(const core::Bootstrap& bootstrap, Serves serves) {
   if (settings_.offload == core::Offload::off) return nullptr;
+  if (!job_.gpu_user.empty()) {
+    leave_to_gpu_aware_library(bootstrap);
+    if (!settings_.is_traced) return nullptr;  // the engine keeps the timeline
+  }
   std::unique_ptr<Offloader> offloader;
   try {
     if (job_.obstacle) throw Error(*job_.obstacle);

@@ -26,7 +26,7 @@ class Runtime {
 
  private:
   std::unique_ptr<Offloader> start_engine(const core::Bootstrap& bootstrap, Serves serves);
-  [[nodiscard]] bool agree_on_gpus(const core::Bootstrap& bootstrap) const;
+  void leave_to_gpu_aware_library(const core::Bootstrap& bootstrap) const;
 
   MPI_Comm own_comm_;
   core::Configuration settings_;

@@ -6,7 +6,6 @@
 
 #include <array>
 #include <cstdio>
-#include <fstream>
 #include <numeric>
 
 #include "mpi/harness.hpp"
@@ -224,14 +223,6 @@ MPI_TEST(descriptors_used_up) {
 MPI_TEST(load_library) { CHECK(dlopen(world.arguments[2], RTLD_NOW | RTLD_LOCAL) != nullptr); }
 
 MPI_TEST(large_sum) { check_sum(MPI_COMM_WORLD, offloaded_count); }
-
-// Loading PSM's libraries takes 0.2 s.
-MPI_TEST(psm_is_not_loaded) {
-  if (access("/dev/hfi1_0", F_OK) == 0 || access("/dev/ipath", F_OK) == 0) return;
-  std::ifstream maps("/proc/self/maps");
-  for (std::string line; std::getline(maps, line);)
-    CHECK_THAT(line.find("/libpsm") == std::string::npos, line);
-}
 
 }  // namespace
 }  // namespace sidelane::test

@@ -8,7 +8,6 @@
 #include <mutex>
 
 #include "base/error.hpp"
-#include "transport/fabric/quick_start.hpp"
 
 namespace sidelane::core {
 namespace {
@@ -25,15 +24,7 @@ void bind_symbol(void* library, const char* name, const char* version, Function&
 }
 
 FabricLibrary load() {
-  constexpr int mode = RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE;
-  void* library = dlopen(library_name, mode | RTLD_NOLOAD);
-  const bool is_first_user = library == nullptr;
-  if (library == nullptr) {
-    const std::vector<ObjectHandle> placeholders = load_psm_placeholders();
-    library = dlopen(library_name, mode);
-  }
-  if (library == nullptr)
-    library = dlopen(library_name, mode);  // it may need more than the placeholders have
+  void* library = dlopen(library_name, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   if (library == nullptr) fail(SIDELANE_UNAVAILABLE, "ranks on several hosts need libfabric: {}", dlerror());
   FabricLibrary functions{};
   bind_symbol(library, "fi_getinfo", "FABRIC_1.3", functions.getinfo);
@@ -41,7 +32,6 @@ FabricLibrary load() {
   bind_symbol(library, "fi_freeinfo", "FABRIC_1.3", functions.freeinfo);
   bind_symbol(library, "fi_fabric", "FABRIC_1.1", functions.fabric);
   bind_symbol(library, "fi_strerror", "FABRIC_1.0", functions.strerror);
-  if (is_first_user) skip_kernel_symbols(reinterpret_cast<void*>(functions.getinfo));
   return functions;
 }
 
