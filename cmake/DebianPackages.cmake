@@ -16,7 +16,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 
 set(CPACK_DEBIAN_CORE_PACKAGE_NAME sidelane)
 set(CPACK_DEBIAN_CORE_DESCRIPTION "The library, its headers, the sidelane command and the sidelaned engine.")
-set(CPACK_DEBIAN_CORE_PACKAGE_DEPENDS "libfabric1 (>= 1.17)")  # loaded at run time, so dpkg-shlibdeps misses it
+set(CPACK_DEBIAN_CORE_PACKAGE_DEPENDS "libfabric1 (>= 1.17), libhwloc15")  # loaded at run time, so dpkg-shlibdeps misses them
 set(CPACK_DEBIAN_CORE_PACKAGE_SUGGESTS "sidelane-openmpi | sidelane-mpich | sidelane-abi")
 
 set(CPACK_DEBIAN_OPENMPI_PACKAGE_RECOMMENDS "openmpi-bin, libopenmpi-dev")

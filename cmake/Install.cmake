@@ -6,9 +6,9 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME core)
 set(SIDELANE_PACKAGE_DIR ${CMAKE_INSTALL_LIBDIR}/cmake/Sidelane)
 
 # Libraries outside the system's directories must be found after installation too. CMake cannot know of
-# libfabric, which is loaded at run time.
+# libfabric and hwloc, which are loaded at run time.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
-foreach(directory IN LISTS fabric_LIBRARY_DIRS)
+foreach(directory IN LISTS fabric_LIBRARY_DIRS hwloc_LIBRARY_DIRS)
   if(NOT directory IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES AND NOT CMAKE_CROSSCOMPILING)
     list(APPEND CMAKE_BUILD_RPATH ${directory})
     list(APPEND CMAKE_INSTALL_RPATH ${directory})

@@ -12,13 +12,13 @@ list(REMOVE_ITEM core_sources ${api_sources})
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 add_library(sidelane_core STATIC ${core_sources})
 target_include_directories(sidelane_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-target_include_directories(sidelane_core SYSTEM PUBLIC ${fabric_INCLUDE_DIRS})
+target_include_directories(sidelane_core SYSTEM PUBLIC ${fabric_INCLUDE_DIRS} ${hwloc_INCLUDE_DIRS})
 target_compile_definitions(sidelane_core PUBLIC SIDELANE_VERSION="${PROJECT_VERSION}" SIDELANE_BIN_TO_LIB="${bin_to_lib}")
 # A member of its own in the archive, which the `sidelane` command replaces.
 set_source_files_properties(datatype/vector_kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # A fused multiply-add would round differently on hosts that have one.
 target_compile_options(sidelane_core PRIVATE -ffp-contract=off)
-target_link_libraries(sidelane_core PUBLIC fmt::fmt Threads::Threads PkgConfig::hwloc PkgConfig::hwy ${CMAKE_DL_LIBS})
+target_link_libraries(sidelane_core PUBLIC fmt::fmt Threads::Threads PkgConfig::hwy ${CMAKE_DL_LIBS})
 add_subdirectory(remote/protocol)
 add_subdirectory(remote/daemon)
 

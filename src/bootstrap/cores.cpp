@@ -1,44 +1,27 @@
 #include "bootstrap/cores.hpp"
 
-#include <hwloc.h>
-#include <hwloc/glibc-sched.h>
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cstdio>
 #include <fstream>
-#include <memory>
 #include <set>
-#include <vector>
+
+#include "base/text.hpp"
+#include "bootstrap/machine.hpp"
 
 namespace sidelane::core {
 namespace {
 
-using Bitmap = std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)>;
-
-Bitmap new_bitmap() {
-  Bitmap bitmap(hwloc_bitmap_alloc(), hwloc_bitmap_free);
-  if (!bitmap) throw std::bad_alloc();
-  return bitmap;
-}
-
-// The spare cores in the smallest part of the machine (core, cache, package) that has any beside `own`.
-cpu_set_t nearest(const cpu_set_t& own, cpu_set_t spare) {
-  hwloc_topology_t machine = nullptr;
-  if (hwloc_topology_init(&machine) != 0) return spare;
-  const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)> owner(machine, hwloc_topology_destroy);
-  const Bitmap set = new_bitmap();
-  if (hwloc_topology_load(machine) != 0) return spare;
-
-  hwloc_cpuset_from_glibc_sched_affinity(machine, set.get(), &own, sizeof own);
-  for (hwloc_obj_t part = hwloc_get_obj_covering_cpuset(machine, set.get()); part != nullptr;
-       part = part->parent) {
-    cpu_set_t near;
-    hwloc_cpuset_to_glibc_sched_affinity(machine, part->cpuset, &near, sizeof near);
-    CPU_AND(&near, &near, &spare);
-    if (CPU_COUNT(&near) > 0) return near;
+// The spare cores in the smallest part of the machine that has any beside `own`.
+cpu_set_t nearest(const cpu_set_t& own, const cpu_set_t& spare) {
+  if (CPU_COUNT(&spare) <= 1) return spare;
+  for (Machine::Part part : Machine::get().around(own)) {
+    CPU_AND(&part.cores, &part.cores, &spare);
+    if (CPU_COUNT(&part.cores) > 0) return part.cores;
   }
   return spare;
 }
@@ -83,21 +66,24 @@ cpu_set_t affinity_of(pid_t process) {
 }
 
 std::string format_cores(const cpu_set_t& cores) {
-  const Bitmap bitmap = new_bitmap();
+  std::string text;
   for (int core = 0; core < CPU_SETSIZE; ++core) {
-    if (CPU_ISSET(core, &cores)) hwloc_bitmap_set(bitmap.get(), core);
+    if (!CPU_ISSET(core, &cores)) continue;
+    text += (text.empty() ? "" : ",") + std::to_string(core);
+    const int first = core;
+    while (CPU_ISSET(core + 1, &cores)) ++core;
+    if (core > first) text += "-" + std::to_string(core);
   }
-  std::string text(hwloc_bitmap_list_snprintf(nullptr, 0, bitmap.get()), '\0');
-  hwloc_bitmap_list_snprintf(text.data(), text.size() + 1, bitmap.get());
   return text;
 }
 
 cpu_set_t parse_cores(const std::string& text) {
-  const Bitmap bitmap = new_bitmap();
-  hwloc_bitmap_list_sscanf(bitmap.get(), text.c_str());
   cpu_set_t cores{};
-  for (int core = 0; core < CPU_SETSIZE; ++core) {
-    if (hwloc_bitmap_isset(bitmap.get(), core) != 0) CPU_SET(core, &cores);
+  for (const std::string_view run : split(text, ",")) {
+    int first = 0;
+    int last = -1;
+    if (std::sscanf(std::string(run).c_str(), "%4d-%4d", &first, &last) == 1) last = first;
+    for (int core = first; core <= last; ++core) CPU_SET(core, &cores);
   }
   return cores;
 }
@@ -116,7 +102,7 @@ HostCores::HostCores(const HostMap& where) : own(where.cores[where.member]) {
 }
 
 cpu_set_t HostCores::for_thread() const {
-  cpu_set_t cores = CPU_COUNT(&spare) > 0 ? nearest(own, spare) : own;
+  cpu_set_t cores = nearest(own, spare);
   CPU_OR(&cores, &cores, &own);
   return cores;
 }

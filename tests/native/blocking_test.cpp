@@ -138,7 +138,7 @@ std::vector<core::Locality> locate_256_cores() {
   setenv("HWLOC_SYNTHETIC", "package:2 numa:2 l3:4 core:16 pu:1", 1);
   std::vector<cpu_set_t> cores(256);
   for (int core = 0; core < 256; ++core) CPU_SET(core, &cores[core]);
-  std::vector<core::Locality> localities = core::locate(cores);
+  std::vector<core::Locality> localities = core::locate(cores, core::Machine::read());
   unsetenv("HWLOC_SYNTHETIC");
   return localities;
 }

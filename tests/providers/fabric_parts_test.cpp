@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/host_resources.hpp"
+#include "bootstrap/cores.hpp"
 #include "support/ranks.hpp"
 #include "transport/fabric/cards.hpp"
 #include "transport/fabric/start_up.hpp"
@@ -14,23 +15,16 @@ namespace sidelane::test {
 namespace {
 
 TEST(Cards, TheNearestAreThoseOfTheNumaNodeOrElseOfTheSocket) {
-  hwloc_topology_t machine = nullptr;
-  hwloc_topology_init(&machine);
-  hwloc_topology_set_synthetic(machine, "package:2 numa:4 core:2 pu:1");
-  ASSERT_EQ(hwloc_topology_load(machine), 0);
-  std::vector<hwloc_bitmap_t> made;
-  const auto cores = [&](const char* list) -> hwloc_const_cpuset_t {
-    hwloc_bitmap_list_sscanf(made.emplace_back(hwloc_bitmap_alloc()), list);
-    return made.back();
-  };
+  setenv("HWLOC_SYNTHETIC", "package:2 numa:4 core:2 pu:1", 1);
+  const core::Machine machine = core::Machine::read();
+  unsetenv("HWLOC_SYNTHETIC");
+  const auto cores = core::parse_cores;
   const std::array cards{cores("0-1"), cores("4-5"), cores("8-9"), cores("8-9"), cores("")};
   using testing::ElementsAre;
   EXPECT_THAT(core::nearest_of(machine, cores("5"), cards), ElementsAre(1));
   EXPECT_THAT(core::nearest_of(machine, cores("2"), cards), ElementsAre(0, 1));
   EXPECT_THAT(core::nearest_of(machine, cores("8-15"), cards), ElementsAre(2, 3));
   EXPECT_THAT(core::nearest_of(machine, cores("0-15"), cards), ElementsAre(0, 1, 2, 3, 4));
-  for (hwloc_bitmap_t set : made) hwloc_bitmap_free(set);
-  hwloc_topology_destroy(machine);
 }
 
 TEST(RdmaLink, NeedsAnActivePortAndADeviceFile) {

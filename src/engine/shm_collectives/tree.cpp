@@ -1,13 +1,9 @@
 #include "engine/shm_collectives/tree.hpp"
 
-#include <hwloc.h>
-#include <hwloc/glibc-sched.h>
-
+#include <algorithm>
 #include <map>
-#include <memory>
 #include <numeric>
-
-#include "base/error.hpp"
+#include <utility>
 
 namespace sidelane::core {
 namespace {
@@ -32,34 +28,20 @@ bool add_level(HostTree& tree, int me, const auto& domain_of) {
   return std::exchange(tree.top, leaders).size() > leaders.size();
 }
 
-int index_covering(hwloc_topology_t machine, hwloc_const_cpuset_t cores, hwloc_obj_type_t type) {
-  for (hwloc_obj_t part = hwloc_get_next_obj_by_type(machine, type, nullptr); part != nullptr;
-       part = part->next_cousin) {
-    if (hwloc_bitmap_isincluded(cores, part->cpuset) != 0) return static_cast<int>(part->logical_index);
-  }
-  return -1;
-}
-
 }  // namespace
 
-std::vector<Locality> locate(std::span<const cpu_set_t> ranks) {
-  hwloc_topology_t machine = nullptr;
-  if (hwloc_topology_init(&machine) != 0) throw std::bad_alloc();
-  const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)> owner(machine, hwloc_topology_destroy);
-  hwloc_topology_set_flags(machine, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);  // each rank may have a cgroup
-  const std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)> cores(hwloc_bitmap_alloc(),
-                                                                        hwloc_bitmap_free);
-  if (!cores || hwloc_topology_load(machine) != 0) fail_system_call("cannot read this host's topology");
-
-  const bool has_l3 = hwloc_get_nbobjs_by_type(machine, HWLOC_OBJ_L3CACHE) > 0;
+std::vector<Locality> locate(std::span<const cpu_set_t> ranks, const Machine& machine) {
+  using Kind = Machine::Part::Kind;
+  const auto index = [&](const cpu_set_t& cores, Kind kind) {
+    const std::vector<Machine::Part> parts = machine.around(cores);
+    const auto found =
+        std::find_if(parts.begin(), parts.end(), [&](const auto& part) { return part.kind == kind; });
+    return found == parts.end() ? -1 : found->index;
+  };
+  const Kind cache = index({}, Kind::l3_cache) >= 0 ? Kind::l3_cache : Kind::l2_cache;
   std::vector<Locality> localities;
-  for (const cpu_set_t& bound : ranks) {
-    hwloc_cpuset_from_glibc_sched_affinity(machine, cores.get(), &bound, sizeof bound);
-    localities.push_back(
-        {index_covering(machine, cores.get(), has_l3 ? HWLOC_OBJ_L3CACHE : HWLOC_OBJ_L2CACHE),
-         index_covering(machine, cores.get(), HWLOC_OBJ_NUMANODE),
-         index_covering(machine, cores.get(), HWLOC_OBJ_PACKAGE)});
-  }
+  for (const cpu_set_t& cores : ranks)
+    localities.push_back({index(cores, cache), index(cores, Kind::numa_node), index(cores, Kind::socket)});
   return localities;
 }
 

@@ -1,12 +1,12 @@
 // Arranges a host's ranks in levels by cache, NUMA node and socket, so that few flags cross each boundary.
 #pragma once
 
-#include <sched.h>
-
 #include <array>
 #include <optional>
 #include <span>
 #include <vector>
+
+#include "bootstrap/machine.hpp"
 
 namespace sidelane::core {
 
@@ -16,8 +16,8 @@ inline constexpr std::size_t most_in_a_group = 16;
 // The last-level cache, NUMA node and socket that hold all of a rank's cores; -1 where none does.
 using Locality = std::array<int, 3>;
 
-// By hwloc, for the ranks that are bound to these cores.
-std::vector<Locality> locate(std::span<const cpu_set_t> ranks);
+// For the ranks that are bound to these cores.
+std::vector<Locality> locate(std::span<const cpu_set_t> ranks, const Machine& machine = Machine::get());
 
 // One rank's place. The lowest rank of a group stands for it on the next level.
 struct HostTree {

@@ -1,22 +1,13 @@
 #include "transport/fabric/cards.hpp"
 
-#include <hwloc/linux.h>
-
 #include <algorithm>
+#include <fstream>
 #include <set>
 
-#include "base/error.hpp"
+#include "bootstrap/cores.hpp"
 
 namespace sidelane::core {
 namespace {
-
-using CoreSet = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
-
-CoreSet empty_core_set() {
-  CoreSet set(hwloc_bitmap_alloc(), hwloc_bitmap_free);
-  if (!set) throw std::bad_alloc();
-  return set;
-}
 
 // Providers list one device as several domains, such as "mlx5_0" and "mlx5_0-xrc".
 std::string device_of(const Candidate& candidate) {
@@ -31,7 +22,7 @@ std::size_t link_speed(const fi_info& info) {
 }
 
 // Empty if the kernel does not say. Having hwloc list all PCI devices would take far longer.
-CoreSet attached_cores(const Candidate& candidate, const fi_info& info) {
+cpu_set_t attached_cores(const Candidate& candidate, const fi_info& info) {
   std::string device = fmt::format("/sys/class/infiniband/{}/device", device_of(candidate));
   const fi_bus_attr* bus = info.nic != nullptr ? info.nic->bus_attr : nullptr;
   if (bus != nullptr && bus->bus_type == FI_BUS_PCI) {
@@ -39,9 +30,9 @@ CoreSet attached_cores(const Candidate& candidate, const fi_info& info) {
     device = fmt::format("/sys/bus/pci/devices/{:04x}:{:02x}:{:02x}.{:x}", pci.domain_id, pci.bus_id,
                          pci.device_id, pci.function_id);
   }
-  CoreSet cores = empty_core_set();
-  hwloc_linux_read_path_as_cpumask((device + "/local_cpus").c_str(), cores.get());
-  return cores;
+  std::string list;
+  std::ifstream(device + "/local_cpulist") >> list;
+  return parse_cores(list);
 }
 
 std::vector<std::size_t> fastest_cards(const Discovery& found, std::size_t first) {
@@ -64,16 +55,18 @@ std::vector<std::size_t> fastest_cards(const Discovery& found, std::size_t first
 
 }  // namespace
 
-std::vector<std::size_t> nearest_of(hwloc_topology_t machine, hwloc_const_cpuset_t cores,
-                                    std::span<const hwloc_const_cpuset_t> cards) {
-  const CoreSet both = empty_core_set();
+std::vector<std::size_t> nearest_of(const Machine& machine, const cpu_set_t& cores,
+                                    std::span<const cpu_set_t> cards) {
+  const std::vector<Machine::Part> own = machine.around(cores);
   std::vector<std::size_t> nearest;
-  int deepest = 0;
+  std::ptrdiff_t deepest = 0;
   for (std::size_t i = 0; i < cards.size(); ++i) {
-    hwloc_bitmap_or(both.get(), cores, cards[i]);
-    hwloc_bitmap_and(both.get(), both.get(), hwloc_topology_get_topology_cpuset(machine));
-    const hwloc_obj* common = hwloc_get_obj_covering_cpuset(machine, both.get());
-    const int depth = common == nullptr || hwloc_bitmap_iszero(cards[i]) != 0 ? 0 : common->depth;
+    // The kernel may list cores that are offline, and so in no part.
+    cpu_set_t both = cards[i];
+    if (!own.empty()) CPU_AND(&both, &both, &own.back().cores);
+    if (CPU_COUNT(&both) == 0 && !own.empty()) both = own.back().cores;
+    CPU_OR(&both, &both, &cores);
+    const std::ptrdiff_t depth = std::ssize(machine.around(both));
     if (depth > deepest) nearest.clear();
     deepest = std::max(deepest, depth);
     if (depth == deepest) nearest.push_back(i);
@@ -87,21 +80,10 @@ std::vector<std::size_t> nearest_cards(const Discovery& found, std::size_t first
   std::vector<std::size_t> cards = fastest_cards(found, first);
   if (cards.size() == 1) return cards;
 
-  hwloc_topology_t machine = nullptr;
-  if (hwloc_topology_init(&machine) != 0) throw std::bad_alloc();
-  const std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)> owner(machine,
-                                                                                 hwloc_topology_destroy);
-  hwloc_topology_set_flags(machine, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);  // each rank may have a cgroup
-  const CoreSet own = empty_core_set();
-  if (hwloc_topology_load(machine) != 0 || hwloc_get_cpubind(machine, own.get(), HWLOC_CPUBIND_THREAD) != 0)
-    return cards;
-
-  std::vector<CoreSet> owned;
-  std::vector<hwloc_const_cpuset_t> attached;
+  std::vector<cpu_set_t> attached;
   attached.reserve(cards.size());
-  for (const std::size_t i : cards)
-    attached.push_back(owned.emplace_back(attached_cores(found.candidates[i], *found.infos[i])).get());
-  std::vector<std::size_t> nearest = nearest_of(machine, own.get(), attached);
+  for (const std::size_t i : cards) attached.push_back(attached_cores(found.candidates[i], *found.infos[i]));
+  std::vector<std::size_t> nearest = nearest_of(Machine::get(), affinity_of(0), attached);
   for (std::size_t& card : nearest) card = cards[card];
   return nearest;
 }

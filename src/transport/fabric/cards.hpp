@@ -1,10 +1,7 @@
 // Which of a host's cards a rank should use.
 #pragma once
 
-#include <hwloc.h>
-
-#include <memory>
-
+#include "bootstrap/machine.hpp"
 #include "transport/fabric/discovery.hpp"
 
 namespace sidelane::core {
@@ -15,7 +12,7 @@ std::vector<std::size_t> nearest_cards(const Discovery& found, std::size_t first
 
 // Given the cores that each card is attached to, the indices of those that share the smallest part of the
 // machine with `cores`.
-std::vector<std::size_t> nearest_of(hwloc_topology_t machine, hwloc_const_cpuset_t cores,
-                                    std::span<const hwloc_const_cpuset_t> cards);
+std::vector<std::size_t> nearest_of(const Machine& machine, const cpu_set_t& cores,
+                                    std::span<const cpu_set_t> cards);
 
 }  // namespace sidelane::core

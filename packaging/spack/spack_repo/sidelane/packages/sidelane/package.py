@@ -31,7 +31,7 @@ class Sidelane(CMakePackage):  # type: ignore[misc]
     depends_on("flatbuffers")
     depends_on("fmt@9:")
     depends_on("highway@1:")
-    depends_on("hwloc@2:")
+    depends_on("hwloc@2")
     # By default libfabric has neither RDMA nor the rxm that verbs needs.
     depends_on("libfabric@1.17: fabrics=tcp,rxm")
     depends_on("libfabric fabrics=verbs", when="+verbs")
