@@ -25,10 +25,11 @@ int never_copy(MPI_Comm, int, void*, void*, void*, int* copied) {
 Runtime::Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm, core::Configuration settings,
                  Serves serves, core::FunctionRef<void()> precondition)
     : own_comm_(own_comm),
+      serves_(serves),
       settings_(std::move(settings)),
       job_(bootstrap, settings_, serves == Serves::whole_job, precondition),
       reporter_(bootstrap, settings_),
-      offloader_(start_engine(bootstrap, serves)),
+      offloader_(start_engine(bootstrap)),
       router_(settings_, reporter_, offloader_.get(), !job_.gpu_user.empty()) {
   if (serves != Serves::whole_job) return;
   reporter_.add_profile();
@@ -47,7 +48,7 @@ void Runtime::leave_to_gpu_aware_library(const core::Bootstrap& bootstrap) const
   if (bootstrap.rank() == 0) core::say(fmt::format("leaving collectives to the MPI library, as {}", cause));
 }
 
-std::unique_ptr<Offloader> Runtime::start_engine(const core::Bootstrap& bootstrap, Serves serves) {
+std::unique_ptr<Offloader> Runtime::start_engine(const core::Bootstrap& bootstrap) {
   if (settings_.offload == core::Offload::off) return nullptr;
   if (!job_.gpu_user.empty()) {
     leave_to_gpu_aware_library(bootstrap);
@@ -58,7 +59,7 @@ std::unique_ptr<Offloader> Runtime::start_engine(const core::Bootstrap& bootstra
     if (job_.obstacle) throw Error(*job_.obstacle);
     offloader = std::make_unique<Offloader>(bootstrap, settings_, own_comm_, reporter_, job_.has_rdma);
   } catch (const Error& error) {
-    if (serves == Serves::own_comm) throw;
+    if (serves_ == Serves::own_comm) throw;
     if (settings_.strict)
       core::fail(error.status(), "the engine cannot start, and SIDELANE_STRICT is set: {}", error.what());
     if (bootstrap.rank() == 0)
@@ -72,7 +73,7 @@ std::unique_ptr<Offloader> Runtime::start_engine(const core::Bootstrap& bootstra
                     offloader->context.engine().transports()));
   }
   reporter_.restart_clock();
-  if (serves == Serves::whole_job) {
+  if (serves_ == Serves::whole_job) {
     offloader->communicators.add_predefined();
   } else {
     offloader->communicators.add_whole(own_comm_);
@@ -91,11 +92,11 @@ void Runtime::stop() {
   } else {
     reporter_.finish_without_engine(own_comm_);
   }
-  const bool can_hang = job_.ucx_may_use_tcp && library_can_hang_in_finalize();
-  if (can_hang) exchange_with_every_rank(own_comm_);
-  const bool has_polling_ended = offloader_ && offloader_->waiter.end_polling();
-  if (can_hang && !has_polling_ended) pause_after_exchange();
-  if (offloader_) offloader_->context.close();
+  if (job_.ucx_may_use_tcp) prepare_ucx_for_finalize(own_comm_, serves_ == Serves::whole_job);
+  if (offloader_) {
+    offloader_->waiter.end_polling();
+    offloader_->context.close();
+  }
   LIBRARY(MPI_Comm_free)(&own_comm_);
 }
 

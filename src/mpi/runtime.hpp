@@ -25,10 +25,11 @@ class Runtime {
   Offloader* offloader() { return offloader_.get(); }
 
  private:
-  std::unique_ptr<Offloader> start_engine(const core::Bootstrap& bootstrap, Serves serves);
+  std::unique_ptr<Offloader> start_engine(const core::Bootstrap& bootstrap);
   void leave_to_gpu_aware_library(const core::Bootstrap& bootstrap) const;
 
   MPI_Comm own_comm_;
+  Serves serves_;
   core::Configuration settings_;
   JobSurvey job_;
   Reporter reporter_;

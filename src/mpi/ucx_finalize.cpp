@@ -1,29 +1,26 @@
 #include "mpi/ucx_finalize.hpp"
 
-#include <chrono>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
 #include <thread>
 #include <vector>
 
 namespace sidelane::mpi {
 
-using namespace std::chrono_literals;
-
-bool library_can_hang_in_finalize() {
 #ifdef MPICH_VERSION
-  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
-  int length = 0;
-  LIBRARY(MPI_Get_library_version)(text.data(), &length);
-  const auto field = [all = std::string_view(text.data())](std::string_view name) {
-    const std::size_t found = all.find(name);
+namespace {
+
+bool can_hang_in_finalize(std::string_view library) {
+  const auto field = [&](std::string_view name) {
+    const std::size_t found = library.find(name);
     if (found == std::string_view::npos) return std::string_view();
-    return all.substr(std::min(all.find_first_not_of(" \t", found + name.size()), all.size()));
+    return library.substr(std::min(library.find_first_not_of(" \t", found + name.size()), library.size()));
   };
   const std::string_view version = field("MPICH Version:");
   return field("MPICH Device:").starts_with("ch4:ucx") &&
          (version.starts_with("3.") || version.starts_with("4.0") || version.starts_with("4.1"));
-#else
-  return false;
-#endif
 }
 
 // Not MPI_Alltoall, which relays small blocks. All are posted at once and tested between naps, since ranks
@@ -43,10 +40,36 @@ void exchange_with_every_rank(MPI_Comm comm) {
   for (MPI_Request& request : requests) {
     int is_done = 0;
     while (LIBRARY(MPI_Test)(&request, &is_done, MPI_STATUS_IGNORE) == MPI_SUCCESS && is_done == 0)
-      std::this_thread::sleep_for(100us);
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
   }
 }
 
-void pause_after_exchange() { std::this_thread::sleep_for(300ms); }
+// Later versions wait in this barrier themselves, and no MPI function leads to it. The library has no
+// request open on the launcher's socket between its calls, and speaks PMI-1 there unless it was built
+// otherwise.
+void wait_in_launchers_barrier() {
+  const char* given = std::getenv("PMI_FD");
+  if (given == nullptr) return;
+  const int socket = std::atoi(given);
+  constexpr std::string_view request = "cmd=barrier_in\n";
+  if (TEMP_FAILURE_RETRY(write(socket, request.data(), request.size())) < 0) return;
+  for (char letter = 0; letter != '\n' && TEMP_FAILURE_RETRY(read(socket, &letter, 1)) == 1;) {
+  }
+}
+
+}  // namespace
+
+void prepare_ucx_for_finalize(MPI_Comm comm, bool is_whole_job) {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  LIBRARY(MPI_Get_library_version)(text.data(), &length);
+  const std::string_view library = text.data();
+  if (!can_hang_in_finalize(library)) return;
+  exchange_with_every_rank(comm);
+  if (is_whole_job && library.find("--with-pmi") == std::string_view::npos) wait_in_launchers_barrier();
+}
+#else
+void prepare_ucx_for_finalize(MPI_Comm /*comm*/, bool /*is_whole_job*/) {}
+#endif
 
 }  // namespace sidelane::mpi

@@ -10,11 +10,8 @@
 
 namespace sidelane::mpi {
 
-bool library_can_hang_in_finalize();
-
-// Collective. The first condition.
-void exchange_with_every_rank(MPI_Comm comm);
-// The second, where there is no engine to run a barrier: it gives the others time to end that exchange.
-void pause_after_exchange();
+// Collective, and does nothing with other libraries. It meets the first condition, and the second if `comm`
+// spans the job and the launcher has a barrier for us. Otherwise that takes a barrier of the engine's.
+void prepare_ucx_for_finalize(MPI_Comm comm, bool is_whole_job);
 
 }  // namespace sidelane::mpi

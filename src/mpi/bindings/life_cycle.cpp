@@ -94,10 +94,7 @@ void LifeCycle::start_runtime(std::optional<StartUpAlarm>& alarm) {
   } catch (const Error& error) {  // which all ranks have, so that they can end in order
     if (bootstrap.rank() == 0) core::say(error.what());
     LIBRARY(MPI_Barrier)(comm);
-    if (library_can_hang_in_finalize()) {
-      exchange_with_every_rank(comm);
-      pause_after_exchange();
-    }
+    prepare_ucx_for_finalize(comm, true);
     LIBRARY(MPI_Finalize)();
     std::exit(EXIT_FAILURE);
   }
