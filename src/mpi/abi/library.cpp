@@ -29,8 +29,13 @@ void* look_up(void* library, const char* name) {
   return global != nullptr || library == nullptr ? global : dlsym(library, name);
 }
 
+struct Library {
+  void* handle;
+  std::string why_foreign;
+};
+
 // An interpreter's modules, and the libraries that they need, are not in the global scope.
-void* open_library() {
+Library open_library() {
   void* library = nullptr;
   std::string name;
   for (const core::LoadedObject& object : core::loaded_objects()) {
@@ -42,20 +47,30 @@ void* open_library() {
   }
   const Family* found =
       family_of(name, [&](const char* marker) { return look_up(library, marker) != nullptr; });
-  if (found == ours) return library;
+  if (found == ours) return {library, ""};
   const std::string but =
       fmt::format("libsidelane-{}.so is for {}, but this program", ours->name, ours->title);
-  if (found != nullptr)
-    stop(fmt::format("{} uses {}; preload libsidelane-{}.so, or start it with 'sidelane run --mpi {}'", but,
-                     found->title, found->name, found->name));
-  if (library == nullptr) stop(but + " has loaded no such library");
-  stop(fmt::format("{} uses {}, which Sidelane does not know; run it without the layer", but, name));
+  if (found != nullptr) {
+    return {library,
+            fmt::format("{} uses {}; preload libsidelane-{}.so, or start it with 'sidelane run --mpi {}'",
+                        but, found->title, found->name, found->name)};
+  }
+  if (library == nullptr) return {nullptr, but + " has loaded no such library"};
+  return {library, fmt::format("{} uses {}, which Sidelane does not know", but, name)};
+}
+
+// Never destroyed, as MPI may be called from an exit handler.
+const Library& loaded_library() {
+  static const Library* const library = new Library(open_library());
+  return *library;
 }
 
 }  // namespace
 
+const std::string& why_library_is_foreign() { return loaded_library().why_foreign; }
+
 void* find_symbol(const char* name) {
-  static void* const library = open_library();
+  void* library = loaded_library().handle;
   void* found = look_up(library, name);
   if (!std::string_view(name).starts_with("PMPI")) return found;
   // We define some of these ourselves, and the program's stub for one may lead back to us.
@@ -66,6 +81,7 @@ void* find_symbol(const char* name) {
 }
 
 void* require_symbol(const char* name) {
+  if (!why_library_is_foreign().empty()) stop(why_library_is_foreign());
   void* found = find_symbol(name);
   // Open MPI 4 has the persistent collectives as an extension.
   if (const std::string_view text = name; found == nullptr && text.ends_with("_init"))
@@ -75,11 +91,12 @@ void* require_symbol(const char* name) {
   return found;
 }
 
-MPI_Comm last_finalized_comm() {
-  const bool is_derived_from_mpich =
-      ours == &mpich_family || (ours == &standard_family && find_symbol("MPIR_Err_create_code") != nullptr);
-  return is_derived_from_mpich ? MPI_COMM_WORLD : MPI_COMM_SELF;
+bool is_derived_from_mpich() {
+  return ours == &mpich_family ||
+         (ours == &standard_family && find_symbol("MPIR_Err_create_code") != nullptr);
 }
+
+MPI_Comm last_finalized_comm() { return is_derived_from_mpich() ? MPI_COMM_WORLD : MPI_COMM_SELF; }
 
 #ifdef SIDELANE_STANDARD_ABI
 // The default error handler of files is MPI_ERRORS_RETURN.

@@ -1,6 +1,5 @@
 // The program's MPI library. This layer does not link it: every symbol is looked up in what the program has
-// loaded. So a preloaded process without MPI loads none, and a program on another library gets a message, not
-// a crash.
+// loaded. So a preloaded process without MPI loads none, and a program on another library runs on that.
 #pragma once
 
 #include <algorithm>
@@ -13,8 +12,11 @@
 
 namespace sidelane::mpi {
 
-// Null if the library lacks it. Ends the process if the library is not the one that this layer was built for.
+// Empty if the library is of the kind that this layer was built for.
+const std::string& why_library_is_foreign();
+// Null if the library lacks it.
 void* find_symbol(const char* name);
+// Ends the process if the library lacks it, or is foreign.
 void* require_symbol(const char* name);
 
 template <std::size_t length>
@@ -33,6 +35,7 @@ Pointer symbol() {
   return reinterpret_cast<Pointer>(address);
 }
 
+bool is_derived_from_mpich();
 // The communicator whose attributes MPI_Finalize deletes last, while the program may still communicate.
 MPI_Comm last_finalized_comm();
 

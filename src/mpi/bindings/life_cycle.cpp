@@ -18,15 +18,26 @@ core::Settings own_settings() try { return core::Settings::from_environment(); }
   return core::Settings::parse({});
 }
 
-bool all_ranks_have_sidelane() {
-  const core::Settings settings = own_settings();
-  const std::optional<Absence> absence = settings.check_ranks ? find_absent_rank() : std::nullopt;
-  if (!absence || !absence->is_reporter || settings.offload == core::Offload::off) return !absence;
+// The user has asked for nothing that needs the other ranks.
+bool is_opted_out(const core::Settings& settings) {
+  return settings.offload == core::Offload::off && settings.progress != core::Progress::on &&
+         settings.report.empty() && settings.trace.empty();
+}
+
+void report_absence(int rank, bool is_strict) {
   core::say(fmt::format("{} rank {} runs without Sidelane. {}",
-                        settings.strict ? "SIDELANE_STRICT is set, but" : "running on plain MPI, as",
-                        absence->rank, advice_on_absence));
-  if (settings.strict) LIBRARY(MPI_Abort)(MPI_COMM_WORLD, EXIT_FAILURE);
-  return false;
+                        is_strict ? "SIDELANE_STRICT is set, but" : "running on plain MPI, as", rank,
+                        advice_on_absence));
+  if (is_strict) LIBRARY(MPI_Abort)(MPI_COMM_WORLD, EXIT_FAILURE);
+}
+
+void report_inactive(std::string_view why) {
+  const core::Settings settings = own_settings();
+  if (settings.offload == core::Offload::off) return;
+  if (settings.strict || core::is_first_rank_of_launcher()) core::say(fmt::format("not active, as {}", why));
+  if (!settings.strict) return;
+  std::fflush(nullptr);
+  std::_Exit(EXIT_FAILURE);
 }
 
 // For a program none of whose calls came to us.
@@ -44,16 +55,10 @@ void LifeCycle::report_if_bypassed() {
   if (was_started.load(std::memory_order_relaxed) || is_reported.load(std::memory_order_relaxed) ||
       is_reported.exchange(true))
     return;
-  const core::Settings settings = own_settings();
-  if (settings.offload == core::Offload::off) return;
-  if (settings.strict || core::is_first_rank_of_launcher()) {
-    core::say(
-        "not active, as it has not seen MPI_Init: the program uses only MPI sessions, or has the MPI library "
-        "before Sidelane in its link order");
-  }
-  if (!settings.strict) return;
-  std::fflush(nullptr);
-  std::_Exit(EXIT_FAILURE);
+  report_inactive(
+      "it has not seen MPI_Init: the program uses only MPI sessions, or has the MPI library before Sidelane "
+      "in its "
+      "link order");
 }
 
 bool LifeCycle::insists_on_progress() { return own_settings().progress == core::Progress::on; }
@@ -61,11 +66,20 @@ bool LifeCycle::insists_on_progress() { return own_settings().progress == core::
 void LifeCycle::start() {
   if (was_started.exchange(true)) return;
   link_tools();
+  if (!why_library_is_foreign().empty()) return report_inactive(why_library_is_foreign());
+  const core::Settings settings = own_settings();
+  if (is_opted_out(settings)) return;
 #ifdef SIDELANE_STANDARD_ABI
   has_early_abi();
 #endif
-  std::optional<StartUpAlarm> alarm(std::in_place);
-  if (all_ranks_have_sidelane()) start_runtime(alarm);
+  const Presence presence = settings.check_ranks ? check_presence() : Presence();
+  if (presence.absent_rank) {
+    if (presence.is_reporter) report_absence(*presence.absent_rank, settings.strict);
+    return;
+  }
+  std::optional<StartUpAlarm> alarm;
+  if (!presence.is_known) alarm.emplace(settings.check_ranks);
+  start_runtime(alarm);
 }
 
 void LifeCycle::start_runtime(std::optional<StartUpAlarm>& alarm) {

@@ -21,6 +21,9 @@ constexpr int children_per_rank = 8;
 constexpr int most_ranks_for_name_service = 4096;  // one process of the launcher answers them all
 constexpr auto time_to_publish = 10s;              // ranks leave the library's MPI_Init together
 constexpr auto time_before_alarm = 25s;
+// What is left to do takes a healthy job milliseconds, and a large one seconds to make its connections.
+constexpr auto time_before_end = 40s;
+constexpr auto more_time_per_rank = 50ms;
 constexpr int nobody_absent = -1;
 
 constexpr const char* no_port = "present";
@@ -86,43 +89,49 @@ std::pair<int, int> world_rank_and_size() {
 
 }  // namespace
 
-std::optional<Absence> find_absent_rank() {
+Presence check_presence() {
   const auto [rank, size] = world_rank_and_size();
   MPI_Comm parent{};
   LIBRARY(MPI_Comm_get_parent)(&parent);
   // Spawned jobs share their parent's name server, and not every library tells them apart.
-  if (size == 1 || size > most_ranks_for_name_service || parent != MPI_COMM_NULL) return std::nullopt;
+  if (size == 1 || size > most_ranks_for_name_service || parent != MPI_COMM_NULL) return {};
   // Under Slurm's srun, MPICH finds no absent rank, and Open MPI prints a notice on every rank that asks.
-  if (!core::is_started_by_open_mpi() && !core::is_started_by_hydra()) return std::nullopt;
+  if (!core::is_started_by_open_mpi() && !core::is_started_by_hydra()) return {};
 
   const ErrorsReturned errors_returned;
   const std::string name = service_name(rank);
   if (LIBRARY(MPI_Publish_name)(name.c_str(), MPI_INFO_NULL, no_port) != MPI_SUCCESS || !is_published(rank))
-    return std::nullopt;
+    return {};
   const int absent = agree_on_absence(rank, size);
   if (absent == nobody_absent) {
     LIBRARY(MPI_Unpublish_name)(name.c_str(), MPI_INFO_NULL, no_port);
-    return std::nullopt;
+    return {.is_known = true};
   }
   // The names stay, so that the lowest rank that has Sidelane can tell that it is.
   bool is_lowest = rank == 0 || !is_published((rank - 1) / children_per_rank);
   for (int lower = rank - 1; is_lowest && lower >= 0; --lower) is_lowest = !is_published(lower);
-  return Absence{absent, is_lowest};
+  return {true, absent, is_lowest};
 }
 
-StartUpAlarm::StartUpAlarm() {
+StartUpAlarm::StartUpAlarm(bool ends_job) {
   const auto [rank, size] = world_rank_and_size();
+  if (size == 1) return;
   // Any rank may be the absent one, but a large job must not print a line for each.
-  if (size == 1 || (!std::has_single_bit(static_cast<unsigned>(rank) + 1) && rank != size - 1)) return;
-  thread_ = std::jthread([rank = rank](const std::stop_token& stop) {
+  const bool speaks = std::has_single_bit(static_cast<unsigned>(rank) + 1) || rank == size - 1;
+  const auto limit = time_before_end + size * more_time_per_rank + (speaks ? 0s : 10s);
+  thread_ = std::jthread([=, rank = rank](const std::stop_token& stop) {
     std::mutex mutex;
     std::unique_lock lock(mutex);
-    if (std::condition_variable_any().wait_for(lock, stop, time_before_alarm,
-                                               [&] { return stop.stop_requested(); }))
-      return;
-    core::say(
-        fmt::format("rank {} has waited in MPI_Init for {} s; some rank probably runs without Sidelane. {}",
-                    rank, time_before_alarm.count(), advice_on_absence));
+    std::condition_variable_any never;
+    // Second by second, so that the time for which a job is suspended does not count.
+    for (auto waited = 1s; !never.wait_for(lock, stop, 1s, [&] { return stop.stop_requested(); }); ++waited) {
+      const bool ends = ends_job && waited >= limit;
+      if (!ends && (!speaks || waited != time_before_alarm)) continue;
+      core::say(fmt::format(
+          "{}rank {} has waited in MPI_Init for {} s; some rank probably runs without Sidelane. {}",
+          ends ? "ending the job, as " : "", rank, waited.count(), advice_on_absence));
+      if (ends) LIBRARY(MPI_Abort)(MPI_COMM_WORLD, EXIT_FAILURE);
+    }
   });
 }
 

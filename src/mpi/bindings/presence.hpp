@@ -8,21 +8,24 @@
 namespace sidelane::mpi {
 
 inline constexpr const char* advice_on_absence =
-    "Start every program of the job with 'sidelane run', or pass LD_PRELOAD to all hosts (mpirun -x)";
+    "Start every program of the job with 'sidelane run', or pass LD_PRELOAD to all hosts (mpirun -x), and "
+    "give "
+    "all ranks the same SIDELANE_OFFLOAD";
 
-struct Absence {
-  int rank;          // one that lacks Sidelane
-  bool is_reporter;  // true on one of those that have it
+struct Presence {
+  bool is_known = false;           // not where the launcher has no name service
+  std::optional<int> absent_rank;  // one that lacks Sidelane, or has opted out
+  bool is_reporter = false;        // of the absence; true on one rank
 };
 
-// Collective among the ranks that have Sidelane, which agree on whether all do. Where the launcher has no
-// name service, it takes that for granted.
-std::optional<Absence> find_absent_rank();
+// Collective among the ranks that have Sidelane, which agree on whether all do.
+Presence check_presence();
 
-// Names the likely cause if its scope, in which all ranks must meet, lasts too long.
+// If its scope, in which all ranks must meet, lasts too long, it names the likely cause and later ends the
+// job.
 class StartUpAlarm {
  public:
-  StartUpAlarm();
+  explicit StartUpAlarm(bool ends_job);
 
  private:
   std::jthread thread_;

@@ -51,7 +51,7 @@ int construct(const char* function, std::optional<MPI_Comm> parent, const MPI_Co
 // A tool's wrapper may find its own way to the library, so we start after it if we have not started under it.
 DECLARE_ENTRY_POINT(MPI_Init, (int* argc, char*** argv))
 extern "C" int MPI_Init(int* argc, char*** argv) { return started(NEXT(MPI_Init)(argc, argv)); }
-extern "C" int PMPI_Init(int* argc, char*** argv) { return implement_MPI_Init(argc, argv); }
+extern "C" int PMPI_Init(int* argc, char*** argv) { return started(IMPLEMENTATION(MPI_Init)(argc, argv)); }
 static int implement_MPI_Init(int* argc, char*** argv) {
   int provided = 0;
   return started(LifeCycle::insists_on_progress() && !has_default_level()
@@ -64,7 +64,7 @@ extern "C" int MPI_Init_thread(int* argc, char*** argv, int required, int* provi
   return started(NEXT(MPI_Init_thread)(argc, argv, required, provided));
 }
 extern "C" int PMPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
-  return implement_MPI_Init_thread(argc, argv, required, provided);
+  return started(IMPLEMENTATION(MPI_Init_thread)(argc, argv, required, provided));
 }
 static int implement_MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
   const bool raises =
@@ -85,7 +85,7 @@ extern "C" int MPI_Finalize() {
   LifeCycle::stop_progress();  // a tool's wrapper may not lead back to us
   return NEXT(MPI_Finalize)();
 }
-extern "C" int PMPI_Finalize() { return implement_MPI_Finalize(); }
+extern "C" int PMPI_Finalize() { return IMPLEMENTATION(MPI_Finalize)(); }
 static int implement_MPI_Finalize() {
   LifeCycle::stop_progress();
   return LIBRARY(MPI_Finalize)();

@@ -65,6 +65,25 @@ void hide_absent_functions(const LoadedObject& object) {
   }
 }
 
+// The definition that the program would have got without us.
+void* next_definition(std::span<const LoadedObject> objects, const std::string& name) {
+  void* found = dlsym(RTLD_NEXT, name.c_str());
+  for (const LoadedObject& object : objects.subspan(1)) {
+    if (found == nullptr && !object.contains(entry_points().data())) found = object.definition(name);
+  }
+  return found;
+}
+
+void bypass_implementations() {
+  const std::vector<LoadedObject> objects = core::loaded_objects();
+  for (const LoadedObject& object : objects) hide_absent_functions(object);
+  for (EntryPoint& entry : entry_points()) {
+    if (void* theirs = next_definition(objects, profiling_name(entry))) entry.implementation = theirs;
+    void* theirs = next_definition(objects, entry.name);
+    std::atomic_ref(entry.target).store(theirs != nullptr ? theirs : entry.implementation);
+  }
+}
+
 void link_loaded_tools() {
   const std::vector<LoadedObject> objects = core::loaded_objects();
   const std::span<EntryPoint> entries = entry_points();
@@ -99,7 +118,7 @@ std::span<EntryPoint> entry_points() {
 
 void link_tools() {
   static std::once_flag linked;
-  std::call_once(linked, link_loaded_tools);
+  std::call_once(linked, why_library_is_foreign().empty() ? link_loaded_tools : bypass_implementations);
 }
 
 // A tool without the import finds the next function by dlsym. That leads to us only if the tool comes first,

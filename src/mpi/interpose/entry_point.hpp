@@ -3,6 +3,8 @@
 //
 //   program -> [tool's MPI_X, if it comes first] -> our MPI_X -> [tool's MPI_X, if it comes later]
 //           -> implementation -> the library's PMPI_X
+//
+// With a library of another kind, both exported names lead straight to that library's.
 #pragma once
 
 #include <atomic>
@@ -20,6 +22,7 @@ struct alignas(32) EntryPoint {
   bool is_only_observed;  // so a tool may take it to the library without us
 
   void* next();
+  void* next_for_profiling_name() { return next(), implementation; }
 };
 
 std::span<EntryPoint> entry_points();
@@ -33,10 +36,25 @@ void require_compatible_tools();
 
 inline void* EntryPoint::next() {
   const std::atomic_ref current(target);
-  if (current.load(std::memory_order_relaxed) == nullptr) [[unlikely]]
+  if (current.load(std::memory_order_acquire) == nullptr) [[unlikely]]
     link_tools();
-  return current.load(std::memory_order_relaxed);
+  return current.load(std::memory_order_acquire);
 }
+
+// Where the exported functions are defined. MPICH's handles are narrower than those of other libraries, which
+// must pass through whole.
+namespace exported {
+#ifdef MPICH_VERSION
+using MPI_Comm = std::uintptr_t;
+using MPI_Datatype = std::uintptr_t;
+using MPI_Errhandler = std::uintptr_t;
+using MPI_Group = std::uintptr_t;
+using MPI_Info = std::uintptr_t;
+using MPI_Op = std::uintptr_t;
+using MPI_Request = std::uintptr_t;
+using MPI_Win = std::uintptr_t;
+#endif
+}  // namespace exported
 
 }  // namespace sidelane::mpi
 
@@ -48,22 +66,28 @@ inline void* EntryPoint::next() {
       #Name, reinterpret_cast<void*>(implement_##Name), nullptr, is_only_observed};
 #define DECLARE_ENTRY_POINT(Name, parameters) REGISTER_ENTRY_POINT(Name, parameters, false)
 #define NEXT(Name) reinterpret_cast<decltype(&Name)>(entry_##Name.next())
+#define IMPLEMENTATION(Name) reinterpret_cast<decltype(&Name)>(entry_##Name.next_for_profiling_name())
+#define EXPORT(Name, parameters, names, destination)                                                       \
+  namespace sidelane::mpi::exported {                                                                      \
+  [[gnu::visibility("default")]] int forward_##Name parameters __asm__(#Name);                             \
+  int forward_##Name parameters { return reinterpret_cast<decltype(&forward_##Name)>(destination) names; } \
+  }
 
 // The implementation's body follows. A program's own PMPI_X still reaches the library.
-#define ENTRY_POINT(Name, parameters, names)                  \
-  DECLARE_ENTRY_POINT(Name, parameters)                       \
-  extern "C" int Name parameters { return NEXT(Name) names; } \
+#define ENTRY_POINT(Name, parameters, names)           \
+  DECLARE_ENTRY_POINT(Name, parameters)                \
+  EXPORT(Name, parameters, names, entry_##Name.next()) \
   static int implement_##Name parameters
 
-#define OBSERVED_ENTRY_POINT(Name, parameters, names)         \
-  REGISTER_ENTRY_POINT(Name, parameters, true)                \
-  extern "C" int Name parameters { return NEXT(Name) names; } \
+#define OBSERVED_ENTRY_POINT(Name, parameters, names)  \
+  REGISTER_ENTRY_POINT(Name, parameters, true)         \
+  EXPORT(Name, parameters, names, entry_##Name.next()) \
   static int implement_##Name parameters
 
 // For a function of which we must see every call, whoever makes it: PMPI_X is ours too.
-#define ENTRY_POINT_WITH_PMPI(Name, parameters, names)                 \
-  DECLARE_MPI(Name, parameters)                                        \
-  static int implement_##Name parameters;                              \
-  extern "C" int P##Name parameters { return implement_##Name names; } \
-  ENTRY_POINT(Name, parameters, names)
+#define ENTRY_POINT_WITH_PMPI(Name, parameters, names)                       \
+  DECLARE_ENTRY_POINT(Name, parameters)                                      \
+  EXPORT(Name, parameters, names, entry_##Name.next())                       \
+  EXPORT(P##Name, parameters, names, entry_##Name.next_for_profiling_name()) \
+  static int implement_##Name parameters
 // NOLINTEND(bugprone-macro-parentheses)
