@@ -35,6 +35,7 @@ pkg_check_modules(hwloc REQUIRED hwloc>=2)
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 pkg_check_modules(fabric REQUIRED libfabric>=1.17)
+include(cmake/SelfContained.cmake)
 include(cmake/MpiLibraries.cmake)
 include(cmake/Install.cmake)
 

@@ -7,7 +7,8 @@ list(APPEND core_sources ${other_sources})
 list(REMOVE_DUPLICATES core_sources)
 set(api_sources ${core_sources})
 list(FILTER api_sources INCLUDE REGEX "/api_[a-z]+\\.cpp$")
-list(REMOVE_ITEM core_sources ${api_sources})
+set(runtime_sources ${CMAKE_CURRENT_SOURCE_DIR}/base/unwinder.cpp ${CMAKE_CURRENT_SOURCE_DIR}/datatype/instruction_sets.cpp)
+list(REMOVE_ITEM core_sources ${api_sources} ${runtime_sources})
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 add_library(sidelane_core STATIC ${core_sources})
@@ -18,13 +19,18 @@ target_compile_definitions(sidelane_core PUBLIC SIDELANE_VERSION="${PROJECT_VERS
 set_source_files_properties(datatype/vector_kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # A fused multiply-add would round differently on hosts that have one.
 target_compile_options(sidelane_core PRIVATE -ffp-contract=off)
-target_link_libraries(sidelane_core PUBLIC fmt::fmt Threads::Threads PkgConfig::hwy ${CMAKE_DL_LIBS})
+target_link_libraries(sidelane_core PUBLIC fmt::fmt-header-only Threads::Threads PkgConfig::hwy ${CMAKE_DL_LIBS})
 add_subdirectory(remote/protocol)
 add_subdirectory(remote/daemon)
 
+# What lets a shared library do without the system's C++ libraries.
+add_library(sidelane_runtime OBJECT ${runtime_sources})
+target_link_libraries(sidelane_runtime PRIVATE PkgConfig::hwy)
+
 function(sidelane_shared_library name exports)
-  add_library(${name} SHARED ${ARGN})
-  target_link_options(${name} PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
+  add_library(${name} SHARED ${ARGN} $<TARGET_OBJECTS:sidelane_runtime>)
+  target_link_options(${name} PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined LINKER:--as-needed
+                      ${SIDELANE_PRIVATE_RUNTIME})
   set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
 endfunction()
 
