@@ -87,6 +87,7 @@ endforeach()
 sidelane_test(engines 120 ${with_dpu} ${CMAKE_CURRENT_SOURCE_DIR}/engines ${PROJECT_BINARY_DIR})
 
 include(providers/providers.cmake)
+include(witness/witness.cmake)
 add_subdirectory(fuzz)
 add_subdirectory(mpi)
 add_subdirectory(released)

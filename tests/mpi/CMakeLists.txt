@@ -3,7 +3,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 set(programs ${CMAKE_CURRENT_SOURCE_DIR}/../programs)
 set(all SIDELANE_OFFLOAD=all)
 set(fabric SIDELANE_TRANSPORT=fabric SIDELANE_INTERFACE=lo)
-set(by_default [=[.offloaded > 100 and ([.collectives[].reasons | keys[]] | all(. == "blocking" or . == "small" or . == "measured"))]=])
+set(by_default ".offloaded > 100")
+set(with_default_reasons [=[.offloaded > 100 and ([.collectives[].reasons | keys[]] | all(. == "blocking" or . == "small" or . == "measured"))]=])
 # On its own defaults, MPICH 4.0 crashes in some legal calls of MPI_Reduce and fails some of MPI_Allgatherv.
 set(sound_mpich MPIR_CVAR_DEVICE_COLLECTIVES=none MPIR_CVAR_REDUCE_INTRA_ALGORITHM=binomial MPIR_CVAR_ALLGATHERV_INTRA_ALGORITHM=brucks)
 # For very many small calls of the library's own: beside a busy process, each yield would cost a whole time slice.
@@ -47,12 +48,13 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
 
   # On the default settings. Some calls pass through, so they are kept to those that the libraries get right.
   foreach(ranks 2 3)
-    launch(differential.defaults.${ranks} ${ranks} --report ${by_default} ${sound_${family}} ${tests} differential 4${ranks} 100 tame)
+    launch(differential.defaults.${ranks} ${ranks} --ran ${by_default} ${sound_${family}} ${tests} differential 4${ranks} 100 tame)
   endforeach()
-  launch(differential.defaults.hosts 4 --hosts 2 --report "${by_default} and (.transports | test(\"on eth0\"))"
+  launch(differential.defaults.hosts 4 --hosts 2 --ran ${by_default} ${sound_${family}} ${tests} differential 45 40 tame)
+  launch(differential.defaults.hosts.reported 4 --hosts 2 --report "${with_default_reasons} and (.transports | test(\"on eth0\"))"
          ${sound_${family}} ${tests} differential 45 40 tame)
-  # A report turns on counters and clocks, so the calls of differential.defaults.2 are also made without one.
-  launch(differential.defaults.unreported 2 --report none ${sound_${family}} ${tests} differential 42 100 tame)
+  # The calls of differential.defaults.2 again, for the reasons that only a report gives.
+  launch(differential.defaults.reported 2 --report ${with_default_reasons} ${sound_${family}} ${tests} differential 42 100 tame)
   contract(library_uses_the_network 2 --hosts 2 --report none)
 
   contract(overlap 2 --report ".offloaded == 2 and .collectives.alltoall.bytes == 16777216 and .collectives.alltoall.hidden_seconds > 0")
@@ -63,8 +65,8 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   contract(repeated_calls_allocate_nothing 2 ${all})
   add_executable(floors-${family} EXCLUDE_FROM_ALL ../benchmarks/floors.cpp)
   target_link_libraries(floors-${family} PRIVATE sidelane sidelane_core mpi_library_${family})
-  contract(many_outstanding 2 ${all} --report ".offloaded == 600000")
-  contract(bad_arguments 2 ${all} --report ".offloaded == 4" --says "op is band, which is not defined on a datatype of float64"
+  contract(many_outstanding 2 ${all} --ran ".offloaded == 600000")
+  contract(bad_arguments 2 ${all} --ran ".offloaded == 4" --says "op is band, which is not defined on a datatype of float64"
            --says "sidelane: MPI_Ialltoall: sendcount is -1" --says "recvcounts[1] is -2" --says "sdispls is null"
            --says "recvbuf is null" --says "sendbuf and recvbuf are the same" --says "sendbuf is MPI_IN_PLACE"
            --says "sendtype is MPI_DATATYPE_NULL" --says "sendcount gives this rank's own block 8 bytes, but recvcount gives it 4"
@@ -106,8 +108,8 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   launch(small_calls_between_two_ranks 2 --report ".collectives.allreduce.reasons == {small: 2} and .collectives.alltoall.offloaded == 2"
          ${tests} funneled+overlap)
   contract(funneled.three_ranks 3)
-  contract(funneled.table 2 ${all} --report none --says "sidelane: 2 calls offloaded and 0 passed through" SIDELANE_REPORT=-)
-  contract(funneled.unwritable_report 2 ${all} --report none --says "cannot write /nonexistent/r" --says "2 calls offloaded" SIDELANE_REPORT=/nonexistent/r)
+  contract(funneled.table 2 ${all} --says "sidelane: 2 calls offloaded and 0 passed through" SIDELANE_REPORT=-)
+  contract(funneled.unwritable_report 2 ${all} --says "cannot write /nonexistent/r" --says "2 calls offloaded" SIDELANE_REPORT=/nonexistent/r)
   contract(funneled.unknown_name 2 ${all} --says "did you mean SIDELANE_OFFLOAD?" SIDELANE_OFLOAD=all)
   contract(funneled.bad_value 2 --fails --says "SIDELANE_OFFLOAD: 'of' is not one of auto, all, off" SIDELANE_OFFLOAD=of)
   contract(funneled.fallback 2 --report ".collectives.allreduce.reasons == {no_engine: 2}" --says "running on plain MPI" ${fabric} SIDELANE_PROVIDER=nonesuch)
@@ -126,7 +128,7 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   endforeach()
 
   if(TARGET fft3d-${family})
-    launch(example.fft3d 3 --report ".collectives.alltoall.offloaded == 60" $<TARGET_FILE:fft3d-${family}> mpi 48 2)
+    launch(example.fft3d 3 --ran ".collectives.alltoall.offloaded == 60" $<TARGET_FILE:fft3d-${family}> mpi 48 2)
     launch(example.fft3d_native 4 --report ".collectives.alltoall.offloaded == 40" $<TARGET_FILE:fft3d-${family}> native 48 2)
   endif()
 
@@ -160,13 +162,13 @@ if(SIDELANE_MPI_FAMILIES)
     if(engine STREQUAL "dpu")
       set(on_rank_1 --once "on host2: lost the DPU's engine")
     endif()
-    contract(cut_link.${engine} 2 ${there} --hosts 2 --report none --says "MPI_Ialltoall failed on rank 0" ${on_rank_1}
+    contract(cut_link.${engine} 2 ${there} --hosts 2 --says "MPI_Ialltoall failed on rank 0" ${on_rank_1}
              SIDELANE_LINK_TIMEOUT=2)
     launch(unprivileged.${engine} 2 ${there} --unprivileged ${all} ${fabric} ${tests} differential 23 30)
     sidelane_test(trace.${engine} 120 ${CMAKE_CURRENT_SOURCE_DIR}/../trace $<TARGET_FILE:sidelane_cli> ${family} ${SIDELANE_MPIRUN_${family}} ${engine} ${tests})
   endforeach()
   foreach(engine node dpu)
-    launch(differential.defaults.${engine} 3 --engine ${engine} --report ${by_default} ${sound_${family}} ${tests} differential 46 60 tame)
+    launch(differential.defaults.${engine} 3 --engine ${engine} --ran ${by_default} ${sound_${family}} ${tests} differential 46 60 tame)
     foreach(test overlap progress_both_ways)
       contract(${test}.${engine} 2 --engine ${engine})
     endforeach()
@@ -222,12 +224,12 @@ if("openmpi" IN_LIST SIDELANE_MPI_FAMILIES AND SIDELANE_TEST_APPLICATIONS)
 
   contract(spawn 2 ${all} --report ".offloaded == 2 and .collectives.allreduce.reasons == {other_job: 2}")
   foreach(ranks 2 3)
-    launch(fftw.${ranks} ${ranks} --report ".passed_through == 0 and (.collectives.alltoall // .collectives.alltoallv).offloaded > 0"
+    launch(fftw.${ranks} ${ranks} --ran ".passed_through == 0 and (.collectives.alltoall // .collectives.alltoallv).offloaded > 0"
            ${all} $<TARGET_FILE:fftw_round_trip>)
   endforeach()
-  launch(petsc 4 --report ".collectives.allreduce.offloaded > 100" --as-plain iterations $<TARGET_FILE:petsc_pipecg>)
+  launch(petsc 4 --ran ".collectives.allreduce.offloaded > 100" --as-plain iterations $<TARGET_FILE:petsc_pipecg>)
   launch(petsc.verified 3 --report ".collectives.allreduce.offloaded > 100 and .verify_differences == 0" ${all} SIDELANE_VERIFY=1 $<TARGET_FILE:petsc_pipecg>)
-  launch(mpi4py 3 --report ".offloaded == 15 and .passed_through == 0" ${all} ${programs}/collectives.py)
+  launch(mpi4py 3 --ran ".offloaded == 15 and .passed_through == 0" ${all} ${programs}/collectives.py)
 endif()
 
 # For scripts/sanitize. The layer is linked in, since a sanitizer's runtime comes with the program, and the tests that

@@ -5,12 +5,12 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   contract(unseen_calls 3 --report ".collectives.bcast.offloaded == 24 and .collectives.allreduce.offloaded == 5
            and .collectives.allreduce.reasons == {unseen_communicator: 5}")
   contract(profiling_names_complete_requests 2)
-  contract(file_beside_collective 2 --report ".collectives.allreduce.offloaded == 12")
+  contract(file_beside_collective 2 --ran ".collectives.allreduce.offloaded == 12")
   contract(waits_without_sleeping 2)
   contract(overlapping_buffers 2 --says "MPI_Ialltoallv: sendbuf and recvbuf are the same" --says "MPI_Iallreduce: sendbuf and recvbuf overlap")
   contract(rejected_on_one_rank 2 --says "root is 7" --report ".offloaded == 4 and .collectives.bcast.reasons == {small: 1}")
   launch(descriptors_used_up 2 ${fabric} --mpi ${family} prlimit --nofile=200: ${tests} descriptors_used_up 200)
-  launch(too_few_descriptors 2 --once "running on plain MPI" --says "see ulimit -Hn" --report ".offloaded == 0"
+  launch(too_few_descriptors 2 --once "running on plain MPI" --says "see ulimit -Hn" --ran ".offloaded == 0"
          ${fabric} --mpi ${family} prlimit --nofile=80 ${tests} large_sum)
 
   preloadable(stand_in_gpu_aware stand_in_gpu_aware.cpp libgpu-aware.so)
@@ -25,7 +25,7 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   endforeach()
   contract(device_buffers 2 ${all} LD_PRELOAD=${aware}:${runtime})
   contract(large_sum.gpu.host_buffers 2 SIDELANE_BUFFERS=host LD_PRELOAD=${aware}:${runtime})
-  launch(gpu.on_one_rank 2 --once "rank 1 may use Level Zero" --report ".offloaded == 0" --mpi ${family} sh -c
+  launch(gpu.on_one_rank 2 --once "rank 1 may use Level Zero" --ran ".offloaded == 0" --mpi ${family} sh -c
          "[ $OMPI_COMM_WORLD_RANK$PMI_RANK = 0 ] || export LD_PRELOAD=${aware}:${runtime}:$LD_PRELOAD && exec ${tests} large_sum")
 
   set(cases profilers inactive absent_ranks wrapper_script)

@@ -4,7 +4,7 @@ if(openmpi IN_LIST SIDELANE_MPI_FAMILIES)
   add_executable(at_scale ${programs}/at_scale.c)
   target_link_libraries(at_scale PRIVATE mpi_library_${family})
   preloadable(counting_allgathers counting_allgathers.cpp libcounting_allgathers.so)
-  set(counted --report none ${all} SIDELANE_STRICT=1 LD_PRELOAD=$<TARGET_FILE:counting_allgathers-${family}>)
+  set(counted ${all} SIDELANE_STRICT=1 LD_PRELOAD=$<TARGET_FILE:counting_allgathers-${family}>)
 
   # From ten ranks on, writers share the rings of an inbox.
   launch(shared_rings 12 ${all} $<TARGET_FILE:at_scale>)
