@@ -2,13 +2,13 @@
 # The files on a small collective's path come first, and so into one unit of a unity build.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS api/*.cpp engine/*.cpp messaging/*.cpp datatype/layout.cpp transport/shm/*.cpp)
 file(GLOB_RECURSE other_sources CONFIGURE_DEPENDS algorithms/*.cpp base/*.cpp bootstrap/*.cpp config/*.cpp datatype/*.cpp
-     remote/client/*.cpp remote/protocol/*.cpp schedule/*.cpp transport/*.cpp)
+     remote/client/*.cpp remote/protocol/*.cpp routing/*.cpp schedule/*.cpp transport/*.cpp)
 list(APPEND core_sources ${other_sources})
 list(REMOVE_DUPLICATES core_sources)
 set(api_sources ${core_sources})
 list(FILTER api_sources INCLUDE REGEX "/api_[a-z]+\\.cpp$")
 set(runtime_sources ${CMAKE_CURRENT_SOURCE_DIR}/base/unwinder.cpp ${CMAKE_CURRENT_SOURCE_DIR}/datatype/instruction_sets.cpp)
-list(REMOVE_ITEM core_sources ${api_sources} ${runtime_sources})
+list(REMOVE_ITEM core_sources ${CMAKE_CURRENT_SOURCE_DIR}/api/meter.cpp ${api_sources} ${runtime_sources})
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 add_library(sidelane_core STATIC ${core_sources})
@@ -53,7 +53,7 @@ sidelane_export(sidelane core)
 sidelane_pkg_config(sidelane LIBRARY sidelane COMPONENT core DESCRIPTION "${PROJECT_DESCRIPTION}")
 
 file(GLOB telemetry_sources CONFIGURE_DEPENDS telemetry/*.cpp)
-add_library(sidelane_telemetry STATIC ${telemetry_sources})
+add_library(sidelane_telemetry STATIC ${telemetry_sources} api/meter.cpp)
 target_compile_options(sidelane_telemetry PRIVATE -O1)  # it runs once, at the end of a job
 target_link_libraries(sidelane_telemetry PUBLIC sidelane_core PRIVATE nlohmann_json::nlohmann_json)
 

@@ -7,10 +7,15 @@ add_library(test_model STATIC support/model.cpp support/faulty_net.cpp native/na
 target_include_directories(test_model PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_model PUBLIC sidelane_daemon)
 
+add_library(checker STATIC checker/checker.cpp checker/local_checks.cpp checker/symbols.cpp)
+target_include_directories(checker PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(checker PUBLIC sidelane_core)
+
 file(GLOB core_test_sources CONFIGURE_DEPENDS unit/*.cpp native/*.cpp)
 list(FILTER core_test_sources INCLUDE REGEX "_test\\.cpp$")
-add_executable(core_tests ${core_test_sources} support/dpu.cpp support/ranks.cpp support/scenarios.cpp)
-target_link_libraries(core_tests PRIVATE test_model sidelane_api sidelane_daemon GTest::gmock_main rapidcheck)
+add_executable(core_tests ${core_test_sources} support/dpu.cpp support/one_mapping.cpp support/ranks.cpp support/scenarios.cpp)
+target_link_libraries(core_tests PRIVATE checker test_model sidelane_api sidelane_daemon GTest::gmock_main rapidcheck)
+target_link_options(core_tests PRIVATE LINKER:--wrap=mmap,--wrap=munmap)
 add_dependencies(core_tests sidelaned)
 target_compile_definitions(core_tests PRIVATE SIDELANE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(core_tests PRIVATE -O0)  # quicker to build

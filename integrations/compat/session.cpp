@@ -120,10 +120,13 @@ int Session::enter(const Alltoall& call, MPI_Request* request) {
   const mpi::Mode mode = request == nullptr ? mpi::Mode::blocking : mpi::Mode::nonblocking;
   // Only SIDELANE_VERIFY calls it.
   const auto library = [&](MPI_Request* check) {
+    if (check == nullptr)
+      return LIBRARY(MPI_Alltoall)(call.send, call.send_count, call.send_type, call.receive,
+                                   call.receive_count, call.receive_type, comm_);
     return LIBRARY(MPI_Ialltoall)(call.send, call.send_count, call.send_type, call.receive,
                                   call.receive_count, call.receive_type, comm_, check);
   };
-  return runtime_->router().collective(
+  return runtime_->router().route(
       {call.function, core::Collective::alltoall, mode, comm_},
       {{call.send, call.send_count, call.send_type}, {call.receive, call.receive_count, call.receive_type}},
       request, library);

@@ -44,7 +44,7 @@ constexpr auto catalogue = std::to_array<Algorithm>({
 }  // namespace
 
 Schedule Algorithm::plan(const Problem& problem) const {
-  Builder build(problem.rank);
+  Builder build(problem.rank, problem.shape.accepts_less);
   state_steps(build, problem);
   return std::move(build).finish();
 }

@@ -24,7 +24,8 @@ void exchange(Builder& build, const Problem& problem) {
     }
     build.receive(from, problem.output(from));
   }
-  build.copy(problem.input(problem.rank), problem.output(problem.rank));
+  build.send(problem.rank, problem.input(problem.rank));
+  build.receive(problem.rank, problem.output(problem.rank));
 }
 
 // In round k, the ranks that add up to k swap blocks. A segment moves aside before its replacement lands.

@@ -46,13 +46,6 @@ class Allocations {
   std::map<void*, Entry> entries_;
 };
 
-std::shared_ptr<SharedContext> start_context(const Bootstrap& bootstrap, const Configuration& settings) {
-  auto context = std::make_shared<SharedContext>(bootstrap, settings);
-  if (settings.is_reported || settings.is_traced)
-    context->meter.emplace(bootstrap.rank() == 0 ? settings.report : "", settings.trace, context->timeline());
-  return context;
-}
-
 std::vector<int> checked_ranks(const int* ranks, int count, const Team& team, std::string_view name) {
   if (count < 0 || (count > 0 && ranks == nullptr)) reject("{} is null or has a negative count", name);
   for (int i = 0; i < count; ++i) {
@@ -68,7 +61,7 @@ sidelane_team* new_team(sidelane_team& parent, Sequence sequence, const std::vec
   std::vector<Peer> peers(ranks.size());
   std::transform(ranks.begin(), ranks.end(), peers.begin(), [&](int rank) { return team.peer(rank); });
   const auto rank = static_cast<int>(std::find(ranks.begin(), ranks.end(), team.rank()) - ranks.begin());
-  return new sidelane_team{parent.context, Team(sequence, peers, rank, parent.context->engine().hosts())};
+  return new sidelane_team{parent.context, parent.context->make_team(sequence, peers, rank)};
 }
 
 sidelane_team* create_team(sidelane_team& parent, const std::vector<int>& ranks, std::string_view name) {
@@ -97,7 +90,7 @@ sidelane_team* split(sidelane_team& parent, int color, int key) {
   call.send = {&mine, 2, SIDELANE_INT32, nullptr, 0};
   call.receive = {all.data(), 2 * std::ssize(all), SIDELANE_INT32, nullptr, 0};
   if (const sidelane_status status = sidelane_run(&parent, &call); status != SIDELANE_OK)
-    throw Error(status, last_error());
+    throw Error(status, last_error.data());
   const Sequence sequence = team.sequence().branch(static_cast<std::uint64_t>(color));
   if (color < 0) return nullptr;
 
@@ -116,7 +109,7 @@ sidelane_status guarded(FunctionRef<sidelane_status()> body) noexcept {
     return body();
   } catch (const std::exception&) {
     const Error error = current_error();
-    last_error() = error.what();
+    set_last_error(error.what());
     return error.status();
   }
 }
@@ -125,7 +118,7 @@ sidelane_status guarded(FunctionRef<sidelane_status()> body) noexcept {
 
 using namespace sidelane::core;
 
-const char* sidelane_last_error() { return last_error().c_str(); }
+const char* sidelane_last_error() { return last_error.data(); }
 
 sidelane_status sidelane_context_create(int rank, int size, sidelane_allgather allgather, void* user,
                                         sidelane_context** context) {
@@ -147,7 +140,8 @@ sidelane_status sidelane_context_create_with(int rank, int size, sidelane_allgat
       if (const int result = allgather(mine, all, bytes, user); result != 0)
         fail(SIDELANE_UNAVAILABLE, "allgather returned {}", result);
     });
-    const auto shared = start_context(bootstrap, agree_on_settings(bootstrap, {settings, setting_count}));
+    const auto shared =
+        std::make_shared<SharedContext>(bootstrap, agree_on_settings(bootstrap, {settings, setting_count}));
     *context = new sidelane_context{{shared, shared->world()}};
     return SIDELANE_OK;
   });

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "api/handles.hpp"
+#include "api/last_error.hpp"
 #include "api/native_call.hpp"
 
 namespace sidelane::core {
@@ -10,11 +11,6 @@ namespace {
 using Kind = sidelane_request::Kind;
 using Caller = ProgressDriver::Caller;
 using OwnedRequest = std::unique_ptr<sidelane_request, decltype(&sidelane_request_free)>;
-
-// A dummy unless calls are timed.
-Clock::time_point now_for(const SharedContext& context) {
-  return context.meter ? Clock::now() : Clock::time_point();
-}
 
 OwnedRequest new_request(const std::shared_ptr<SharedContext>& context, Kind kind) {
   OwnedRequest request(nullptr, sidelane_request_free);
@@ -27,7 +23,7 @@ OwnedRequest new_request(const std::shared_ptr<SharedContext>& context, Kind kin
   request->kind = kind;
   request->operation.error.reset();
   request->operation.block_steps.clear();
-  request->operation.timed = context->meter.has_value();
+  request->operation.timed = context->meter.is_on();
   return request;
 }
 
@@ -83,9 +79,9 @@ Operation* predecessor(sidelane_request* after, const sidelane_request& request)
 // `team` is null for a persistent request.
 void start(sidelane_request& request, Team* team, sidelane_request* after) {
   Operation* first = predecessor(after, request);
-  std::optional<Meter>& meter = request.context->meter;
-  const Clock::time_point since = now_for(*request.context);
-  if (meter) meter->count_end(request.operation, request.times);
+  Meter& meter = request.context->meter;
+  const Clock::time_point since = meter.now();
+  meter.count_end(request.operation, request.times);
   // Until it is posted: if another thread's later message were to end first, this one would seem skipped.
   std::unique_lock in_order(request.context->mutex, std::defer_lock);
   if (request.messages) {
@@ -95,7 +91,7 @@ void start(sidelane_request& request, Team* team, sidelane_request* after) {
     request.operation.take(team != nullptr ? request.context->skip(*team) : request.starts.next());
   }
   request.context->post(request.operation, Caller::computes, first);
-  if (meter) meter->count_post(request.operation, request.times, since);
+  meter.count_post(request.operation, request.times, since);
 }
 
 sidelane_status post(sidelane_team* team, const auto* call, sidelane_request* after,
@@ -133,9 +129,10 @@ bool await(SharedContext& context, FunctionRef<bool()> done, std::int64_t timeou
 
 bool await(sidelane_request& request, FunctionRef<bool()> done, std::int64_t timeout_ns) {
   SharedContext& context = *request.context;
-  const Clock::time_point since = now_for(context);
+  const Clock::time_point since = context.meter.now();
   const bool is_done = await(context, done, timeout_ns);
-  if (context.meter) context.meter->count_wait(request.operation, request.times, since, timeout_ns != 0);
+  context.meter.count_wait(request.operation, request.times,
+                           {since, context.meter.now(), 1, timeout_ns != 0});
   return is_done;
 }
 
@@ -149,17 +146,32 @@ sidelane_status outcome(const sidelane_request& request) {
 
 using namespace sidelane::core;
 
+sidelane_status sidelane_context_report(sidelane_context* context) {
+  return guarded([&] {
+    sidelane_team& world = required(context, "context").world;
+    const auto run = [&](const sidelane::Call& call) {
+      if (const sidelane_status status = sidelane_run(&world, &call); status != SIDELANE_OK)
+        throw sidelane::Error(status, last_error.data());
+      return true;
+    };
+    if (world.context->meter.is_on()) world.context->meter.finish(world.context.get(), run);
+    return SIDELANE_OK;
+  });
+}
+
 sidelane_status sidelane_run(sidelane_team* team, const sidelane_call* call) {
   return guarded([&] {
     SharedContext& context = *required(team, "team").context;
-    const Clock::time_point since = now_for(context);
+    const Clock::time_point since = context.meter.now();
     Operation& operation = context.blocking_call(team->team);
     describe(*team, call, operation);
     const bool divides = std::exchange(operation.divides, false);  // here, so that no back end need know how
-    Context::run(team->team, InterruptiblePolicy(context.interrupt));
-    if (const std::uint64_t bytes = operation.shape.receive.total(); divides && bytes > 0)
+    const Shape& shape = operation.shape;
+    const Route& route = team->team.routes().find(shape.collective, CallForm::blocking, shape.agreed_bytes());
+    context.run(team->team, route.runner, InterruptiblePolicy(context.interrupt));
+    if (const std::uint64_t bytes = shape.receive.total(); divides && bytes > 0)
       divide(operation.type, {pointer_to(address_of(call->receive.data)), bytes}, team->team.size());
-    if (context.meter) context.meter->count_run(operation, since);
+    context.meter.count_run(operation, since, context.meter.now());
     return SIDELANE_OK;
   });
 }
@@ -250,10 +262,11 @@ sidelane_status sidelane_wait_any(sidelane_request* const* requests, size_t coun
       *index = static_cast<std::size_t>(std::find_if(all.begin(), all.end(), done) - all.begin());
       return *index < count;
     };
-    const Clock::time_point since = now_for(*context);
+    const Clock::time_point since = context->meter.now();
     if (!await(*context, any_done, timeout_ns)) return SIDELANE_PENDING;
     sidelane_request& first = *all[*index];
-    if (context->meter) context->meter->count_wait(first.operation, first.times, since, timeout_ns != 0);
+    context->meter.count_wait(first.operation, first.times,
+                              {since, context->meter.now(), 1, timeout_ns != 0});
     return outcome(first);
   });
 }
@@ -288,7 +301,7 @@ void sidelane_request_free(sidelane_request* request) {
   std::unique_ptr<sidelane_request> owned(request);
   if (request->operation.pending()) context->engine().cancel(request->operation);
   flush_callbacks(*context, *request);
-  if (context->meter) context->meter->count_end(request->operation, request->times);
+  context->meter.count_end(request->operation, request->times);
   context->engine().retire(request->operation);
   request->messages.reset();
   request->operation.persistent = false;

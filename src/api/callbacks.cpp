@@ -8,7 +8,7 @@
 namespace sidelane::core {
 
 void Callbacks::run(const Entry& entry) {
-  if (entry.error) last_error() = entry.error->what();
+  if (entry.error) set_last_error(entry.error->what());
   entry.callback(entry.error ? entry.error->status() : SIDELANE_OK, entry.user);
 }
 

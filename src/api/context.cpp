@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/local_engine.hpp"
-#include "engine/shm_collectives/hierarchical_backend.hpp"
 #include "remote/client/node_daemon.hpp"
 #include "remote/client/remote_engine.hpp"
 #include "remote/protocol/admission.hpp"
@@ -19,8 +18,8 @@ EngineCores engine_cores(const HostCores& cores, std::ptrdiff_t ranks, CoreChoic
   if (choice == CoreChoice::automatic) found.for_thread = cores.for_thread();
   const int spare = found.for_thread ? CPU_COUNT(&cores.spare) : 0;
   const int taken = CPU_COUNT(&cores.taken);
-  if (taken < ranks) found.supply = Supply::oversubscribed;
   if (spare > 0 || taken > ranks) found.supply = spare >= ranks ? Supply::one_each : Supply::some_spare;
+  if (cores.is_oversubscribed && spare == 0) found.supply = Supply::oversubscribed;
   return found;
 }
 
@@ -35,32 +34,40 @@ Channel reach_dpu(const Bootstrap& bootstrap, const HostMap& where, const Settin
   return std::move(*channel);
 }
 
+// TCP is not slower where the user has asked for it.
+NetworkKind network_of(const ProgressDriver& engine, const Settings& settings, bool has_rdma) {
+  if (!has_rdma) return NetworkKind::tcp;
+  const bool is_slower = engine.is_over_tcp() && engine.hosts().count() > 1 && settings.provider.empty();
+  return is_slower ? NetworkKind::slower_than_library : NetworkKind::rdma;
+}
+
 }  // namespace
 
-Context::Context(const Bootstrap& bootstrap, const Configuration& settings, Matching matching)
+Context::Context(const Bootstrap& bootstrap, const Configuration& settings, Client client, bool has_rdma)
     : timeline_(settings.is_traced ? std::make_unique<Timeline>(bootstrap.size()) : nullptr),
       placement_(settings.engine),
-      selection_(settings.selection),
-      matching_(matching),
       host_{.limits = {settings.warn_after, settings.timeout}},
       engine_(start_engine(bootstrap, settings)),
-      world_(Sequence(), PeerSpan::strided(0, 1, bootstrap.size()), bootstrap.rank(), engine_->hosts()) {
+      routes_({settings.rules, client, settings.offload, network_of(*engine_, settings, has_rdma)}),
+      world_(make_team(Sequence(), PeerSpan::strided(0, 1, bootstrap.size()), bootstrap.rank())) {
+  host_.scratch = &engine_->scratch();
   world_.rename("the world team");
 }
 
 // Blocking collectives and a local engine's transport share one file, so that it is passed round only once.
 // Returns it if it has room for the transport.
 std::shared_ptr<SharedFile> Context::share_host(const Bootstrap& bootstrap, const HostMap& where,
-                                                const Configuration& settings) try {
+                                                const Configuration& settings, bool is_oversubscribed) try {
   const bool is_any_host_shared = where.hosts.count() < where.hosts.ranks();
   if (settings.transport != TransportChoice::automatic || (!is_any_host_shared && bootstrap.size() > 1))
     return nullptr;
   const std::size_t offset = placement_ == Placement::thread ? Network::shared_bytes(settings, where) : 0;
   const auto prepare = [&](std::span<std::byte> memory) {
-    HostSegment::prepare(memory.subspan(offset), where);
+    HostSegment::prepare(memory.subspan(offset), where, is_oversubscribed);
   };
   auto file = std::make_shared<SharedFile>(bootstrap, where, offset + HostSegment::bytes_for(where), prepare);
   host_.segment = std::make_shared<HostSegment>(file, offset, where);
+  host_.payloads = std::make_unique<PayloadPool>(host_.segment);
   return offset > 0 ? file : nullptr;
 } catch (const Error& error) {  // which all ranks have
   if (settings.strict) throw;
@@ -72,10 +79,9 @@ std::shared_ptr<SharedFile> Context::share_host(const Bootstrap& bootstrap, cons
 std::unique_ptr<ProgressDriver> Context::start_engine(const Bootstrap& bootstrap,
                                                       const Configuration& settings) {
   const HostMap where(bootstrap);
-  const std::shared_ptr<SharedFile> file = share_host(bootstrap, where, settings);
   const HostCores cores(where);
   EngineCores for_engine = engine_cores(cores, std::ssize(where.members), settings.cores);
-
+  const std::shared_ptr<SharedFile> file = share_host(bootstrap, where, settings, cores.is_oversubscribed);
   if (placement_ != Placement::thread) {
     const bool is_dpu = placement_ == Placement::dpu;
     try {
@@ -93,7 +99,7 @@ std::unique_ptr<ProgressDriver> Context::start_engine(const Bootstrap& bootstrap
       placement_ = Placement::thread;
     }
   }
-  const Executor::Options options{settings.selection, {settings.warn_after, settings.timeout}, timeline()};
+  const Executor::Options options{{settings.warn_after, settings.timeout}, timeline()};
   auto engine = std::make_unique<LocalEngine>(bootstrap, settings, where, options, file);
   host_.buffers = engine->shared_buffers();
   return std::make_unique<ProgressDriver>(bootstrap, std::move(engine), for_engine);
@@ -104,40 +110,43 @@ void Context::post(Operation& operation, ProgressDriver::Caller caller, Operatio
   engine_->post(operation, caller);
 }
 
+Sharing Context::sharing_among(PeerSpan peers) const {
+  if (!host_.segment) return Sharing::none;
+  const Hosts hosts = host_.segment->hosts().subset(peers);
+  return sharing_of(hosts.ranks(), hosts.count());
+}
+
+Team Context::make_team(Sequence sequence, PeerSpan peers, int rank) {
+  return {sequence, TeamState::of(peers, rank, engine_->hosts(), routes_, sharing_among(peers))};
+}
+
 Team::Blocking& Context::set_up(Team& team) {
-  auto blocking = std::make_shared<Team::Blocking>();
-  auto executor = std::make_unique<ExecutorBackend>(*engine_);
-  if (host_.segment) {
-    Hosts hosts = host_.segment->hosts().subset(*team.state_->peers);
-    if (hosts.count() == 1) {
-      if (auto collectives = HostCollectives::attach(host_, *team.state_, team.sequence().series())) {
-        const bool takes_any_size = collectives->has_large_chunks();
-        auto backend = std::make_unique<ShmBackend>(std::move(collectives), selection_, matching_, *executor);
-        if (takes_any_size) blocking->shared_memory = backend.get();
-        blocking->backends.push_back(std::move(backend));
-      }
-    } else if (hosts.count() < hosts.ranks() && matching_ == Matching::by_form) {
-      // Otherwise a host could not tell that ranks of another have posted the call.
-      blocking->backends.push_back(
-          std::make_unique<HierarchicalBackend>(host_, selection_, *engine_, std::move(hosts)));
-    }
-  }
-  blocking->backends.push_back(std::move(executor));
+  std::shared_ptr<Team::Blocking> blocking(new Team::Blocking{ExecutorBackend(*engine_)});
+  const bool is_native = routes_.job().client == Client::native;
+  const Sharing sharing = sharing_among(*team.state_->peers);
+  const std::uint64_t series = team.sequence().series();
+  if (sharing == Sharing::all)
+    blocking->shared_memory.emplace(host_, *team.state_, series, is_native ? &blocking->executor : nullptr);
+  if (sharing == Sharing::some && !is_native)
+    blocking->hierarchical.emplace(host_, *engine_, routes_, *team.state_, series);
   team.blocking_ = std::move(blocking);
   return *team.blocking_;
 }
 
-void Context::run(Team& team, const WaitPolicy& policy, CollectiveBackend& backend) {
-  Team::Blocking& blocking = *team.blocking_;
-  blocking.call.take(team.sequence().next());
-  if (&backend != blocking.backends[0].get()) blocking.backends[0]->skip(blocking.call.sequence);
-  backend.run(blocking.call, policy);
+void Context::run(Team& team, Runner runner, const WaitPolicy& policy) {
+  auto& [executor, shared_memory, hierarchical, call] = *team.blocking_;
+  call.take(team.sequence().next());
+  if (runner != Runner::executor && host_.segment->is_closed()) throw cancelled();
+  if (runner == Runner::shared_memory) return shared_memory->run(call, policy);
+  if (runner == Runner::hierarchical) return hierarchical->run(call, policy);
+  if (shared_memory) shared_memory->skip(call.sequence);
+  executor.run(call, policy);
 }
 
 SequenceNumber Context::skip(Team& team) {
-  if (matching_ == Matching::any_form) blocking_call(team);  // a peer may run this call
+  if (routes_.job().client == Client::native) blocking_call(team);  // a peer may run this call
   const SequenceNumber sequence = team.sequence().next();
-  if (team.blocking_) team.blocking_->backends[0]->skip(sequence);
+  if (team.blocking_ && team.blocking_->shared_memory) team.blocking_->shared_memory->skip(sequence);
   return sequence;
 }
 

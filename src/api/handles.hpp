@@ -18,11 +18,14 @@ namespace sidelane::core {
 
 // Teams, requests and buffers keep it alive, so they may be freed in any order.
 struct SharedContext : Context {
-  using Context::Context;
+  SharedContext(const Bootstrap& bootstrap, const Configuration& settings)
+      : Context(bootstrap, settings), meter(bootstrap, settings) {
+    meter.use_timeline(timeline());
+  }
 
   Callbacks callbacks{engine()};
   Interrupt interrupt;
-  std::optional<Meter> meter;                                     // if there is to be a report or a timeline
+  Meter meter;
   std::mutex mutex;                                               // also of the teams' named series
   std::vector<std::unique_ptr<sidelane_request>> spare_requests;  // so that a repeated call allocates nothing
 };

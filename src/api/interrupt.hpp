@@ -3,7 +3,8 @@
 
 #include <sidelane/sidelane.h>
 
-#include "engine/progress_driver.hpp"
+#include "base/backoff.hpp"
+#include "base/error.hpp"
 
 namespace sidelane::core {
 

@@ -1,9 +1,14 @@
-// Counts and times the native API's calls, for SIDELANE_REPORT and SIDELANE_TRACE. Any thread may call.
+// Counts and times the calls of MPI programs and of the native API, for SIDELANE_REPORT and SIDELANE_TRACE,
+// and has both written at the end. Without those settings it does nothing.
 #pragma once
 
-#include "engine/operation.hpp"
+#include <mutex>
+
+#include "api/context.hpp"
+#include "base/processor_time.hpp"
+#include "sidelane/calls.hpp"
 #include "telemetry/counters.hpp"
-#include "telemetry/timeline.hpp"
+#include "telemetry/profile.hpp"
 
 namespace sidelane::core {
 
@@ -16,33 +21,87 @@ class Meter {
     Clock::time_point hidden_since;  // moved on by the time spent in waits
     Clock::duration waited{};
   };
+  struct Wait {
+    Clock::time_point from;
+    Clock::time_point to;
+    int requests;  // which share its time
+    bool is_traced;
+  };
+  // Runs a collective over all ranks. False if it failed.
+  using RunCall = FunctionRef<bool(const Call&)>;
 
-  // The files are rank 0's, and may be empty. `timeline` may be null.
-  Meter(std::string report, std::string trace, Timeline* timeline)
-      : report_file(std::move(report)), trace_file(std::move(trace)), timeline_(timeline) {}
+  Meter(const Bootstrap& bootstrap, const Configuration& settings);
 
-  // Each is for something that has lasted from `since` until now.
-  void count_run(const Operation& operation, Clock::time_point since);
-  void count_post(const Operation& operation, Times& times, Clock::time_point since);
-  void count_wait(const Operation& operation, Times& times, Clock::time_point since, bool is_traced);
+  // Starting the engine is not the program's time.
+  void restart_clock() {
+    const std::uint64_t cycles = cycle_count() - first_cycle_;
+    const Clock::time_point made = std::exchange(started_at_, Clock::now());
+    ns_per_cycle_ = 1e9 * seconds(started_at_ - made) / static_cast<double>(cycles);
+  }
+  void use_timeline(Timeline* timeline) { timeline_ = timeline; }
+
+  [[nodiscard]] bool is_on() const { return is_on_; }
+  // A dummy unless it is on.
+  [[nodiscard]] Clock::time_point now() const { return is_on_ ? Clock::now() : Clock::time_point(); }
+  // For both ends of a call that takes little longer than reading the clock does. It needs restart_clock().
+  [[nodiscard]] Clock::time_point quick_now() const {
+    if (!is_on_ || timeline_ != nullptr) return now();
+    const auto cycles = static_cast<std::int64_t>(cycle_count() - first_cycle_);
+    return Clock::time_point(
+        Clock::duration(static_cast<Clock::rep>(static_cast<double>(cycles) * ns_per_cycle_)));
+  }
+
+  static std::uint64_t bytes_of(const Operation& call) {
+    return std::max(call.shape.send.total(), call.shape.receive.total());
+  }
+
+  // A blocking call.
+  void count_run(const Operation& call, Clock::time_point from, Clock::time_point to) {
+    if (!is_on_) return;
+    count_call(call, to - from);
+    counters_.add(call.shape.collective, Measure::blocking_ns, to - from);
+    trace(call, Timeline::Kind::wait, from, to);
+    trace(call, Timeline::Kind::operation, from, to);
+  }
+  void count_passed(Collective collective, CallForm form, Reason reason, Clock::time_point from,
+                    Clock::time_point to);
+  void count_post(const Operation& call, Times& times, Clock::time_point since);
+  void count_wait(const Operation& call, Times& times, const Wait& wait);
   // Does nothing while the operation is in flight, or if its end has been counted.
-  void count_end(const Operation& operation, Times& times);
+  void count_end(const Operation& call, Times& times);
+  void count_difference(Collective collective) { counters_.add(collective, Measure::differences, 1U); }
 
-  // Nothing the second time.
-  std::optional<mpi::Counters> take_totals();
+  // Collective, and a barrier, but only the first time. `context` is null if there is no engine.
+  void finish(Context* context, RunCall run);
 
-  const std::string report_file;
-  const std::string trace_file;
+ protected:
+  mpi::Counters counters_;
+  std::unique_ptr<mpi::Profile> profile_;  // only where all of a program's calls are seen
+  std::string report_file_;                // empty unless this rank writes it
+  std::string trace_file_;
+  bool is_verified_ = false;
 
  private:
-  void count_call(const Operation& operation, Clock::duration exposed);
-  void trace(const Operation& operation, Timeline::Kind kind, Clock::time_point from, Clock::time_point to);
+  using Measure = mpi::Counters::Measure;
 
-  std::mutex mutex_;
-  mpi::Counters counters_;
-  Timeline* timeline_;
+  void count_call(const Operation& call, Clock::duration exposed) {
+    counters_.add(call.shape.collective, Measure::calls, 1U);
+    counters_.add(call.shape.collective, Measure::bytes, bytes_of(call));
+    counters_.add(call.shape.collective, Measure::exposed_ns, exposed);
+  }
+  void trace(const Operation& call, Timeline::Kind kind, Clock::time_point from, Clock::time_point to) {
+    if (timeline_ != nullptr)
+      timeline_->add({from, to, call.sequence.number, bytes_of(call), -1, kind, call.shape.collective});
+  }
+
+  int ranks_;
+  bool is_on_;
+  std::atomic<bool> is_finished_ = false;
+  std::mutex mutex_;  // of all Times, since any thread may wait for a request
+  Timeline* timeline_ = nullptr;
   Clock::time_point started_at_ = Clock::now();
-  bool is_taken_ = false;
+  std::uint64_t first_cycle_ = cycle_count();
+  double ns_per_cycle_ = 0;
 };
 
 }  // namespace sidelane::core

@@ -21,8 +21,8 @@ Enum checked(const auto& field, std::size_t count, std::string_view owner, std::
 
 // Pairs are structs, whose padding is not sent.
 const Layout::Shared& padded_layout(Type type) {
-  static const auto layouts = [] {
-    std::array<Layout::Shared, type_traits.size()> all;
+  static const auto& layouts = []() -> auto& {
+    auto& all = *new std::array<Layout::Shared, type_traits.size()>;  // for calls while the program exits too
     for (std::size_t i = 0; i < all.size(); ++i) {
       const TypeTraits& pair = type_traits[i];
       auto layout = std::make_shared<Layout>();
@@ -31,7 +31,8 @@ const Layout::Shared& padded_layout(Type type) {
       all[i] = layout;
     }
     return all;
-  }();
+  }
+  ();
   return layouts[static_cast<std::size_t>(type)];
 }
 

@@ -1,13 +1,14 @@
 // A team as its client sees it: the members, and the count of calls from which each call's id follows.
 #pragma once
 
+#include "engine/shm_collectives/hierarchical_backend.hpp"
 #include "engine/shm_collectives/shm_backend.hpp"
 
 namespace sidelane::core {
 
 class Team {
  public:
-  Team(Sequence sequence, PeerSpan peers, int rank, const Hosts& job);
+  Team(Sequence sequence, std::shared_ptr<TeamState> state) : sequence_(sequence), state_(std::move(state)) {}
   // The same ranks, with a sequence of their own.
   Team(Sequence sequence, const Team& ranks, std::optional<Neighbors> neighbors);
 
@@ -15,6 +16,7 @@ class Team {
   [[nodiscard]] int size() const { return topology().size(); }
   [[nodiscard]] const Topology& topology() const { return state_->topology; }
   [[nodiscard]] Peer peer(int rank) const { return (*state_->peers)[rank]; }
+  [[nodiscard]] const RouteTable& routes() const { return *state_->routes; }
   Sequence& sequence() { return sequence_; }
   // For messages.
   void rename(std::string name) const { state_->rename(std::move(name)); }
@@ -25,16 +27,16 @@ class Team {
     operation.describe(collective);
   }
 
-  // What a team needs for blocking calls. Its context makes that at the first one.
+  // What a team needs for blocking calls. Its context makes that at the first one, without a message.
   struct Blocking {
+    ExecutorBackend executor;
+    // Whichever the team's routes name.
+    std::optional<ShmBackend> shared_memory;
+    std::optional<HierarchicalBackend> hierarchical;
     Operation call;  // used again and again, since a team makes one call at a time
-    std::vector<std::unique_ptr<CollectiveBackend>> backends;  // the executor is last
-    ShmBackend* shared_memory = nullptr;                       // the first, if that takes calls of any size
   };
-  // Null before the first blocking call, and unless there is such a back end.
-  Blocking* in_shared_memory() {
-    return blocking_ && blocking_->shared_memory != nullptr ? blocking_.get() : nullptr;
-  }
+  // Null before that.
+  Blocking* blocking() { return blocking_.get(); }
 
  private:
   friend class Context;

@@ -4,6 +4,8 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <cmath>
+#include <filesystem>
 #include <fstream>
 #include <vector>
 
@@ -36,6 +38,30 @@ bool has_rdma_link(const std::string& root) {
     std::ifstream(path) >> state;
     return state == active;
   });
+}
+
+// Each line is "number:controllers:group", with no controllers in version 2. A group's ancestors limit it
+// too, and a container may see its own as the root.
+double processor_quota() {
+  double cores = HUGE_VAL;
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const bool is_unified = line.starts_with("0::");
+    if (!is_unified && line.find(":cpu:") == std::string::npos && line.find(":cpu,") == std::string::npos)
+      continue;
+    std::filesystem::path group = line.substr(line.find(':', line.find(':') + 1) + 1);
+    for (bool is_root = false; !is_root; group = group.parent_path()) {
+      is_root = !group.has_relative_path();
+      const std::string prefix =
+          fmt::format("/sys/fs/cgroup{}{}/cpu.", is_unified ? "" : "/cpu", group.string());
+      double time = 0;
+      double period = 0;
+      std::ifstream(prefix + (is_unified ? "max" : "cfs_quota_us")) >> time >> period;
+      if (!is_unified) std::ifstream(prefix + "cfs_period_us") >> period;
+      if (time > 0 && period > 0) cores = std::min(cores, time / period);
+    }
+  }
+  return cores;
 }
 
 void reserve_descriptors(std::size_t count) {

@@ -13,6 +13,9 @@ bool has_file(const char* pattern);
 // where /sys and /dev are.
 bool has_rdma_link(const std::string& root = "");
 
+// How many cores' worth of time the process's control groups allow. Infinite without a quota.
+double processor_quota();
+
 // Raises the soft limit on descriptors by this many, so that the program keeps its share. Throws if even the
 // hard limit leaves no room for them.
 void reserve_descriptors(std::size_t count);

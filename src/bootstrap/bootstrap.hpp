@@ -21,6 +21,11 @@ class Bootstrap {
   Bootstrap(int rank, int size, Allgather allgather)
       : rank_(rank), size_(size), allgather_(std::move(allgather)) {}
 
+  // For a process outside any job.
+  static Bootstrap alone() {
+    return {0, 1, [](const void* mine, void* all, std::size_t bytes) { std::memcpy(all, mine, bytes); }};
+  }
+
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
 

@@ -7,11 +7,14 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 #include <fstream>
 #include <set>
 
+#include "base/host_resources.hpp"
+#include "base/loaded_objects.hpp"
 #include "base/text.hpp"
-#include "bootstrap/machine.hpp"
+#include "bootstrap/host_topology.hpp"
 
 namespace sidelane::core {
 namespace {
@@ -19,7 +22,7 @@ namespace {
 // The spare cores in the smallest part of the machine that has any beside `own`.
 cpu_set_t nearest(const cpu_set_t& own, const cpu_set_t& spare) {
   if (CPU_COUNT(&spare) <= 1) return spare;
-  for (Machine::Part part : Machine::get().around(own)) {
+  for (HostTopology::Part part : HostTopology::get().around(own)) {
     CPU_AND(&part.cores, &part.cores, &spare);
     if (CPU_COUNT(&part.cores) > 0) return part.cores;
   }
@@ -57,11 +60,40 @@ pid_t find_launcher() {
   return ancestor;
 }
 
+// Without control groups a scheduler's daemon has all cores of the host, and nothing says which are the
+// job's.
+cpu_set_t cores_of_job() {
+  const cpu_set_t cores = affinity_of(find_launcher());
+  for (const char* variable : {"SLURM_CPUS_ON_NODE", "PBS_NUM_PPN", "NCPUS", "LSB_DJOB_NUMPROC", "NSLOTS"}) {
+    if (const char* granted = std::getenv(variable))
+      return std::atoi(granted) < CPU_COUNT(&cores) ? cpu_set_t() : cores;
+  }
+  return cores;
+}
+
 }  // namespace
 
 cpu_set_t affinity_of(pid_t process) {
   cpu_set_t cores;
   if (sched_getaffinity(process, sizeof cores, &cores) != 0) CPU_ZERO(&cores);
+  return cores;
+}
+
+// When it is loaded, GNU's run time binds the first thread to the first of its places. LLVM's waits until it
+// is used.
+cpu_set_t cores_of_rank() {
+  cpu_set_t cores = affinity_of(0);
+  for (const LoadedObject& object : loaded_objects()) {
+    if (!object.file_name().starts_with("libgomp")) continue;
+    const auto places = reinterpret_cast<int (*)()>(object.definition("omp_get_num_places"));
+    const auto list = reinterpret_cast<void (*)(int, int*)>(object.definition("omp_get_place_proc_ids"));
+    const auto count = reinterpret_cast<int (*)(int)>(object.definition("omp_get_place_num_procs"));
+    for (int place = 0; places != nullptr && place < places(); ++place) {
+      std::vector<int> listed(count(place));
+      list(place, listed.data());
+      for (const int core : listed) CPU_SET(core, &cores);
+    }
+  }
   return cores;
 }
 
@@ -98,7 +130,11 @@ cpu_set_t spare_cores(cpu_set_t job, std::span<const cpu_set_t> ranks) {
 
 HostCores::HostCores(const HostMap& where) : own(where.cores[where.member]) {
   for (const cpu_set_t& cores : where.cores) CPU_OR(&taken, &taken, &cores);
-  spare = spare_cores(affinity_of(find_launcher()), {&taken, 1});
+  spare = spare_cores(cores_of_job(), {&taken, 1});
+  const double quota = processor_quota();
+  is_oversubscribed = std::min<double>(CPU_COUNT(&taken), quota) < static_cast<double>(where.members.size());
+  for (int core = CPU_SETSIZE - 1; core >= 0 && CPU_COUNT(&taken) + CPU_COUNT(&spare) > quota; --core)
+    CPU_CLR(core, &spare);
 }
 
 cpu_set_t HostCores::for_thread() const {

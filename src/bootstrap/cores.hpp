@@ -11,6 +11,8 @@ namespace sidelane::core {
 
 // 0 is the calling thread.
 cpu_set_t affinity_of(pid_t process);
+// The calling thread's cores, and those on which OpenMP will put the others.
+cpu_set_t cores_of_rank();
 // As "0-3,8".
 std::string format_cores(const cpu_set_t& cores);
 cpu_set_t parse_cores(const std::string& text);
@@ -26,7 +28,9 @@ struct HostCores {
 
   cpu_set_t own;
   cpu_set_t taken{};  // by any of the host's ranks
-  cpu_set_t spare{};
+  cpu_set_t spare{};  // the job's other cores, as far as a quota leaves time for them
+  // The host's ranks outnumber their cores, or their quota. Ranks in different control groups may disagree.
+  bool is_oversubscribed = false;
 };
 
 // Keeps the calling thread from preempting the thread that wakes it, which would stall a posting call.

@@ -48,7 +48,7 @@ cpu_set_t CoreRuns::cores() const {
 }
 
 HostMap::HostMap(const Bootstrap& bootstrap) {
-  const cpu_set_t own_cores = affinity_of(0);
+  const cpu_set_t own_cores = cores_of_rank();
   std::vector<PeerInfo> infos = bootstrap.gather_or_fail_all([&] {
     doorbell = std::make_shared<Doorbell>();
     const std::uint64_t stack = network_stack_id();

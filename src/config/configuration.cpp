@@ -34,15 +34,15 @@ Settings environment_with(std::span<const char* const> given) {
 // The first exchange has the same size in all versions, or ranks of two could not even report that. Protocols
 // before 3 take it for a status, and after a failure gather texts as we do here, and show the first.
 void require_one_protocol(const Bootstrap& bootstrap) {
-  constexpr std::int32_t protocol_3 = SIDELANE_MISMATCH;
-  const std::vector<std::int32_t> all = bootstrap.gather(protocol_3);
+  constexpr std::int32_t protocol_4 = SIDELANE_PEER_FAILED;  // protocol 3 has SIDELANE_MISMATCH
+  const std::vector<std::int32_t> all = bootstrap.gather(protocol_4);
   const auto other =
-      std::find_if(all.begin(), all.end(), [](std::int32_t word) { return word != protocol_3; });
+      std::find_if(all.begin(), all.end(), [](std::int32_t word) { return word != protocol_4; });
   if (other == all.end()) return;
   const std::string message =
       fmt::format("rank {} runs another version of Sidelane than rank {}, which has " SIDELANE_VERSION
-                  " with protocol 3; install one version on all hosts",
-                  other - all.begin(), std::find(all.begin(), all.end(), protocol_3) - all.begin());
+                  " with protocol 4; install one version on all hosts",
+                  other - all.begin(), std::find(all.begin(), all.end(), protocol_4) - all.begin());
   std::ignore = bootstrap.gather_text(message);
   throw Error(SIDELANE_MISMATCH, message);
 }
@@ -89,7 +89,7 @@ Configuration agree_on_settings(const Bootstrap& bootstrap, std::span<const char
     bootstrap.require_alike(settings.shared);
   }
   if (first.has_table) table = bootstrap.broadcast_text(table, 0);
-  return {settings,          table,           selection_from_text(settings.algorithms, table),
+  return {settings,          table,           rules_from_text(settings.algorithms, table),
           first.is_reported, first.is_traced, first.job};
 }
 

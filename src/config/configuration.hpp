@@ -7,8 +7,8 @@
 namespace sidelane::core {
 
 struct Configuration : Settings {
-  std::string table;  // rank 0's tuning table
-  Selection selection;
+  std::string table;              // rank 0's tuning table
+  std::vector<TuningRule> rules;  // from SIDELANE_ALGORITHMS and that table
   // Rank 0's settings say whether there is a report or a timeline.
   bool is_reported = false;
   bool is_traced = false;

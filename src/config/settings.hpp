@@ -10,9 +10,10 @@
 #include <string_view>
 #include <vector>
 
+#include "routing/facts.hpp"
+
 namespace sidelane::core {
 
-enum class Offload { automatic, all, off, nonblocking };
 enum class Progress { automatic, on, off };
 enum class Buffers { automatic, host };
 enum class Placement { thread, node, dpu };

@@ -134,12 +134,12 @@ std::string read_tuning_file(const std::string& path) {
   return text;
 }
 
-Selection selection_from_text(std::string_view overrides, std::string_view table) {
+std::vector<TuningRule> rules_from_text(std::string_view overrides, std::string_view table) {
   std::vector<TuningRule> given = parse_overrides(overrides);
   if (!table.empty()) {
     for (const TuningRule& rule : parse_tuning_table(table, "rank 0's table")) given.push_back(rule);
   }
-  return Selection(given);
+  return given;
 }
 
 }  // namespace sidelane::core

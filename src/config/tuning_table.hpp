@@ -1,4 +1,4 @@
-// Rules that come before the built-in selection: from SIDELANE_ALGORITHMS, and from a tuning table.
+// Rules that come before the default routes: from SIDELANE_ALGORITHMS, and from a tuning table.
 // docs/tuning.md defines the table's format.
 #pragma once
 
@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "algorithms/selection.hpp"
+#include "routing/facts.hpp"
 
 namespace sidelane::core {
 
@@ -19,6 +19,6 @@ std::string format_tuning_table(std::span<const TuningRule> rules);
 std::string read_tuning_file(const std::string& path);
 
 // From SIDELANE_ALGORITHMS and a tuning table, either of which may be empty.
-Selection selection_from_text(std::string_view overrides, std::string_view table);
+std::vector<TuningRule> rules_from_text(std::string_view overrides, std::string_view table);
 
 }  // namespace sidelane::core

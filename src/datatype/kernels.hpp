@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <span>
 
+#include "datatype/float_mode.hpp"
 #include "datatype/types.hpp"
 
 namespace sidelane::core {
@@ -29,9 +30,12 @@ Division find_scalar_division(Type type);
 class Reducer {
  public:
   Reducer() = default;
-  Reducer(Type type, Op op) : kernel_(find_kernel(type, op)), floating_(type >= Type::float16) {}
+  Reducer(Type type, Op op, FloatMode callers = {})
+      : mode(callers), kernel_(find_kernel(type, op)), floating_(type >= Type::float16) {}
 
   void operator()(const std::byte* left, const std::byte* right, std::byte* target, std::size_t bytes) const;
+
+  FloatMode mode{};
 
  private:
   Kernel kernel_ = nullptr;

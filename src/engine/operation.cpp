@@ -7,8 +7,8 @@ namespace sidelane::core {
 
 namespace {
 
-// Made in advance. Copying an error allocates nothing.
-const Error engine_out_of_memory(SIDELANE_NO_MEMORY, "the engine has stopped: out of memory");
+// Made in advance, and never destroyed: a program may make calls while it exits. A copy allocates nothing.
+const Error& engine_out_of_memory = *new Error(SIDELANE_NO_MEMORY, "the engine has stopped: out of memory");
 
 }  // namespace
 
@@ -19,7 +19,8 @@ Error engine_failure() noexcept try {
   return engine_out_of_memory;
 }
 
-std::shared_ptr<TeamState> TeamState::of(PeerSpan peers, int rank, const Hosts& job) {
+std::shared_ptr<TeamState> TeamState::of(PeerSpan peers, int rank, const Hosts& job, RouteTables& tables,
+                                         Sharing sharing) {
   struct Members {
     PeerSpan peers;
     std::vector<Peer> table;
@@ -33,6 +34,7 @@ std::shared_ptr<TeamState> TeamState::of(PeerSpan peers, int rank, const Hosts& 
   auto team = std::make_shared<TeamState>();
   team->topology = {rank, std::make_shared<const Hosts>(job.subset(members->peers)), std::nullopt};
   team->peers = {members, &members->peers};
+  team->routes = tables.of({team->topology.size(), team->topology.hosts->count(), sharing});
   return team;
 }
 

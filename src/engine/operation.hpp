@@ -17,17 +17,25 @@ namespace sidelane::core {
 // A team as the engine knows it.
 struct TeamState {
   // It copies the peers' table only if they need one.
-  static std::shared_ptr<TeamState> of(PeerSpan peers, int rank, const Hosts& job);
+  static std::shared_ptr<TeamState> of(PeerSpan peers, int rank, const Hosts& job, RouteTables& tables,
+                                       Sharing sharing = Sharing::none);
 
   Topology topology;
   std::shared_ptr<const PeerSpan> peers;  // which keeps their table
-  PlanCache plans;                        // the engine's alone
+  std::shared_ptr<const RouteTable> routes;
+
+  // For the engine alone.
+  const std::shared_ptr<const Schedule>& plan(const Shape& shape) {
+    return plans_.get(shape, topology, *routes);
+  }
+  void forget_plans() { plans_ = {}; }
 
   // Any thread may call these.
   void rename(std::string name);
   [[nodiscard]] std::string name() const;
 
  private:
+  PlanCache plans_;
   mutable std::mutex mutex_;
   std::string name_;
 };
@@ -54,8 +62,9 @@ struct Descriptor {
   Clock::duration timeout{};      // if not zero, in place of SIDELANE_TIMEOUT
   std::int64_t tag = 0;           // of a message, for reports; its series already follows from it
   Shape shape;
-  Type type{};  // both only for reductions
+  Type type{};  // these three only for reductions
   Op op{};
+  FloatMode float_mode{};  // in MPI the caller's; the native API promises to round to nearest
   bool divides = false;  // the executor turns the sums of an Op::avg into averages; otherwise the caller does
   Layout send;
   Layout receive;
@@ -74,6 +83,7 @@ struct Completion {
   // A hint, set at any time: a thread waits for this and does nothing else.
   std::atomic<bool> awaited = false;
   bool timed = false;
+  std::uint64_t broadcast_bytes = 0;  // what the root has sent
 
   std::optional<Error> error;
   bool is_error_reported = false;  // by this rank or another, once for all calls
@@ -94,6 +104,7 @@ struct Operation : Descriptor, Completion {
     receive.clear();
     shape.collective = collective;
     shape.in_place = false;
+    shape.accepts_less = false;
     shape.root = 0;
     shape.element = 1;
     shape.send.clear();

@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/error.hpp"
 #include "base/signals_blocked.hpp"
@@ -20,21 +19,11 @@ constexpr auto relaxed = std::memory_order_relaxed;
 constexpr std::uint64_t cheaper_than_handing_over = 32 * KiB;
 constexpr std::uint64_t always_worth_a_wake_up = 4 * MiB;
 constexpr Clock::duration away_for_long = 20us;
-constexpr int spins_before_yielding = 256;
-constexpr int polls_between_callbacks = 16;
-constexpr Clock::duration waiter_spins_for = 2ms;
 constexpr Clock::duration nap = 1ms;
 constexpr Clock::duration time_to_return = 50us;  // setting a timer takes long in a virtual machine
-constexpr Clock::duration naps_after_post = 50ms;
+constexpr Clock::duration naps_after_post = backoff::on_own_core.awake_for;
 constexpr Clock::duration longest_busy_sleep = 50ms;
 constexpr Clock::duration longest_idle_sleep = 500ms;
-
-// Each wake-up takes time from a program that shares the core, and each nap may leave the network idle. The
-// sum of both is least if naps grow with the square root of the time in flight.
-Clock::duration nap_beside_program(Clock::duration in_flight) {
-  const double microseconds = std::sqrt(250 * (in_flight / 1.0us));
-  return std::clamp<Clock::duration>(std::lround(microseconds) * 1us, 200us, 4ms);
-}
 
 }  // namespace
 
@@ -197,22 +186,19 @@ bool ProgressDriver::wait(FunctionRef<bool()> done, const WaitPolicy& policy) {
 bool ProgressDriver::drive_until(FunctionRef<bool()> done, const WaitPolicy& policy) {
   const DriverScope scope(*this);
   const bool has_deadline = policy.deadline != Clock::time_point::max();
-  const int spins_with_a_core = traits_.polls_without_system_calls ? spins_before_yielding : 4;
-  const int spins = supply_ == Supply::oversubscribed ? 1 : spins_with_a_core;
-  Clock::time_point give_up;
-  for (int idle = 0, polls = 1; !done(); ++polls) {
-    if (policy.when_idle && polls % polls_between_callbacks == 0) (*policy.when_idle)();
+  const Backoff::Profile& with_a_core =
+      traits_.polls_without_system_calls ? backoff::on_memory : backoff::on_system_calls;
+  const Backoff::Profile& profile = supply_ == Supply::oversubscribed ? backoff::oversubscribed : with_a_core;
+  for (Backoff backoff; !done();) {
+    backoff.count_poll(policy);
     if (has_deadline && Clock::now() >= policy.deadline) return false;
-    if (std::unique_lock lock(mutex_, std::try_to_lock); lock && drive()) {
-      idle = 0;
-    } else if (idle < spins) {
-      if (++idle == spins) give_up = Clock::now() + waiter_spins_for;
-    } else if (policy.longest_sleep > 0s && Clock::now() > give_up) {
-      return false;
-    } else {
-      if (policy.when_idle) (*policy.when_idle)();
-      std::this_thread::yield();  // ranks may outnumber cores
+    std::unique_lock lock(mutex_, std::try_to_lock);
+    if (lock && drive()) {
+      backoff.reset();
+      continue;
     }
+    lock = {};
+    if (!backoff.stay_awake(profile, policy)) return false;
   }
   return true;
 }
@@ -280,13 +266,14 @@ Clock::time_point ProgressDriver::watch() {
   const std::lock_guard lock(mutex_);
   const Clock::time_point began = Clock::now();
   engine_->watch(began);
+  scratch_.trim(began);
   publish();
   return next_watch_after(began);
 }
 
 // What the engine's thread has seen lately.
 struct ProgressDriver::Activity {
-  Clock::time_point last_progress = Clock::now();
+  Backoff backoff;  // since anything has moved or been posted
   Clock::time_point last_post;
   ProgramLoad program;
 };
@@ -297,7 +284,10 @@ void ProgressDriver::serve() {
   while (!stopping_) {
     const Clock::time_point now = Clock::now();
     if (now >= next_watch) next_watch = watch();
-    if (has_posted_.load(relaxed) && has_posted_.exchange(false, relaxed)) seen.last_post = now;
+    if (has_posted_.load(relaxed) && has_posted_.exchange(false, relaxed)) {
+      seen.last_post = now;
+      seen.backoff.reset();
+    }
     if (program_threads_ > 0) {
       rest(ThreadState::napping, nap, {});
       continue;
@@ -306,7 +296,7 @@ void ProgressDriver::serve() {
     const bool busy = engine_->busy() || posted_.load(relaxed) != nullptr;
     if (busy && sleepers_ == 0) overlapping_.store(true, relaxed);
     if (drive()) {
-      seen.last_progress = Clock::now();
+      seen.backoff.reset();
     } else {
       idle(seen, now, busy, std::move(lock));
     }
@@ -317,21 +307,19 @@ void ProgressDriver::serve() {
 void ProgressDriver::idle(Activity& seen, Clock::time_point now, bool busy,
                           std::unique_lock<std::mutex> lock) {
   const Clock::duration since_post = now - seen.last_post;
-  const Clock::duration since_progress = now - seen.last_progress;
+  const Clock::duration quiet = seen.backoff.waited();
   const bool polls = supply_ == Supply::one_each && !traits_.is_elsewhere;
-  if (polls && std::min(since_post, since_progress) < naps_after_post) {
+  Backoff::Profile awake = polls ? backoff::on_own_core : backoff::lingering(busy ? traits_.linger : 0s);
+  awake.yields |= supply_ == Supply::oversubscribed;
+  if (busy && preempts_ && sleepers_ == 0 && quiet < longest_busy_sleep && seen.program.is_computing(now)) {
+    rest(ThreadState::napping, backoff::beside_program.nap_after(since_post), std::move(lock));
+  } else if (quiet < awake.awake_for) {
     lock.unlock();
-    std::this_thread::yield();  // the core may not be as idle as the bindings say
-  } else if (busy && preempts_ && sleepers_ == 0 && since_progress < longest_busy_sleep &&
-             seen.program.is_computing(now)) {
-    rest(ThreadState::napping, nap_beside_program(since_post), std::move(lock));
+    seen.backoff.stay_awake(awake);
   } else if (!busy && since_post < naps_after_post) {
     rest(ThreadState::napping, nap, std::move(lock));
-  } else if (!busy || since_progress >= traits_.linger) {
-    rest(ThreadState::sleeping, busy ? longest_busy_sleep : longest_idle_sleep, std::move(lock));
   } else {
-    lock.unlock();
-    if (supply_ == Supply::oversubscribed) std::this_thread::yield();
+    rest(ThreadState::sleeping, busy ? longest_busy_sleep : longest_idle_sleep, std::move(lock));
   }
 }
 

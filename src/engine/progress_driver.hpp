@@ -12,18 +12,12 @@
 #include <mutex>
 #include <thread>
 
+#include "base/backoff.hpp"
+#include "base/scratch_pool.hpp"
 #include "bootstrap/bootstrap.hpp"
 #include "engine/engine.hpp"
 
 namespace sidelane::core {
-
-struct WaitPolicy {
-  Clock::time_point deadline = Clock::time_point::max();
-  // How often a sleeping waiter looks at its condition unprompted. Zero: it never sleeps.
-  Clock::duration longest_sleep = Clock::duration::max();
-  // Called every few polls, and before the waiter yields or sleeps.
-  std::optional<FunctionRef<void()>> when_idle;
-};
 
 // What the host's cores leave for the engine.
 struct EngineCores {
@@ -61,6 +55,9 @@ class ProgressDriver {
   bool sleep_until(FunctionRef<bool()> done, const WaitPolicy& policy);
   // For what has been posted and will be waited for only in that way.
   void hand_over() { wake_thread(true); }
+
+  // For blocking calls. The engine's thread frees what they no longer use.
+  ScratchPool& scratch() { return scratch_; }
 
   void collect_trace();
   Mapping allocate(std::size_t bytes);
@@ -101,6 +98,7 @@ class ProgressDriver {
   void idle(Activity& seen, Clock::time_point now, bool busy, std::unique_lock<std::mutex> lock);
   void rest(ThreadState state, Clock::duration limit, std::unique_lock<std::mutex> lock);
 
+  ScratchPool scratch_;
   std::unique_ptr<Engine> engine_;
   std::mutex mutex_;  // of the engine
   Engine::EngineTraits traits_;

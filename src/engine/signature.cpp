@@ -12,11 +12,15 @@ Signature Signature::of(const Shape& shape, Type type, Op op) {
   // These know the exact total, of which the agreed size is only a mean.
   if (kind.form == Form::v && kind.pattern == Pattern::allgather) signature.bytes = shape.receive.total();
   if (kind.form == Form::v && kind.pattern == Pattern::reduce_scatter) signature.bytes = shape.send.total();
+  // A root may send itself nothing.
+  if (shape.collective == Collective::gather && shape.receive.count() > 0)
+    signature.bytes = shape.receive.bytes(0);
   if (kind.reduces()) {
     signature.op = static_cast<std::uint8_t>(op);
     signature.type = static_cast<std::uint8_t>(type);
   }
-  signature.swaps_in_place = kind.pattern == Pattern::alltoall && shape.in_place ? 1 : 0;
+  if (kind.pattern == Pattern::alltoall && shape.in_place) signature.flags |= swaps_in_place;
+  if (shape.accepts_less) signature.flags |= accepts_less;
   return signature;
 }
 
@@ -27,7 +31,7 @@ std::string Signature::text() const {
   const CollectiveTraits& kind = traits(collective);
   if (kind.is_message()) return "a message";
   std::string text(kind.name);
-  if (swaps_in_place != 0) text += " in place";
+  if ((flags & swaps_in_place) != 0) text += " in place";
   if (kind.has_agreed_size()) text += fmt::format(" of {} bytes", bytes);
   if (kind.reduces()) text += fmt::format(", {} on {}", name(Op{op}), type_traits[type].name);
   if (kind.rooted()) text += fmt::format(", root {}", root);

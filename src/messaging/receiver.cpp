@@ -64,7 +64,7 @@ void Receiver::on_request(Message& message, const RequestToSend& request) {
   if (const Error* loss = outbox_.loss(message.peer)) return user_.on_error(*message.context, *loss);
   if (request.source == RequestToSend::Source::frames_only || message.bytes == 0)
     return ask_for_frames(message, request);
-  const Route& route = network_.route(message.peer);
+  const PeerRoute& route = network_.route(message.peer);
   Incoming incoming{&message, request, user_.address(message)};
 
   if (route.reader != nullptr && !message.is_remote) {

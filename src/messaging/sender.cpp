@@ -7,7 +7,7 @@ namespace {
 
 constexpr int pieces_read_ahead = 8;
 
-std::uint64_t data_per_frame(const Message& message, const Route& route) {
+std::uint64_t data_per_frame(const Message& message, const PeerRoute& route) {
   return message.context->whole(route.frame_bytes - sizeof(Envelope));
 }
 
@@ -20,7 +20,7 @@ void Sender::start(Message& message) {
     return user_.on_complete(message);
   }
   message.phase = Message::Phase::transferring;
-  const Route& route = network_.route(peer);
+  const PeerRoute& route = network_.route(peer);
   if (message.bytes > route.eager_limit) return request_to_send(message, route, false);
 
   const std::uint64_t most = data_per_frame(message, route);
@@ -38,7 +38,7 @@ void Sender::start(Message& message) {
   queues_to(peer).eager.push(outgoing_.insert(std::move(outgoing)));
 }
 
-void Sender::request_to_send(Message& message, const Route& route, bool lacks_credit) {
+void Sender::request_to_send(Message& message, const PeerRoute& route, bool lacks_credit) {
   using Source = RequestToSend::Source;
   Outgoing outgoing{.message = &message, .peer = message.peer, .awaits_reply = true};
   RequestToSend request{
@@ -66,7 +66,7 @@ void Sender::request_to_send(Message& message, const Route& route, bool lacks_cr
 // Sends the frame at `offset` and advances that. False if there is no room.
 bool Sender::push_frame(Outgoing& outgoing, FrameKind kind, std::uint64_t& offset, const auto& fill) {
   Message& message = *outgoing.message;
-  const Route& route = network_.route(message.peer);
+  const PeerRoute& route = network_.route(message.peer);
   const std::uint64_t bytes = std::min(data_per_frame(message, route), message.bytes - offset);
   std::byte* frame = route.transport->reserve(message.peer, sizeof(Envelope) + bytes);
   if (frame == nullptr) return false;

@@ -58,7 +58,7 @@ class Sender {
     Fifo<Token> streams;
   };
 
-  void request_to_send(Message& message, const Route& route, bool lacks_credit);
+  void request_to_send(Message& message, const PeerRoute& route, bool lacks_credit);
   bool push_frames(Outgoing& outgoing, FrameKind kind, std::uint64_t until);
   bool push_frame(Outgoing& outgoing, FrameKind kind, std::uint64_t& offset, const auto& fill);
   Queues& queues_to(Peer peer);

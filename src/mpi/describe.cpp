@@ -145,7 +145,9 @@ std::uint64_t agreed_bytes(core::Collective collective, const Arguments& argumen
   const int blocks = buffer.counts ? team.size() : 1;
   std::int64_t count = buffer.count;
   for (int i = 0; buffer.counts && i < blocks; ++i) count += buffer.counts[i];
-  return count <= 0 || is_null(buffer.type) ? 0 : count * Datatypes::get(buffer.type).size / blocks;
+  if (count == 0) return 0;
+  if (count < 0 || is_null(buffer.type)) return 1;
+  return (static_cast<std::uint64_t>(count) * Datatypes::get(buffer.type).size + blocks - 1) / blocks;
 }
 
 void describe(const Arguments& arguments, const core::Topology& team, core::Shape& shape,
@@ -158,6 +160,7 @@ void describe(const Arguments& arguments, const core::Topology& team, core::Shap
   }
   shape.root = arguments.root;
   shape.in_place = is_in_place(arguments, kind, team.rank == shape.root);
+  shape.accepts_less = kind.allows_spare_room() && !(shape.in_place && kind.pattern == Pattern::alltoall);
   blocks.send.clear();
   blocks.receive.clear();
   const Names send_names = names_of(kind, Direction::send);
@@ -176,6 +179,8 @@ void describe(const Arguments& arguments, const core::Topology& team, core::Shap
     if (shape.collective == core::Collective::reduce_scatter) receive.count = receive.counts[team.rank];
     BufferReader(receive, receive_names, blocks.receive).read(kind, kind.receive, received, shape.receive);
   }
+  // The libraries put a short block in its place, and then pass on the whole of that place.
+  shape.in_place |= kind.pattern == Pattern::allgather && shape.send.total() < shape.receive.bytes(team.rank);
 
   core::complete_shape(shape, team, send_names.count, receive_names.count);
 }

@@ -57,7 +57,7 @@ std::unique_ptr<Offloader> Runtime::start_engine(const core::Bootstrap& bootstra
   std::unique_ptr<Offloader> offloader;
   try {
     if (job_.obstacle) throw Error(*job_.obstacle);
-    offloader = std::make_unique<Offloader>(bootstrap, settings_, own_comm_, reporter_, job_.has_rdma);
+    offloader = std::make_unique<Offloader>(bootstrap, settings_, reporter_, job_.has_rdma);
   } catch (const Error& error) {
     if (serves_ == Serves::own_comm) throw;
     if (settings_.strict)
@@ -66,7 +66,8 @@ std::unique_ptr<Offloader> Runtime::start_engine(const core::Bootstrap& bootstra
       core::say(fmt::format("running on plain MPI, as the engine cannot start: {}", error.what()));
     return nullptr;
   }
-  if (offloader->is_on_slower_network && settings_.offload != core::Offload::all && bootstrap.rank() == 0) {
+  if (offloader->context.network() == core::NetworkKind::slower_than_library &&
+      settings_.offload != core::Offload::all && bootstrap.rank() == 0) {
     core::say(
         fmt::format("leaving collectives between hosts to the MPI library, as the hosts have RDMA and the "
                     "engine has only {}. SIDELANE_PROVIDER=tcp takes them all the same",
@@ -88,7 +89,8 @@ void Runtime::stop() {
     Waiter& waiter = offloader_->waiter;
     const auto none_is_left = [&] { return offloader_->requests.release_freed(); };
     waiter.wait({}, none_is_left);
-    reporter_.finish(offloader_->context, [&](const Call& call) { return waiter.run_final(call); });
+    reporter_.finish(&offloader_->context, [&](const Call& call) { return waiter.run_final(call); });
+    waiter.library().close();
   } else {
     reporter_.finish_without_engine(own_comm_);
   }

@@ -4,8 +4,9 @@
 
 #include <cerrno>
 #include <cstdlib>
-#include <thread>
 #include <vector>
+
+#include "base/backoff.hpp"
 
 namespace sidelane::mpi {
 
@@ -26,7 +27,7 @@ bool can_hang_in_finalize(std::string_view library) {
 // Not MPI_Alltoall, which relays small blocks. All are posted at once and tested between naps, since ranks
 // may share cores.
 void exchange_with_every_rank(MPI_Comm comm) {
-  constexpr int tag = 1;  // the polls probe for 0
+  constexpr int tag = 1;
   int rank = 0;
   int size = 0;
   LIBRARY(MPI_Comm_rank)(comm, &rank);
@@ -37,10 +38,11 @@ void exchange_with_every_rank(MPI_Comm comm) {
     LIBRARY(MPI_Irecv)(nullptr, 0, MPI_BYTE, peer, tag, comm, &requests.emplace_back());
     LIBRARY(MPI_Isend)(nullptr, 0, MPI_BYTE, peer, tag, comm, &requests.emplace_back());
   }
+  core::Backoff backoff;
   for (MPI_Request& request : requests) {
     int is_done = 0;
     while (LIBRARY(MPI_Test)(&request, &is_done, MPI_STATUS_IGNORE) == MPI_SUCCESS && is_done == 0)
-      std::this_thread::sleep_for(std::chrono::microseconds(100));
+      backoff.pause(core::backoff::unsignalled);
   }
 }
 

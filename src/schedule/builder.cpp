@@ -21,7 +21,8 @@ Builder::Handle Builder::send(int peer, Range source) {
 Builder::Handle Builder::receive(int peer, Range target) {
   if (peer != rank_) return add(Action::receive, peer, {Space::send, 0, target.bytes}, target);
   if (to_self_.empty()) reject("rank {} lists itself more often as a source than as a destination", rank_);
-  return copy(to_self_.pop(), target);
+  const Range source = to_self_.pop();
+  return copy(source, accepts_less_ ? target.slice(0, source.bytes) : target);
 }
 
 Builder::Handle Builder::receive_reduce(int peer, Side side, Range own, Range target) {

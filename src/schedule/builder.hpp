@@ -17,7 +17,7 @@ class Builder {
  public:
   using Handle = std::optional<StepId>;
 
-  explicit Builder(int rank) : rank_(rank) {}
+  explicit Builder(int rank, bool accepts_less = false) : rank_(rank), accepts_less_(accepts_less) {}
 
   Range scratch(std::uint64_t bytes);
 
@@ -48,6 +48,7 @@ class Builder {
   Hazards& hazards(Space space) { return space == Space::receive ? receive_hazards_ : scratch_hazards_; }
 
   int rank_;
+  bool accepts_less_;                                // as in Shape
   std::unordered_map<int, MessageCounts> messages_;  // by peer
   Fifo<Range> to_self_;
   std::vector<Step> steps_;

@@ -86,6 +86,11 @@ struct CollectiveTraits {
     if (on_neighbors() || pattern == Pattern::barrier) return false;
     return form == Form::regular || pattern == Pattern::allgather || pattern == Pattern::reduce_scatter;
   }
+  // Whether MPI libraries let a receiver have more room than is sent, as they do for a single message.
+  [[nodiscard]] constexpr bool allows_spare_room() const {
+    return (rooted() && !reduces()) || on_neighbors() ||
+           (pattern == Pattern::alltoall && form != Form::regular);
+  }
   // Whether a buffer of these parts lists its blocks one by one.
   [[nodiscard]] constexpr bool lists(Parts parts) const {
     return form != Form::regular && parts >= Parts::per_rank;

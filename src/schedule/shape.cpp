@@ -21,7 +21,8 @@ std::uint64_t Shape::agreed_bytes() const {
   if (!kind.has_agreed_size()) return 0;
   if (kind.form == Form::regular) return send.count() > 0 ? send.bytes(0) : receive.bytes(0);
   const Partition& blocks = kind.pattern == Pattern::allgather ? receive : send;
-  return blocks.total() / static_cast<std::uint64_t>(std::max(blocks.count(), 1));
+  const std::uint64_t count = std::max(blocks.count(), 1);
+  return (blocks.total() + count - 1) / count;
 }
 
 Range Shape::input(int rank, int block) const {
@@ -54,7 +55,7 @@ void complete_shape(Shape& shape, const Topology& team, std::string_view send_na
   if (kind.on_neighbors() || shape.send.count() == 0 || shape.receive.count() == 0) return;
   const std::uint64_t sent = own_block(shape.send, kind.send);
   const std::uint64_t received = own_block(shape.receive, kind.receive);
-  if (sent != received) {
+  if (shape.accepts_less ? sent > received : sent != received) {
     reject("{} gives this rank's own block {} bytes, but {} gives it {}", send_name, sent, receive_name,
            received);
   }

@@ -58,9 +58,10 @@ struct Shape {
   // In place, both still describe their blocks; input() says where the input then lies.
   Partition send;
   Partition receive;
+  bool accepts_less = false;  // a block may be shorter than its room, whose rest is then left alone
 
   // The size that all ranks know and that may therefore choose an algorithm: one block of the regular forms,
-  // the mean block of allgatherv and reduce_scatter, and 0 where a rank knows only its own sizes.
+  // the mean block of allgatherv and reduce_scatter, rounded up, and 0 where a rank knows only its own sizes.
   [[nodiscard]] std::uint64_t agreed_bytes() const;
 
   [[nodiscard]] Range input(int rank, int block) const;

@@ -14,11 +14,9 @@ struct Advice {
   std::string text;
 };
 
-// For a program on the native API, or on a compatibility library.
-std::vector<Advice> advise(const Counters& totals, int ranks);
-
-// For an MPI program, whose user may be unable to change it: settings come first, and changes of code last.
-std::vector<Advice> advise(const Counters& totals, const Profile& profile, int ranks);
+// Its user may be unable to change a program, so settings come first and changes of code last. There is no
+// `profile` on the native API or on a compatibility library.
+std::vector<Advice> advise(const Counters& totals, const Profile* profile, int ranks);
 std::string summarise(const Counters& totals, const Profile& profile, int ranks);
 
 }  // namespace sidelane::mpi

@@ -3,11 +3,11 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <span>
 
 #include "base/system.hpp"
 #include "schedule/collective.hpp"
+#include "telemetry/tallies.hpp"
 
 namespace sidelane::mpi {
 
@@ -25,11 +25,15 @@ constexpr std::string_view name(CallKind kind) {
                                    : others[static_cast<std::size_t>(kind) - core::call_count];
 }
 
-class Profile {
+// The least size of each class.
+inline constexpr std::array<std::uint64_t, 5> size_classes{0, core::KiB, 16 * core::KiB, 256 * core::KiB,
+                                                           4 * core::MiB};
+inline constexpr std::size_t row_count = call_kind_count * 2 * size_classes.size();
+inline constexpr std::size_t column_count = 7;
+inline constexpr std::size_t total_count = 9;
+
+class Profile : public Tallies<row_count * column_count + total_count> {
  public:
-  // The least size of each class.
-  static constexpr std::array<std::uint64_t, 5> size_classes{0, core::KiB, 16 * core::KiB, 256 * core::KiB,
-                                                             4 * core::MiB};
   static constexpr std::size_t first_large_class = 2;
 
   struct Row {
@@ -60,11 +64,10 @@ class Profile {
     }
   }
 
-  // Any thread may add.
   void add(const Row& row, Column column, auto amount) { add_at(index(row, column), amount); }
   void add(Total total, auto amount) { add_at(index(total), amount); }
 
-  [[nodiscard]] std::uint64_t get(auto... where) const { return values_[index(where...)]; }
+  [[nodiscard]] std::uint64_t get(auto... where) const { return get_at(index(where...)); }
   [[nodiscard]] double seconds(auto... where) const { return static_cast<double>(get(where...)) * 1e-9; }
   // Over the rows that `is_wanted` picks.
   [[nodiscard]] double sum_seconds(Column column, const auto& is_wanted) const {
@@ -79,27 +82,16 @@ class Profile {
   [[nodiscard]] double net_saved_seconds() const {
     return seconds(Total::saved_ns) - seconds(Total::shared_core_ns);
   }
-  // For summing over ranks.
-  std::span<std::uint64_t> counters() { return values_; }
 
  private:
-  static constexpr std::size_t column_count = static_cast<std::size_t>(Column::at_once_ns) + 1;
-  static constexpr std::size_t total_count = static_cast<std::size_t>(Total::progress_cpu_ns) + 1;
-  static constexpr std::size_t row_count = call_kind_count * 2 * size_classes.size();
+  static_assert(static_cast<std::size_t>(Column::at_once_ns) + 1 == column_count &&
+                static_cast<std::size_t>(Total::progress_cpu_ns) + 1 == total_count);
 
   static std::size_t index(const Row& row, Column column) {
     const std::size_t call = 2 * static_cast<std::size_t>(row.kind) + (row.is_nonblocking ? 1 : 0);
     return (call * size_classes.size() + row.size_class) * column_count + static_cast<std::size_t>(column);
   }
   static std::size_t index(Total total) { return row_count * column_count + static_cast<std::size_t>(total); }
-  void add_at(std::size_t at, std::uint64_t amount) {
-    if (amount > 0) std::atomic_ref(values_[at]).fetch_add(amount, std::memory_order_relaxed);
-  }
-  void add_at(std::size_t at, std::chrono::nanoseconds time) {
-    add_at(at, static_cast<std::uint64_t>(std::max<std::int64_t>(time.count(), 0)));
-  }
-
-  std::array<std::uint64_t, row_count * column_count + total_count> values_{};
 };
 
 }  // namespace sidelane::mpi

@@ -16,19 +16,6 @@ using Json = nlohmann::ordered_json;
 using Measure = Counters::Measure;
 
 constexpr int format_version = 1;
-constexpr std::array<const char*, reason_count> reason_names{"offload_off",
-                                                             "no_engine",
-                                                             "blocking",
-                                                             "tuned",
-                                                             "small",
-                                                             "intercommunicator",
-                                                             "unseen_communicator",
-                                                             "other_job",
-                                                             "user_operation",
-                                                             "unusual_reduction",
-                                                             "gpu_aware_library",
-                                                             "measured",
-                                                             "slower_network"};
 
 void add_profile(const Profile& profile, Json& report) {
   using Column = Profile::Column;
@@ -46,7 +33,7 @@ void add_profile(const Profile& profile, Json& report) {
     if (profile.get(row, Column::calls) == 0) return;
     report["calls"].push_back({{"kind", name(row.kind)},
                                {"nonblocking", row.is_nonblocking},
-                               {"from_bytes", Profile::size_classes[row.size_class]},
+                               {"from_bytes", size_classes[row.size_class]},
                                {"calls", profile.get(row, Column::calls)},
                                {"bytes", profile.get(row, Column::bytes)},
                                {"mpi_seconds", profile.seconds(row, Column::mpi_ns)},
@@ -65,9 +52,9 @@ Json to_json(const Counters& totals, const JobFacts& job) {
     const auto collective = static_cast<core::Collective>(i);
     Json reasons = Json::object();
     std::uint64_t passed = 0;
-    for (std::size_t reason = 0; reason < reason_count; ++reason) {
+    for (std::size_t reason = 0; reason < core::reason_names.size(); ++reason) {
       const std::uint64_t calls = totals.get(collective, static_cast<Reason>(reason));
-      if (calls > 0) reasons[reason_names[reason]] = calls;
+      if (calls > 0) reasons[std::string(core::reason_names[reason])] = calls;
       passed += calls;
     }
     const std::uint64_t offloaded = totals.get(collective, Measure::calls);
@@ -97,8 +84,7 @@ Json to_json(const Counters& totals, const JobFacts& job) {
     report["summary"] = summarise(totals, *job.profile, job.ranks);
   }
   report["advice"] = Json::array();
-  for (const Advice& advice :
-       job.profile != nullptr ? advise(totals, *job.profile, job.ranks) : advise(totals, job.ranks))
+  for (const Advice& advice : advise(totals, job.profile, job.ranks))
     report["advice"].push_back({{"kind", advice.kind}, {"text", advice.text}});
   return report;
 }

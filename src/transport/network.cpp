@@ -66,9 +66,9 @@ Mapping Network::keep_once(std::span<const std::byte> table) {
   return copy;
 }
 
-Route Network::add(Transport& transport, std::optional<std::uint64_t> eager_limit) {
+PeerRoute Network::add(Transport& transport, std::optional<std::uint64_t> eager_limit) {
   transports_.push_back(&transport);
-  Route route{transport.abilities(), &transport};
+  PeerRoute route{transport.abilities(), &transport};
   route.eager_limit = eager_limit.value_or(route.eager_limit);
   return route;
 }

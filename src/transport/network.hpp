@@ -15,7 +15,7 @@ class SharedFile;
 class ShmTransport;
 class FabricTransport;
 
-struct Route : Transport::Abilities {
+struct PeerRoute : Transport::Abilities {
   Transport* transport = nullptr;
 };
 
@@ -39,7 +39,7 @@ class Network {
   [[nodiscard]] const Hosts& hosts() const { return hosts_; }
   [[nodiscard]] bool has_shared_memory() const { return shm_ != nullptr; }
   [[nodiscard]] std::span<Transport* const> transports() const { return transports_; }
-  [[nodiscard]] const Route& route(Peer peer) const {
+  [[nodiscard]] const PeerRoute& route(Peer peer) const {
     if (local_.transport != nullptr && hosts_.of(static_cast<int>(peer)) == own_host_) return local_;
     return remote_[(index(self_) + index(peer)) % remote_.size()];  // the same at both ends
   }
@@ -60,7 +60,7 @@ class Network {
  private:
   // For a table that is the same on all ranks: a read-only copy, which the ranks of a host share.
   Mapping keep_once(std::span<const std::byte> table);
-  Route add(Transport& transport, std::optional<std::uint64_t> eager_limit);
+  PeerRoute add(Transport& transport, std::optional<std::uint64_t> eager_limit);
 
   Peer self_;
   Hosts hosts_;
@@ -70,8 +70,8 @@ class Network {
   std::vector<std::unique_ptr<FabricTransport>> fabrics_;
   std::vector<std::unique_ptr<Transport>> threaded_;  // one for each, if there are several
   std::vector<Transport*> transports_;
-  Route local_;
-  std::vector<Route> remote_;
+  PeerRoute local_;
+  std::vector<PeerRoute> remote_;
 };
 
 // `bytes` as whole pages. Throws if the host could never back them.

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "base/backoff.hpp"
 #include "base/error.hpp"
 
 namespace sidelane::core {
@@ -163,7 +164,7 @@ void ThreadedTransport::stop() {
 
 // The thread goes on until the end, since a peer's other couriers may be waiting for it.
 void ThreadedTransport::drain(TransportEvents& events, Clock::time_point deadline) {
-  while (unsent_ > 0 && Clock::now() < deadline) std::this_thread::sleep_for(50us);
+  for (Backoff backoff; unsent_ > 0 && Clock::now() < deadline;) backoff.pause(backoff::unsignalled);
   Recorder recorder(to_executor_);
   if (const std::lock_guard lock(inner_mutex_); Clock::now() < deadline) inner_.drain(recorder, deadline);
   poll(events);

@@ -53,17 +53,21 @@ void send_post(Channel& channel, FuzzInput& input, int size) {
 void serve(Channel& channel, FuzzInput& input) {
   static const core::Hosts hosts(std::array{0, 0, 0, 3, 3, 5, 6, 6, 6});
   static const daemon::BufferTable shared{{1, std::make_shared<const Mapping>(4096)}};
+  static RouteTables defaults;
   daemon::Request request;
   while (const control::Message* message = channel.receive()) {
-    if (const auto* team = message->body_as_Team()) request.team = daemon::read_team(*team, Peer{0}, hosts);
+    if (const auto* team = message->body_as_Team())
+      request.team = daemon::read_team(*team, Peer{0}, hosts, defaults);
     if (message->body_as_Proof() != nullptr) Authenticator(channel).admit(channel, *message, Key({}));
     if (message->body_as_Post() == nullptr || !request.team) continue;
     daemon::read_post(*message->body_as_Post(), &shared, request);
     if (request.memory_to_plan() > 256 * KiB) return;
     const auto algorithms = algorithms_for(request.shape.collective);
-    const Selection selection(
-        {{.collective = request.shape.collective, .algorithm = algorithms[input.below(algorithms.size())]}});
-    request.schedule = request.team->plans.get(request.shape, request.team->topology, selection);
+    const TuningRule named{.collective = request.shape.collective,
+                           .algorithm = algorithms[input.below(algorithms.size())]};
+    const Topology& team = request.team->topology;
+    request.schedule =
+        PlanCache().get(request.shape, team, RouteTable({{named}}, {team.size(), team.hosts->count()}));
     request.check_schedule();
   }
 }

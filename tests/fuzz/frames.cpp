@@ -58,6 +58,6 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   test::FaultyJob::Plan plan{.seed = seed, .tamper = tamper, .reader = seed % 4 < 2 ? &shared : nullptr};
   plan.is_on_dpus = seed % 5 < 2;
   if (seed % 3 == 0) plan.eager_budget = 4 * core::KiB;
-  test::FaultyJob(model, core::Selection(), plan).run();
+  test::FaultyJob(model, {}, plan).run();
   return 0;
 }

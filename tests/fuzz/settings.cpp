@@ -1,6 +1,5 @@
 // All that users type: settings, overrides, addresses and tuning tables.
 #include "config/settings.hpp"
-#include "algorithms/selection.hpp"
 #include "base/error.hpp"
 #include "config/tuning_table.hpp"
 #include "transport/fabric/choice.hpp"

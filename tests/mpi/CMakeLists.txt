@@ -4,7 +4,7 @@ set(programs ${CMAKE_CURRENT_SOURCE_DIR}/../programs)
 set(all SIDELANE_OFFLOAD=all)
 set(fabric SIDELANE_TRANSPORT=fabric SIDELANE_INTERFACE=lo)
 set(by_default ".offloaded > 100")
-set(with_default_reasons [=[.offloaded > 100 and ([.collectives[].reasons | keys[]] | all(. == "blocking" or . == "small" or . == "measured"))]=])
+set(with_default_reasons [=[.offloaded > 100 and ([.collectives[].reasons | keys[]] | all(. == "blocking" or . == "small"))]=])
 # On its own defaults, MPICH 4.0 crashes in some legal calls of MPI_Reduce and fails some of MPI_Allgatherv.
 set(sound_mpich MPIR_CVAR_DEVICE_COLLECTIVES=none MPIR_CVAR_REDUCE_INTRA_ALGORITHM=binomial MPIR_CVAR_ALLGATHERV_INTRA_ALGORITHM=brucks)
 # For very many small calls of the library's own: beside a busy process, each yield would cost a whole time slice.
@@ -78,8 +78,8 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   contract(funneled 2 ${all})
   contract(constructors 4 ${all})
   contract(no_growth 2 ${all} ${no_yield})
-  contract(pass_through 2 ${all} --report ".offloaded == 6 and .passed_through == 4 and .collectives.bcast.offloaded == 2
-           and .collectives.allreduce.reasons == {user_operation: 2, intercommunicator: 2}")
+  contract(pass_through 2 ${all} --report ".offloaded == 6 and .passed_through == 6 and .collectives.bcast.offloaded == 2
+           and .collectives.allreduce.reasons == {user_operation: 2, intercommunicator: 2, unusual_reduction: 2}")
   contract(collective_in_finalize 2 ${all})
   contract(read_only_and_remapped 2 ${all})
   contract(read_only_and_remapped.fabric 2 ${all} ${fabric})
@@ -120,7 +120,7 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   set(others ${SIDELANE_MPI_FAMILIES})
   list(REMOVE_ITEM others ${family})
   foreach(other IN LISTS others)
-    launch(wrong_layer 2 --fails --says "libsidelane-${other}.so is for" --mpi ${other} ${tests} funneled)
+    launch(wrong_layer 2 --report none --once "not active, as libsidelane-${other}.so is for" --mpi ${other} ${tests} funneled)
   endforeach()
 
   foreach(example blocks chain)

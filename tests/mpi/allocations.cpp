@@ -1,33 +1,42 @@
-// Counts the whole process's uses of operator new. The MPI libraries are C, so those are Sidelane's.
+// Counts the layer's calls of malloc. It has an operator new of its own, which no program can replace.
 #include <array>
 #include <atomic>
 #include <chrono>
-#include <cstdlib>
+#include <fstream>
 #include <thread>
 
 #include "mpi/harness.hpp"
 
 namespace {
 std::atomic<long> allocations = 0;
-}
+std::atomic<std::uintptr_t> layer_begin = 0;
+std::atomic<std::uintptr_t> layer_end = 0;
+}  // namespace
 
-[[gnu::visibility("default"), gnu::noinline]] void* operator new(std::size_t bytes) {
-  ++allocations;
-  if (void* memory = std::malloc(std::max<std::size_t>(bytes, 1))) return memory;
-  throw std::bad_alloc();
-}
-[[gnu::visibility("default"), gnu::noinline]] void operator delete(void* memory) noexcept {
-  std::free(memory);
-}
-[[gnu::visibility("default"), gnu::noinline]] void operator delete(void* memory,
-                                                                   std::size_t /*bytes*/) noexcept {
-  std::free(memory);
+extern "C" void* __libc_malloc(
+    std::size_t bytes);  // NOLINT(bugprone-reserved-identifier, readability-identifier-naming)
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+extern "C" [[gnu::visibility("default"), gnu::noinline]] void* malloc(std::size_t bytes) noexcept {
+  const auto caller = reinterpret_cast<std::uintptr_t>(__builtin_return_address(0));
+  if (caller >= layer_begin && caller < layer_end) ++allocations;
+  return __libc_malloc(bytes);
 }
 
 namespace sidelane::test {
 namespace {
 
+void find_layer() {
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find("r-xp") == std::string::npos || line.find("/libsidelane-") == std::string::npos) continue;
+    layer_begin = std::stoul(line, nullptr, 16);
+    layer_end = std::stoul(line.substr(line.find('-') + 1), nullptr, 16);
+  }
+}
+
 MPI_TEST(repeated_calls_allocate_nothing) {
+  find_layer();
   std::vector<int> send(1 << 19, 1);
   std::vector<int> receive(send.size());
   const auto allocations_in = [&](int rounds, int late_rank) {

@@ -2,33 +2,12 @@
 // arguments.
 #include <algorithm>
 #include <array>
-#include <fstream>
 #include <numeric>
 
 #include "mpi/harness.hpp"
 
 namespace sidelane::test {
 namespace {
-
-// Of Sidelane's shared memory, the part that this process has touched.
-long shared_kib() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != "RssShmem:") {
-  }
-  long kib = -1;
-  status >> kib;
-  return kib;
-}
-
-int read_only_mappings_of_peers() {
-  std::ifstream maps("/proc/self/maps");
-  int found = 0;
-  for (std::string line; std::getline(maps, line);)
-    found += static_cast<int>(line.find("r--s") != std::string::npos &&
-                              line.find("memfd:sidelane") != std::string::npos);
-  return found;
-}
 
 MPI_Comm returning_errors(const char* name) {
   MPI_Comm comm{};
@@ -38,7 +17,7 @@ MPI_Comm returning_errors(const char* name) {
   return comm;
 }
 
-// Nonblocking calls in which only what rank 0 sends to rank 1 is small or large. Both must see which.
+// Nonblocking calls in which only what rank 0 sends to rank 1 is small or large. Both must take one route.
 MPI_TEST(small_uneven_calls) {
   const int rank = world.rank;
   for (const int many : {3, 5000, 3, 5000}) {
@@ -132,7 +111,7 @@ MPI_TEST(blocking_call_never_made) {
 
 // MPICH allows 2,048 communicators. Each round frees all of its own.
 MPI_TEST(many_communicators) {
-  const long before = shared_kib();
+  const long before = status_kib("RssShmem");
   std::vector<MPI_Comm> comms(1500);
   for (int round = 0; round < 4; ++round) {
     for (MPI_Comm& comm : comms) {
@@ -141,66 +120,9 @@ MPI_TEST(many_communicators) {
       MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comm);
       CHECK(sum == round * world.size);
     }
-    CHECK_THAT(before >= 0 && shared_kib() - before < 48 * 1024,
-               std::to_string(shared_kib() - before) + " KiB");
+    CHECK_THAT(before >= 0 && status_kib("RssShmem") - before < 48 * 1024,
+               std::to_string(status_kib("RssShmem") - before) + " KiB");
     for (MPI_Comm& comm : comms) MPI_Comm_free(&comm);
-  }
-}
-
-// Freed memory comes back with other contents and sizes, so a stale mapping would show.
-MPI_TEST(alloc_mem) {
-  const int before = read_only_mappings_of_peers();
-  for (const int count : {300000, 70000, 300000}) {
-    double* values = nullptr;
-    double* received = nullptr;
-    const MPI_Aint all = MPI_Aint{count} * world.size;
-    MPI_Alloc_mem(all * 8, MPI_INFO_NULL, static_cast<void*>(&values));
-    MPI_Alloc_mem(all * 8, MPI_INFO_NULL, static_cast<void*>(&received));
-    std::iota(values, values + all, count * (world.rank + 1.0));
-    MPI_Alltoall(values, count, MPI_DOUBLE, received, count, MPI_DOUBLE, MPI_COMM_WORLD);
-    for (MPI_Aint i = 0; i < all; ++i) {
-      const MPI_Aint sender = i / count;
-      CHECK(received[i] == static_cast<double>(count * (sender + 1 + world.rank) + i % count));
-    }
-    CHECK(read_only_mappings_of_peers() > before);
-
-    // The library can use it too.
-    MPI_Win window{};
-    MPI_Win_create(values, 8, 8, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
-    MPI_Win_fence(0, window);
-    MPI_Get(received, 1, MPI_DOUBLE, 0, 0, 1, MPI_DOUBLE, window);
-    MPI_Win_fence(0, window);
-    CHECK(received[0] == count);
-    MPI_Win_free(&window);
-    CHECK(MPI_Free_mem(values) == MPI_SUCCESS && MPI_Free_mem(received) == MPI_SUCCESS);
-  }
-}
-
-// Whichever path wins, each runs some of the broadcasts. The sums never change their path.
-MPI_TEST(self_check) {
-  std::vector<double> values(20000);
-  for (int round = 0; round < 100; ++round) {
-    std::fill(values.begin(), values.end(), world.rank + round);
-    MPI_Bcast(values.data(), 20000, MPI_DOUBLE, round % world.size, MPI_COMM_WORLD);
-    MPI_Allreduce(MPI_IN_PLACE, values.data(), 20000, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
-    CHECK(all_equal(values, world.size * (round % world.size + round)));
-  }
-}
-
-// Only ranks 0 and 1 exchange a large block, yet all must take the same path. The last calls are small again.
-MPI_TEST(self_check_of_uneven_blocks) {
-  for (int round = 0; round < 200; ++round) {
-    std::vector<int> counts(world.size, 1);
-    if (world.rank < 2 && round < 100) counts[1 - world.rank] = 50000;
-    std::vector<int> offsets(world.size);
-    std::exclusive_scan(counts.begin(), counts.end(), offsets.begin(), 0);
-    const std::vector<int> sent(offsets.back() + counts.back(), round + world.rank);
-    std::vector<int> received(sent.size());
-    std::vector<int> expected;
-    for (int peer = 0; peer < world.size; ++peer) expected.insert(expected.end(), counts[peer], round + peer);
-    MPI_Alltoallv(sent.data(), counts.data(), offsets.data(), MPI_INT, received.data(), counts.data(),
-                  offsets.data(), MPI_INT, MPI_COMM_WORLD);
-    CHECK(received == expected);
   }
 }
 

@@ -157,6 +157,18 @@ MPI_TEST(pass_through) {
   finish(request);
   MPI_Bcast(&letter, 1, MPI_CHAR, 0, MPI_COMM_WORLD);
   CHECK(letter == 'a');
+
+  // The standard has no such reduction, so the library has the last word.
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  MPI_Datatype pair{};
+  MPI_Type_contiguous(2, MPI_FLOAT, &pair);
+  MPI_Type_commit(&pair);
+  std::array<float, 2> values{};
+  int error_class = MPI_SUCCESS;
+  MPI_Error_class(MPI_Allreduce(MPI_IN_PLACE, values.data(), 1, pair, MPI_BAND, MPI_COMM_WORLD),
+                  &error_class);
+  CHECK(error_class == MPI_ERR_OP);
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
 }
 
 MPI_TEST(spawn) {

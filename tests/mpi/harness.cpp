@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <map>
 #include <sstream>
 
@@ -22,6 +23,16 @@ Registered::Registered(const char* name, void (*body)(const World&), int thread_
 void fail(const char* file, int line, const std::string& what) {
   std::fprintf(stderr, "%s:%d: failed: %s\n", file, line, what.c_str());
   std::_Exit(1);
+}
+
+long status_kib(const std::string& name) {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != name + ":") {
+  }
+  long kib = 0;
+  CHECK_THAT(status >> kib, "no " + name);
+  return kib;
 }
 
 void check_sum(MPI_Comm comm, int count) {

@@ -1,6 +1,6 @@
 // The MPI tests are plain MPI programs that know nothing of Sidelane. `mpi_tests NAME` runs one; tests/launch
-// starts it and checks the report. Their own bookkeeping calls PMPI, so the report counts only what is
-// tested.
+// starts it and checks who ran its calls. Their own bookkeeping calls PMPI, so only what is tested
+// counts.
 #pragma once
 
 #include <mpi.h>
@@ -44,6 +44,9 @@ inline bool all_equal(const auto& values, const auto& expected) {
 }
 
 inline int finish(MPI_Request& request) { return MPI_Wait(&request, MPI_STATUS_IGNORE); }
+
+// A line of /proc/self/status, such as VmRSS.
+long status_kib(const std::string& name);
 
 // Sums the ranks' numbers with MPI_Iallreduce and checks the result.
 void check_sum(MPI_Comm comm, int count = 1);

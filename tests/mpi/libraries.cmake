@@ -2,7 +2,8 @@
 foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   add_executable(later_calls-${family} ${programs}/later_calls.c)
   target_link_libraries(later_calls-${family} PRIVATE mpi_library_${family})
-  launch(later_calls 2 --as-plain found: $<TARGET_FILE:later_calls-${family}>)
+  # The witness does not follow weak references.
+  launch(later_calls 2 --report ".offloaded > 0 and .passed_through == 0" --as-plain found: $<TARGET_FILE:later_calls-${family}>)
 endforeach()
 
 if(SIDELANE_MPI_FAMILIES STREQUAL "openmpi;mpich")

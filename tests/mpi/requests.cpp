@@ -192,7 +192,11 @@ MPI_TEST(disagreement) {
   statuses[0].MPI_ERROR = -1;
   CHECK(MPI_Waitall(2, requests.data(), statuses.data()) == MPI_ERR_IN_STATUS);
   CHECK(statuses[0].MPI_ERROR == MPI_SUCCESS && statuses[1].MPI_ERROR == MPI_ERR_ARG);
+#ifdef OPEN_MPI
+  CHECK((raised == std::vector<int>{MPI_ERR_ARG, MPI_ERR_ARG}));
+#else
   CHECK((raised == std::vector<int>{MPI_ERR_ARG, MPI_ERR_IN_STATUS}));
+#endif
 }
 
 // It must stop the job, and not return as if the data were there.

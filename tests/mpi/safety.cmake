@@ -8,7 +8,7 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   contract(file_beside_collective 2 --ran ".collectives.allreduce.offloaded == 12")
   contract(waits_without_sleeping 2)
   contract(overlapping_buffers 2 --says "MPI_Ialltoallv: sendbuf and recvbuf are the same" --says "MPI_Iallreduce: sendbuf and recvbuf overlap")
-  contract(rejected_on_one_rank 2 --says "root is 7" --report ".offloaded == 4 and .collectives.bcast.reasons == {small: 1}")
+  contract(rejected_on_one_rank 2 --says "root is 7" --ran ".offloaded == 4 and .passed_through == 0")
   launch(descriptors_used_up 2 ${fabric} --mpi ${family} prlimit --nofile=200: ${tests} descriptors_used_up 200)
   launch(too_few_descriptors 2 --once "running on plain MPI" --says "see ulimit -Hn" --ran ".offloaded == 0"
          ${fabric} --mpi ${family} prlimit --nofile=80 ${tests} large_sum)

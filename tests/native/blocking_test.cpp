@@ -3,12 +3,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cfenv>
 #include <cmath>
 #include <fstream>
 #include <random>
 #include <thread>
 
-#include "api/arena.hpp"
 #include "api/context.hpp"
 #include "api/native_call.hpp"
 #include "native/native_case.hpp"
@@ -32,24 +32,33 @@ namespace {
 using namespace std::chrono_literals;
 using core::Collective;
 using core::KiB;
-using Kind = core::CollectiveBackend::Kind;
+using core::Runner;
 using testing::AllOf;
 using testing::HasSubstr;
 
-// A rank as the MPI layer has it.
+core::Configuration offloading_all(const core::Bootstrap& job) {
+  core::Configuration settings = core::agree_on_settings(job);
+  settings.offload = core::Offload::all;
+  return settings;
+}
+
+// A rank as the MPI layer has it, but without a library.
 struct BlockingRank {
   explicit BlockingRank(Rank& rank)
-      : context(rank.bootstrap(), core::agree_on_settings(rank.bootstrap()), core::Matching::by_form) {}
+      : context(rank.bootstrap(), offloading_all(rank.bootstrap()), core::Client::mpi) {}
 
   core::Team duplicate() { return {context.world().sequence().branch(), context.world(), std::nullopt}; }
   // Returns who has run it.
-  Kind run(const Call& call, core::Team& team) {
-    describe_native(call, team, context.blocking_call(team));
-    core::CollectiveBackend& backend = core::Context::backend_for(team, policy);
-    core::Context::run(team, policy, backend);
-    return backend.kind();
+  Runner run(const Call& call, core::Team& team) {
+    core::Operation& operation = context.blocking_call(team);
+    describe_native(call, team, operation);
+    const core::Shape& shape = operation.shape;
+    const Runner runner =
+        team.routes().find(shape.collective, core::CallForm::blocking, shape.agreed_bytes()).runner;
+    context.run(team, runner, policy);
+    return runner;
   }
-  Kind run(const Call& call) { return run(call, context.world()); }
+  Runner run(const Call& call) { return run(call, context.world()); }
 
   core::Context context;
   core::WaitPolicy policy;
@@ -79,36 +88,35 @@ void for_each_case(int ranks, std::span<const std::int64_t> counts,
 }
 
 // The same call on copies of its buffers in shared memory, on the ranks where `is_shared`.
-Kind run_on_shared_buffers(BlockingRank& rank, core::Arena& arena, Call call) {
+Runner run_on_shared_buffers(BlockingRank& rank, Call call) {
   const std::span<const std::byte> send(static_cast<const std::byte*>(call.send.data), 4 * call.send.count);
   const std::span receive(static_cast<std::byte*>(const_cast<void*>(call.receive.data)),
                           4 * call.receive.count);
-  auto* memory =
-      static_cast<std::byte*>(arena.allocate(rank.context.engine(), send.size() + receive.size() + 1));
+  const core::Mapping shared = rank.context.engine().allocate(send.size() + receive.size() + 1);
+  std::byte* memory = shared.data();
   call.send.data = memory;
   call.receive.data = std::copy(send.begin(), send.end(), memory);
   std::copy(receive.begin(), receive.end(), memory + send.size());
-  const Kind kind = rank.run(call);
+  const Runner runner = rank.run(call);
   std::copy_n(memory + send.size(), receive.size(), receive.begin());
   std::fill_n(memory, send.size() + receive.size(), std::byte{0xee});  // no peer may still be reading
-  EXPECT_TRUE(arena.free(&rank.context.engine(), memory));
-  return kind;
+  rank.context.engine().forget(shared);
+  return runner;
 }
 
 class SharedMemory : public testing::TestWithParam<int> {};
 
 TEST_P(SharedMemory, GivesTheRightResultsAtSizesAroundItsSteps) {
   run_blocking({GetParam()}, [](Rank& rank, BlockingRank& blocking) {
-    core::Arena arena;
     for_each_case(
         rank.size, std::array<std::int64_t, 7>{0, 1, 25, 2049, 4097, 9000, 75001}, [&](const Case& model) {
           NativeCase buffers(model, rank.number);
-          ASSERT_EQ(blocking.run(buffers.call()), Kind::shared_memory);
+          ASSERT_EQ(blocking.run(buffers.call()), Runner::shared_memory);
           ASSERT_TRUE(buffers.is_right()) << model.text() << ", on rank " << rank.number;
           if (model.count < 4000) return;
           buffers.reset();
           const bool is_shared = (rank.number + model.seed / 2) % 3 != 0;
-          is_shared ? run_on_shared_buffers(blocking, arena, buffers.call()) : blocking.run(buffers.call());
+          is_shared ? run_on_shared_buffers(blocking, buffers.call()) : blocking.run(buffers.call());
           ASSERT_TRUE(buffers.is_right()) << model.text() << ", with shared buffers, on rank " << rank.number;
         });
   });
@@ -124,10 +132,10 @@ TEST_P(AcrossHosts, SmallCallsAreCombinedWithinEachHost) {
     std::set<Collective> combined;
     for_each_case(rank.size, std::array<std::int64_t, 4>{0, 3, 500, 7000}, [&](const Case& model) {
       NativeCase buffers(model, rank.number);
-      if (blocking.run(buffers.call()) == Kind::hierarchical) combined.insert(model.collective);
+      if (blocking.run(buffers.call()) == Runner::hierarchical) combined.insert(model.collective);
       ASSERT_TRUE(buffers.is_right()) << model.text() << ", on rank " << rank.number;
     });
-    EXPECT_EQ(combined.size(), 11U) << "all but the four in which a rank knows only its own sizes";
+    EXPECT_EQ(combined.size(), 9U) << "all but gathers, scatters and irregular all-to-alls";
   });
 }
 
@@ -138,7 +146,7 @@ std::vector<core::Locality> locate_256_cores() {
   setenv("HWLOC_SYNTHETIC", "package:2 numa:2 l3:4 core:16 pu:1", 1);
   std::vector<cpu_set_t> cores(256);
   for (int core = 0; core < 256; ++core) CPU_SET(core, &cores[core]);
-  std::vector<core::Locality> localities = core::locate(cores, core::Machine::read());
+  std::vector<core::Locality> localities = core::locate(cores, core::HostTopology::read());
   unsetenv("HWLOC_SYNTHETIC");
   return localities;
 }
@@ -185,7 +193,7 @@ TEST(BlockingTrees, GiveTheRightResultsOnThreeLevels) {
            {1, model.kind().send < core::Parts::per_rank && !model.kind().arrives_by_block() ? 2500 : 30}) {
         model.count *= scale;
         NativeCase buffers(model, rank.number);
-        ASSERT_EQ(blocking.run(buffers.call()), Kind::shared_memory);
+        ASSERT_EQ(blocking.run(buffers.call()), Runner::shared_memory);
         ASSERT_TRUE(buffers.is_right()) << model.text() << ", on rank " << rank.number;
       }
     });
@@ -213,18 +221,6 @@ TEST(BlockingSums, HaveTheSameBitsOnEveryRankAndInEveryRun) {
   }
 }
 
-TEST(BlockingRoots, RunAheadOfALateRankWithSmallCalls) {
-  run_blocking({2}, [](Rank& rank, BlockingRank& blocking) {
-    if (rank.number == 1) rank.meet();
-    for (int round = 0; round < 100; ++round) {
-      if (rank.number == 0 && round == core::slot_count) rank.meet();
-      std::array value{rank.number == 0 ? round : -1};
-      blocking.run(bcast(value, 0));
-      ASSERT_EQ(value[0], round);
-    }
-  });
-}
-
 long shared_kib() {
   std::ifstream status("/proc/self/status");
   long kibibytes = 0;
@@ -234,30 +230,48 @@ long shared_kib() {
   return kibibytes;
 }
 
-TEST(BlockingTeams, TakeLittleMemoryAndNoMoreThanTheLimit) {
+// More than a slot holds, and then more than the backlog does, so that the root has to wait.
+TEST(BlockingRoots, RunAheadOfALateRankInBoundedMemory) {
+  run_blocking({3}, [](Rank& rank, BlockingRank& blocking) {
+    const long before = shared_kib();
+    if (rank.number != 0) rank.meet();
+    for (int round = 0; round < 12000; ++round) {
+      if (rank.number == 0 && round == 2000) rank.meet();
+      if (rank.number == 2 && round == 2000) std::this_thread::sleep_for(1s);
+      std::vector values(round < 2000 ? 1 + round % 500 : 2000, rank.number == 0 ? round : -1);
+      blocking.run(bcast(values, 0));
+      ASSERT_EQ(std::count(values.begin(), values.end(), round), std::ssize(values));
+    }
+    EXPECT_LT(shared_kib() - before, 17 * 1024);
+  });
+}
+
+TEST(BlockingTeams, AllRunInSharedMemoryAndTakeLittleOfIt) {
   run_blocking({2}, [](Rank& rank, BlockingRank& blocking) {
     const auto sum_on = [&](core::Team& team, std::size_t count) {
       std::vector values(count, 1);
-      const Kind kind = blocking.run(allreduce(in_place, values, Op::sum), team);
-      EXPECT_EQ(values.back(), 2);
-      return kind;
+      ASSERT_EQ(blocking.run(allreduce(in_place, values, Op::sum), team), Runner::shared_memory);
+      ASSERT_EQ(values.back(), 2);
     };
-    for (int i = 0; i < 5000; ++i) {
-      core::Team team = blocking.duplicate();
-      ASSERT_EQ(sum_on(team, 100), Kind::shared_memory) << "a freed team's memory is used again";
-    }
-    rank.meet();
-    const long before = shared_kib();
+    const auto kib_taken_by = [&](const auto& calls) {
+      rank.meet();
+      const long before = shared_kib();
+      rank.meet();
+      calls();
+      return shared_kib() - before;
+    };
+    const auto one_team_at_a_time = [&] {
+      for (int i = 0; i < 5000; ++i) {
+        core::Team team = blocking.duplicate();
+        sum_on(team, 100);
+      }
+    };
+    EXPECT_LT(kib_taken_by(one_team_at_a_time), 1024) << "a freed team's memory is used again";
     std::vector<core::Team> teams;
-    std::map<Kind, std::uint32_t> small;
-    std::map<Kind, std::uint32_t> large;
-    while (teams.size() < 4200) {
-      ++small[sum_on(teams.emplace_back(blocking.duplicate()), 1)];
-      if (teams.size() < 200) ++large[sum_on(teams.back(), 1000)];
-    }
-    EXPECT_EQ(large[Kind::shared_memory], core::HostSegment::large_pool.units);
-    EXPECT_EQ(small[Kind::shared_memory], 4096U);
-    EXPECT_LT(shared_kib() - before, 2 * 2 * 20 * 1024) << "two ranks, each mapped by both";
+    const auto all_teams_at_once = [&] {
+      while (teams.size() < 4200) sum_on(teams.emplace_back(blocking.duplicate()), 1000);
+    };
+    EXPECT_LT(kib_taken_by(all_teams_at_once), 2 * (4200 * 2 + 5 * 1024));
   });
 }
 
@@ -339,6 +353,18 @@ TEST(BlockingMismatches, InOneBlockOrBetweenTwoRootsAreFound) {
                 "bcast of 8 bytes, root 0"));
 }
 
+TEST(NativeSums, RoundToNearestInAnyMode) {
+  run_job({2}, [](Rank& rank, Context& context) {
+    std::fesetround(FE_UPWARD);
+    for (const bool blocks : {true, false}) {
+      std::vector values{rank.number == 0 ? 1 : 1e-30};
+      const Call call = allreduce(in_place, values, Op::sum);
+      blocks ? context.world().run(call) : void(context.world().post(call).wait());
+      EXPECT_EQ(values[0], 1);
+    }
+  });
+}
+
 TEST(BlockingNativeCalls, MatchPostedOnes) {
   run_job({3}, [](Rank& rank, Context& context) {
     for (int round = 0; round < 32; ++round) {
@@ -347,22 +373,6 @@ TEST(BlockingNativeCalls, MatchPostedOnes) {
       (round >> rank.number & 1) != 0 ? void(context.world().post(call).wait()) : context.world().run(call);
       ASSERT_THAT(values, testing::Each(3 * round));
     }
-  });
-}
-
-TEST(BlockingArena, ReusesAndJoinsWhatIsFreed) {
-  run_blocking({2}, [](Rank& /*rank*/, BlockingRank& blocking) {
-    core::ProgressDriver& engine = blocking.context.engine();
-    core::Arena arena;
-    std::vector<void*> blocks(100);
-    for (void*& block : blocks) block = arena.allocate(engine, 1000);
-    EXPECT_EQ(std::set(blocks.begin(), blocks.end()).size(), blocks.size());
-    void* first = blocks[0];
-    std::shuffle(blocks.begin(), blocks.end(), std::mt19937(2));
-    for (void* block : blocks) EXPECT_TRUE(arena.free(&engine, block));
-    EXPECT_FALSE(arena.free(&engine, first));
-    EXPECT_EQ(arena.allocate(engine, 256 * KiB), first);
-    EXPECT_EQ(arena.allocate(engine, std::size_t{1} << 60), nullptr);
   });
 }
 

@@ -6,6 +6,7 @@
 
 #include "api/native_call.hpp"
 #include "support/dpu.hpp"
+#include "support/teams.hpp"
 
 namespace sidelane::test {
 namespace {
@@ -31,7 +32,7 @@ TEST(Daemon, RefusesStrayBytesOtherVersionsAndLongMessages) {
   };
   EXPECT_THAT(answer_to("GET / HTTP/1.1\r\n\r\n"), HasSubstr("does not speak Sidelane's protocol"));
   EXPECT_THAT(answer_to(Channel::Header{.version = 7}),
-              HasSubstr("version 7 of the control protocol, and this side version 3"));
+              HasSubstr("version 7 of the control protocol, and this side version 4"));
   EXPECT_THAT(answer_to(Channel::Header{.bytes = 1U << 30}),
               HasSubstr("1073741824 bytes is past the limit of 1024"));
   EXPECT_THAT(answer_to(std::pair(Channel::Header{.bytes = 8}, ~std::uint64_t{0})), HasSubstr("malformed"));
@@ -130,11 +131,10 @@ TEST(Daemon, ADescriptorReachesOnlyWhatItsRankHasExposed) {
 
 TEST(Daemon, ExposesWithTheLeastAccess) {
   const auto access = [](const Call& call, core::Space space) {
-    const core::Team team(core::Sequence(), core::PeerSpan::strided(0, 1, 2), 0,
-                          core::Hosts(std::array{0, 1}));
+    const core::Team team = team_of(core::PeerSpan::strided(0, 1, 2), 0, core::Hosts(std::array{0, 1}));
     core::Operation operation;
     describe_native(call, team, operation);
-    operation.schedule = operation.team->plans.get(operation.shape, team.topology(), core::Selection());
+    operation.schedule = operation.team->plan(operation.shape);
     return access_needed(operation, space);
   };
   std::vector<int> in(10000);

@@ -7,6 +7,7 @@
 #include "engine/local_engine.hpp"
 #include "engine/progress_driver.hpp"
 #include "support/ranks.hpp"
+#include "support/teams.hpp"
 
 namespace sidelane::test {
 namespace {
@@ -55,7 +56,7 @@ class FailingEngine final : public core::Engine {
  public:
   explicit FailingEngine(const core::Bootstrap& job) : FailingEngine(job, core::agree_on_settings(job)) {}
   FailingEngine(const core::Bootstrap& job, const core::Configuration& settings)
-      : inner_(job, settings, core::HostMap(job), {core::Selection()}) {}
+      : inner_(job, settings, core::HostMap(job), {}) {}
 
   void start(core::Operation& operation) override { inner_.start(operation); }
   void cancel(core::Operation& operation) override { inner_.cancel(operation); }
@@ -84,7 +85,7 @@ TEST(AnExceptionInTheEnginesThread, FailsTheOperationsWithAMessage) {
   run_threads({2}, [](Rank& rank) {
     const core::Bootstrap job = rank.bootstrap();
     core::ProgressDriver driver(job, std::make_unique<FailingEngine>(job), {});
-    core::Team team(core::Sequence(), core::PeerSpan::strided(0, 1, 2), rank.number, driver.hosts());
+    core::Team team = team_of(core::PeerSpan::strided(0, 1, 2), rank.number, driver.hosts());
     for (int i = 0; rank.number == 0 && i < 2; ++i) {
       core::Operation operation;
       describe_native(barrier(), team, operation);

@@ -19,6 +19,9 @@ function(advice_test name habit kinds filter)
               $<TARGET_FILE:habits-${family}> ${habit})
 endfunction()
 
+include(ProcessorCount)
+ProcessorCount(cores)
+
 find_package(GTest REQUIRED)
 add_executable(advice_test advice_test.cpp)
 target_link_libraries(advice_test PRIVATE sidelane_telemetry GTest::gmock_main)
@@ -65,6 +68,17 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   # Time in flight is not time saved.
   advice_test(overlaps "overlaps;pinned" ${late} ".ranks_sharing_a_core == 2 and .saved_seconds < .collectives.alltoall.hidden_seconds / 4"
               SIDELANE_CORES=inherit)
+  set(about_code [=[[.advice[].kind | select(. == "blocking" or . == "waits_at_once")]]=])
+  launch_test(advice.large_blocking 2 --report "${about_code} == [\"blocking\"] and ([.advice[].text | test(\"MPI_Ialltoall\")] | any)"
+              $<TARGET_FILE:habits-${family}> large_blocking)
+  launch_test(advice.large_at_once 2 --report "${about_code} == [\"waits_at_once\"]" $<TARGET_FILE:habits-${family}> large_at_once)
+  launch_test(advice.shared_core 2 --report "${about_code} == [] and ([.advice[].kind == \"shared_core\"] | any)" SIDELANE_CORES=inherit
+              $<TARGET_FILE:habits-${family}> large_overlaps pinned)
+  # Beside other tests, a rank that has lost its core makes the time count as lateness.
+  foreach(name large_blocking large_at_once shared_core)
+    set_property(TEST product.${family}.advice.${name} PROPERTY RUN_SERIAL ON)
+  endforeach()
+  launch_test(advice.none 2 --report ".advice == [] and .offloaded == 6" $<TARGET_FILE:habits-${family}> none)
   # The sizes are those that arrive, not those that were posted.
   advice_test(messages messages ${late} "([.calls[] | select(.kind != \"barrier\") | [.kind, .nonblocking, .from_bytes, .calls, .bytes]]
               == [[\"send\", false, 16384, 6, 98304], [\"receive\", true, 16384, 6, 98304]]) and ([.calls[].between_seconds] | add > 0.15)")
@@ -76,8 +90,10 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   launch_test(advice.progress_taken 2 --hosts 2 --report "([.advice[].kind != \"progress\"] | all) and .progress.requests == 40"
               SIDELANE_PROGRESS=on $<TARGET_FILE:habits-${family}> halo)
   # With a core of its own the thread polls, and so wakes once for each of the 10 steps and not for each nap.
-  launch_test(progress.own_core 1 --report ".progress.requests == 20 and (.ranks_sharing_a_core == 1 or .progress.wake_ups <= 30)"
-              SIDELANE_PROGRESS=on $<TARGET_FILE:habits-${family}> halo pinned)
+  if(cores GREATER 1)
+    launch_test(progress.own_core 1 --report ".progress.requests == 20 and .ranks_sharing_a_core == 0 and .progress.wake_ups <= 30"
+                SIDELANE_PROGRESS=on $<TARGET_FILE:habits-${family}> halo pinned)
+  endif()
 endforeach()
 
 # The tests compile these through pkg-config. This target is never built: it lets the linter see them.

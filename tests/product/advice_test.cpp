@@ -16,7 +16,7 @@ using Total = Profile::Total;
 
 class Advising : public testing::Test {
  protected:
-  Advising() { totals.add(Counters::JobMeasure::run_ns, 20'000'000'000); }
+  Advising() { totals.add(Counters::JobMeasure::run_ns, 20s); }
 
   void spend(const Profile::Row& row, Column column, std::chrono::nanoseconds time) {
     profile.add(row, Column::mpi_ns, time);
@@ -24,10 +24,10 @@ class Advising : public testing::Test {
   }
   std::vector<std::string_view> kinds() {
     std::vector<std::string_view> found;
-    for (const Advice& advice : advise(totals, profile, 2)) found.push_back(advice.kind);
+    for (const Advice& advice : advise(totals, &profile, 2)) found.push_back(advice.kind);
     return found;
   }
-  std::string text(std::size_t index) { return advise(totals, profile, 2).at(index).text; }
+  std::string text(std::size_t index) { return advise(totals, &profile, 2).at(index).text; }
 
   static constexpr Profile::Row tiny_sum{kind_of(Collective::allreduce), false, 0};
   static constexpr Profile::Row large_alltoall{kind_of(Collective::alltoall), false, 4};
@@ -66,7 +66,7 @@ TEST_F(Advising, ProgressMustPayForItsLocks) {
 }
 
 TEST_F(Advising, NamesTheSettingThatKeptCollectivesInTheLibrary) {
-  totals.add(Collective::alltoall, Reason::gpu_aware_library);
+  totals.add(Collective::alltoall, Reason::gpu_aware_library, 1U);
   for (const Total total : {Total::progress_would_ns, Total::offload_would_ns}) profile.add(total, 1s);
   EXPECT_THAT(kinds(), ElementsAre("offload"));
   EXPECT_THAT(text(0), HasSubstr("SIDELANE_BUFFERS=host"));
@@ -83,7 +83,7 @@ TEST_F(Advising, WorkOnASharedCoreIsChargedAgainstTheGain) {
 
 TEST_F(Advising, AJobWithoutMpiIsToldNothingOfIt) {
   totals.add(Collective::allreduce, Counters::Measure::blocking_ns, 10s);
-  EXPECT_THAT(advise(totals, 2).at(0).text, testing::Not(HasSubstr("MPI")));
+  EXPECT_THAT(advise(totals, nullptr, 2).at(0).text, testing::Not(HasSubstr("MPI")));
 }
 
 }  // namespace

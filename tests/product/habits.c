@@ -1,6 +1,7 @@
 /* A program with one habit that the report should notice:
- *   habits blocking|at_once|overlaps|messages|halo [pinned]
- * But for halo, the last rank is always late, so the others lose a known time whatever the machine's speed.
+ *   habits blocking|at_once|overlaps|messages|halo|large_blocking|large_at_once|large_overlaps|none [pinned]
+ * In the first four the last rank is always late, so the others lose a known time whatever the machine's
+ * speed.
  */
 #include <mpi.h>
 #include <sched.h>
@@ -35,6 +36,28 @@ static int exchange_halos(int peer) {
   return MPI_Finalize();
 }
 
+/* Nothing but large all-to-alls between two ranks, so that they are most of the run on any machine. */
+static int transpose(const char* how) {
+  enum { STEPS = 12, BYTES = 16 << 20 };
+  static char sent[2 * BYTES];
+  static char received[2 * BYTES];
+  int rank = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  const volatile char* last_from_peer = &received[(2 - rank) * BYTES - 1];
+  for (int step = 1; step <= STEPS; ++step) {
+    sent[BYTES - 1] = sent[2 * BYTES - 1] = (char)step;
+    if (strcmp(how, "blocking") == 0) {
+      MPI_Alltoall(sent, BYTES, MPI_BYTE, received, BYTES, MPI_BYTE, MPI_COMM_WORLD);
+      continue;
+    }
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Ialltoall(sent, BYTES, MPI_BYTE, received, BYTES, MPI_BYTE, MPI_COMM_WORLD, &request);
+    while (strcmp(how, "overlaps") == 0 && *last_from_peer != step) work(1);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+  }
+  return MPI_Finalize();
+}
+
 int main(int argc, char** argv) {
   int rank = 0;
   int ranks = 0;
@@ -44,6 +67,11 @@ int main(int argc, char** argv) {
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   if (argc < 2 || ranks > MOST_RANKS) MPI_Abort(MPI_COMM_WORLD, 2);
   if (strcmp(argv[1], "halo") == 0) return exchange_halos((rank + 1) % ranks);
+  if (strncmp(argv[1], "large_", strlen("large_")) == 0) return transpose(argv[1] + strlen("large_"));
+  if (strcmp(argv[1], "none") == 0) {
+    for (int round = 0; round < ROUNDS; ++round) work(5L * LATENESS_MS), MPI_Barrier(MPI_COMM_WORLD);
+    return MPI_Finalize();
+  }
   static const int sent[MOST_RANKS * COUNT];
   static int received[MOST_RANKS * COUNT];
   for (int round = 0; round < ROUNDS; ++round) {

@@ -1,5 +1,6 @@
 // The parts of the fabric transport's start-up that need no provider.
 #include <fmt/core.h>
+#include <sys/personality.h>
 
 #include <filesystem>
 #include <fstream>
@@ -16,7 +17,7 @@ namespace {
 
 TEST(Cards, TheNearestAreThoseOfTheNumaNodeOrElseOfTheSocket) {
   setenv("HWLOC_SYNTHETIC", "package:2 numa:4 core:2 pu:1", 1);
-  const core::Machine machine = core::Machine::read();
+  const core::HostTopology machine = core::HostTopology::read();
   unsetenv("HWLOC_SYNTHETIC");
   const auto cores = core::parse_cores;
   const std::array cards{cores("0-1"), cores("4-5"), cores("8-9"), cores("8-9"), cores("")};
@@ -25,6 +26,25 @@ TEST(Cards, TheNearestAreThoseOfTheNumaNodeOrElseOfTheSocket) {
   EXPECT_THAT(core::nearest_of(machine, cores("2"), cards), ElementsAre(0, 1));
   EXPECT_THAT(core::nearest_of(machine, cores("8-15"), cards), ElementsAre(2, 3));
   EXPECT_THAT(core::nearest_of(machine, cores("0-15"), cards), ElementsAre(0, 1, 2, 3, 4));
+}
+
+TEST(ProviderStartUp, GuardsForksWhereTheKernelDoesNot) {
+  const int before = personality(UNAME26);
+  {
+    const core::ProviderStartUp start_up;
+    EXPECT_STREQ(std::getenv("RDMAV_FORK_SAFE"), "1");
+    EXPECT_STREQ(std::getenv("FI_EFA_FORK_SAFE"), "1");
+  }
+  personality(before);
+  EXPECT_EQ(std::getenv("RDMAV_FORK_SAFE"), nullptr);
+}
+
+TEST(Discovery, AsksEfaForRemotePeersAlone) {
+  run_threads({1, 1, {{"STAND_IN_PROVIDER", "efa"}, {"SIDELANE_PROVIDER", "efa"}}}, [](Rank& /*rank*/) {
+    const core::ProviderStartUp start_up;
+    const core::Discovery found = core::discover(core::Settings::from_environment());
+    EXPECT_EQ(found.infos.at(0)->caps & (FI_LOCAL_COMM | FI_REMOTE_COMM), FI_REMOTE_COMM);
+  });
 }
 
 TEST(RdmaLink, NeedsAnActivePortAndADeviceFile) {

@@ -259,7 +259,8 @@ TEST_F(StandIn, WithoutAWaitDescriptorNapsGrowUnlessAWriteIsUnderWay) {
   using namespace std::chrono_literals;
   with_transports(on("opx", 2), [](Rank& /*rank*/, FabricTransport& transport) {
     const auto last_of_many_naps = [&] {
-      for (int nap = 0; nap < 30; ++nap) transport.prepare_to_sleep(true);
+      for (int nap = 0; nap < 100; ++nap)
+        std::this_thread::sleep_for(transport.prepare_to_sleep(true).limit + 400us);
       return transport.prepare_to_sleep(true).limit;
     };
     EXPECT_EQ(last_of_many_naps(), 1ms);

@@ -26,7 +26,7 @@ class FaultyJob::Node final : public core::Transport, core::Writer, core::Listen
  public:
   enum class Link { up, broken, cut };
 
-  Node(FaultyJob& job, const Case& model, int rank, const core::Selection& selection)
+  Node(FaultyJob& job, const Case& model, int rank)
       : job_(job),
         self_(Peer{rank}),
         lanes_(model.ranks),
@@ -36,12 +36,11 @@ class FaultyJob::Node final : public core::Transport, core::Writer, core::Listen
                  job.plan_.reader != nullptr ? &local_ : nullptr),
         memory_({port_ && (job.plan_.seed + rank) % 4 != 1, port_ && (job.plan_.seed + rank) % 4 != 3}),
         buffers_(model, rank),
-        executor_(
-            network_, memory_, *this,
-            {selection, {0s, 20s}, nullptr, job.plan_.eager_budget, false, port_ ? &job.pool_ : nullptr}) {
+        executor_(network_, memory_, *this,
+                  {{0s, 20s}, nullptr, job.plan_.eager_budget, false, port_ ? &job.pool_ : nullptr}) {
     std::vector<Peer> peers(model.ranks);
     for (int other = 0; other < model.ranks; ++other) peers[other] = Peer{other};
-    const core::Team all(core::Sequence(), peers, rank, network_.hosts());
+    const core::Team all(core::Sequence(), core::TeamState::of(peers, rank, network_.hosts(), job.routes_));
     const core::Team team(core::Sequence(), all, model.neighbors.at(rank));
     call_ = buffers_.call();
     describe_native(call_, team, operation_);
@@ -253,10 +252,9 @@ class FaultyJob::Node final : public core::Transport, core::Writer, core::Listen
   core::Executor executor_;
 };
 
-FaultyJob::FaultyJob(const Case& model, const core::Selection& selection, Plan plan)
-    : plan_(std::move(plan)), random_(plan_.seed) {
-  for (int rank = 0; rank < model.ranks; ++rank)
-    nodes_.push_back(std::make_unique<Node>(*this, model, rank, selection));
+FaultyJob::FaultyJob(const Case& model, const Rules& rules, Plan plan)
+    : routes_({rules}), plan_(std::move(plan)), random_(plan_.seed) {
+  for (int rank = 0; rank < model.ranks; ++rank) nodes_.push_back(std::make_unique<Node>(*this, model, rank));
 }
 
 FaultyJob::~FaultyJob() = default;

@@ -37,7 +37,9 @@ class FaultyJob {
     bool was_touched_afterwards = false;
   };
 
-  FaultyJob(const Case& model, const core::Selection& selection, Plan plan);
+  using Rules = std::vector<core::TuningRule>;
+
+  FaultyJob(const Case& model, const Rules& rules, Plan plan);
   FaultyJob(const FaultyJob&) = delete;
   ~FaultyJob();
 
@@ -52,6 +54,7 @@ class FaultyJob {
   bool strikes(Node& node, core::Peer peer);
   bool one_in(unsigned chances) { return random_() % chances == 0; }
 
+  core::RouteTables routes_;
   Plan plan_;
   std::mt19937_64 random_;
   int events_ = 0;

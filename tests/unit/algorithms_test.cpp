@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
-#include "schedule/analysis/checker.hpp"
+#include "checker/checker.hpp"
 #include "support/model.hpp"
 #include "support/scenarios.hpp"
 

@@ -1,7 +1,7 @@
 // The checker must reject schedules that are broken on purpose.
 #include <gmock/gmock.h>
 
-#include "schedule/analysis/checker.hpp"
+#include "checker/checker.hpp"
 #include "support/scenarios.hpp"
 
 namespace sidelane::test {

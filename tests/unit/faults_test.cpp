@@ -10,7 +10,7 @@ namespace {
 
 using Fault = FaultyJob::Fault;
 
-void for_every_algorithm(int ranks, const std::function<void(const Case&, const core::Selection&)>& body) {
+void for_every_algorithm(int ranks, const std::function<void(const Case&, const FaultyJob::Rules&)>& body) {
   std::uint64_t seed = 0;
   for (std::size_t i = 0; i < core::collective_count; ++i) {
     const auto collective = static_cast<core::Collective>(i);
@@ -19,14 +19,14 @@ void for_every_algorithm(int ranks, const std::function<void(const Case&, const 
       const Case model{collective, ranks, static_cast<int>(seed % ranks), seed % 3 == 0, 200,
                        1,          seed,  random_graph(ranks, seed)};
       SCOPED_TRACE(fmt::format("{} by {}", model.text(), algorithm->name));
-      body(model, core::Selection({{.collective = collective, .algorithm = algorithm}}));
+      body(model, {{.collective = collective, .algorithm = algorithm}});
     }
   }
 }
 
 TEST(FaultyNetwork, DelaysReorderingAndRetriesChangeNoResult) {
   for (const int ranks : {2, 5, 8}) {
-    for_every_algorithm(ranks, [](const Case& model, const core::Selection& selection) {
+    for_every_algorithm(ranks, [](const Case& model, const FaultyJob::Rules& rules) {
       for (std::uint64_t seed = 0; seed < 6; ++seed) {
         // With no budget, or one for a few frames, all or some messages go by rendezvous.
         const FaultyJob::Plan plan{
@@ -35,7 +35,7 @@ TEST(FaultyNetwork, DelaysReorderingAndRetriesChangeNoResult) {
                 std::array{core::MiB, core::MiB, 8 * core::KiB, 0 * core::KiB, core::MiB, 0 * core::KiB}.at(
                     seed),
             .is_on_dpus = seed >= 4};
-        for (const FaultyJob::Outcome& outcome : FaultyJob(model, selection, plan).run())
+        for (const FaultyJob::Outcome& outcome : FaultyJob(model, rules, plan).run())
           ASSERT_TRUE(outcome.has_ended && !outcome.error && outcome.is_right) << "seed " << seed;
       }
     });
@@ -48,16 +48,16 @@ TEST_P(EachStep, EndsInTheRightResultOrAnError) {
   FaultyJob::Plan plan{.is_on_dpus = std::get<bool>(GetParam())};
   const Fault fault = std::get<Fault>(GetParam());
   int errors = 0;
-  for_every_algorithm(3, [&](const Case& model, const core::Selection& selection) {
+  for_every_algorithm(3, [&](const Case& model, const FaultyJob::Rules& rules) {
     plan.seed = model.seed;
     plan.fault = Fault::none;
-    FaultyJob sound(model, selection, plan);
+    FaultyJob sound(model, rules, plan);
     sound.run();
     const int step = plan.is_on_dpus ? 5 : 1;  // there a run takes several times as long
     for (int event = static_cast<int>(model.seed % step); event < sound.events(); event += step) {
       plan.fault = fault;
       plan.at_event = event;
-      for (const FaultyJob::Outcome& outcome : FaultyJob(model, selection, plan).run()) {
+      for (const FaultyJob::Outcome& outcome : FaultyJob(model, rules, plan).run()) {
         ASSERT_TRUE(outcome.has_ended) << "at event " << event;
         ASSERT_TRUE(outcome.error || outcome.is_right) << "at event " << event;
         ASSERT_FALSE(outcome.was_touched_afterwards) << "at event " << event;
@@ -89,9 +89,9 @@ TEST(FaultyNetwork, WriteSignalsAreRandomInEveryBit) {
       signals.push_back(static_cast<std::uint32_t>(reply.signal));
   };
   const Case model{core::Collective::alltoall, 2, 0, false, 8000, 1, 1, random_graph(2, 1)};
-  FaultyJob(model, core::Selection(), {.tamper = note}).run();
+  FaultyJob(model, {}, {.tamper = note}).run();
   const std::vector first = std::exchange(signals, {});
-  FaultyJob(model, core::Selection(), {.tamper = note}).run();
+  FaultyJob(model, {}, {.tamper = note}).run();
   ASSERT_GT(first.size(), 100);
   EXPECT_NE(first, signals);
   for (int bit = 0; bit < 32; ++bit) {

@@ -181,12 +181,21 @@ TEST(Reductions, KeepAComplexProductInfiniteAsCDoes) {
   check(Type::complex_float128, static_cast<core::Float128>(HUGE_VAL));
 }
 
-TEST(Reductions, IgnoreAndKeepTheCallersRoundingMode) {
-  std::fesetround(FE_UPWARD);
-  const std::vector<double> sum = reduced<double>(Type::float64, Op::sum, {1.0}, {1e-30});
-  EXPECT_EQ(std::fegetround(), FE_UPWARD);
-  std::fesetround(FE_TONEAREST);
-  EXPECT_EQ(sum[0], 1.0);
+TEST(Reductions, RoundAsTheCallerDidAndKeepTheirOwnThreadsMode) {
+  const auto sum_in = [](int callers_mode, double left, double right) {
+    std::fesetround(callers_mode);
+    const core::Reducer reducer(Type::float64, Op::sum, core::current_float_mode());
+    std::fesetround(FE_TOWARDZERO);
+    auto* const bytes = reinterpret_cast<std::byte*>(&left);
+    reducer(bytes, reinterpret_cast<const std::byte*>(&right), bytes, sizeof left);
+    EXPECT_EQ(std::fegetround(), FE_TOWARDZERO);
+    std::fesetround(FE_TONEAREST);
+    return left;
+  };
+  EXPECT_EQ(sum_in(FE_UPWARD, 1, 1e-30), std::nextafter(1.0, 2.0));
+  EXPECT_EQ(sum_in(FE_DOWNWARD, -1, -1e-30), std::nextafter(-1.0, -2.0));
+  EXPECT_EQ(sum_in(FE_TOWARDZERO, 1, -1e-30), std::nextafter(1.0, 0.0));
+  EXPECT_EQ(sum_in(FE_TONEAREST, 1, -1e-30), 1.0);
 }
 
 TEST(Copies, MoveTheirBytesAndNoOthersAtEveryDistanceWithinAPage) {

@@ -2,7 +2,7 @@
 #include <deque>
 #include <numeric>
 
-#include "engine/executor/scratch_pool.hpp"
+#include "base/scratch_pool.hpp"
 #include "messaging/message_layer.hpp"
 #include "support/ranks.hpp"
 #include "transport/shm/shm_transport.hpp"
@@ -301,7 +301,7 @@ TEST(ScratchSpace, HoldsNothingOfTheHeapsPast) {
   constexpr std::size_t bytes = 20000;
   EXPECT_EQ(Bytes(bytes, std::byte{7}).back(), std::byte{7});
   const core::Scratch scratch = core::ScratchPool().take(bytes);
-  EXPECT_THAT(Bytes(scratch.memory.get(), scratch.memory.get() + bytes), testing::Each(std::byte{0}));
+  EXPECT_THAT(Bytes(scratch.data(), scratch.data() + bytes), testing::Each(std::byte{0}));
 }
 
 }  // namespace

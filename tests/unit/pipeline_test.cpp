@@ -9,6 +9,7 @@
 #include "engine/executor/executor.hpp"
 #include "remote/daemon/mailbox.hpp"
 #include "support/delayed_memory.hpp"
+#include "support/teams.hpp"
 
 namespace sidelane::test {
 namespace {
@@ -22,9 +23,8 @@ class PipelinedJob {
           transport_(core::Peer{rank}, job.mailboxes_, job.alarm_, streams ? job.empty_pool_ : job.pool,
                      std::nullopt),
           network_(core::Peer{rank}, core::Hosts(std::vector(ranks, 0)), transport_),
-          team_(core::Sequence(), core::PeerSpan::strided(0, 1, ranks), rank, network_.hosts()),
-          executor(network_, memory, *this,
-                   {.selection = core::Selection(), .stalls = {}, .chunks = &job.pool}) {}
+          team_(team_of(core::PeerSpan::strided(0, 1, ranks), rank, network_.hosts())),
+          executor(network_, memory, *this, {.stalls = {}, .chunks = &job.pool}) {}
     virtual ~Engine() = default;
 
     core::Operation& post(const Call& call) { return start(call, team_.sequence().next()); }
@@ -188,10 +188,10 @@ TEST(Pipeline, ASmallAlltoallSendsOneMessageBetweenEachTwoEngines) {
   std::vector<int> out(in.size());
   std::map<std::pair<int, int>, int> messages;
   for (int rank = 0; rank < engines.ranks(); ++rank) {
-    const core::Team team(core::Sequence(), core::PeerSpan::strided(0, 1, engines.ranks()), rank, engines);
+    const core::Team team = team_of(core::PeerSpan::strided(0, 1, engines.ranks()), rank, engines);
     core::Operation operation;
     describe_native(alltoall(in, out), team, operation);
-    const auto schedule = operation.team->plans.get(operation.shape, team.topology(), core::Selection());
+    const auto schedule = operation.team->plan(operation.shape);
     for (const core::Step& step : schedule->steps()) {
       if (step.action == core::Action::send && engines.of(step.peer) != engines.of(rank))
         ++messages[{engines.of(rank), engines.of(step.peer)}];

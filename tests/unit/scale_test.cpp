@@ -10,6 +10,7 @@
 #include "bootstrap/cores.hpp"
 #include "engine/executor/executor.hpp"
 #include "support/ranks.hpp"
+#include "support/teams.hpp"
 #include "transport/shm/shm_transport.hpp"
 
 namespace sidelane::test {
@@ -102,7 +103,7 @@ TEST(StartUp, RefusesAnEarlierProtocolInWordsThatBothShow) {
     if (rank.number == 0) {
       EXPECT_THAT(error_of([&] { rank.connect(); }), refusal);
     } else {
-      EXPECT_EQ(rank.bootstrap().gather(SIDELANE_OK)[0], SIDELANE_MISMATCH);
+      EXPECT_EQ(rank.bootstrap().gather(SIDELANE_OK)[0], SIDELANE_PEER_FAILED);
       EXPECT_THAT(rank.bootstrap().gather_text("")[0], refusal);
     }
   });
@@ -153,8 +154,10 @@ class LargeJob : public testing::Test {
 TEST_F(LargeJob, TakesLittleForATeamAndItsLogarithmicSchedules) {
   const core::HostMap where(bootstrap);
   ASSERT_EQ(where.hosts.count(), (ranks + per_host - 1) / per_host);
+  const core::Team alike = team_of(core::PeerSpan::strided(0, 3, ranks / 3), 0, where.hosts);
   const std::int64_t before = heap_in_use();
-  const core::Team team(core::Sequence(), core::PeerSpan::strided(0, 3, ranks / 3), 0, where.hosts);
+  const core::Team team = team_of(core::PeerSpan::strided(0, 3, ranks / 3), 0, where.hosts);
+  EXPECT_EQ(&team.routes(), &alike.routes());
   EXPECT_LT(heap_in_use() - before, 1024);
 
   std::vector<int> values(1000);
@@ -207,7 +210,7 @@ TEST_F(LargeJob, TakesAtMostFourMebibytesOfARank) {
   const core::HostMap where(bootstrap);
   const std::size_t inboxes = core::ShmTransport::bytes_for(where);
   const auto prepare = [&](std::span<std::byte> memory) {
-    core::HostSegment::prepare(memory.subspan(inboxes), where);
+    core::HostSegment::prepare(memory.subspan(inboxes), where, false);
   };
   const auto file = std::make_shared<core::SharedFile>(
       bootstrap, where, inboxes + core::HostSegment::bytes_for(where), prepare);
@@ -215,10 +218,10 @@ TEST_F(LargeJob, TakesAtMostFourMebibytesOfARank) {
   core::ShmTransport shm(file, where, settings.job, true);
   core::Network network(core::Peer{0}, where.hosts, remote, &shm);
   core::LocalMemory memory;
-  core::Executor executor(network, memory, remote, {settings.selection});
+  core::Executor executor(network, memory, remote, {});
   for (int stride = 1; stride <= std::ssize(calls); ++stride) {
-    core::Team team(core::Sequence(stride), core::PeerSpan::strided(0, stride, ranks / stride), 0,
-                    network.hosts());
+    core::Team team = team_of(core::PeerSpan::strided(0, stride, ranks / stride), 0, network.hosts(),
+                              core::Sequence(stride));
     core::Operation& call = calls[stride - 1];
     describe_native(bcast(values, 0), team, call);
     call.take(team.sequence().next());

@@ -1,7 +1,6 @@
-// Selection, and the costs that the algorithms' files state.
-#include "algorithms/selection.hpp"
+// The choice of algorithm, and the costs that the algorithms' files state.
 #include "config/tuning_table.hpp"
-
+#include "routing/route_table.hpp"
 #include "schedule/analysis/loggp.hpp"
 #include "support/ranks.hpp"
 #include "support/scenarios.hpp"
@@ -20,14 +19,18 @@ std::vector<int> in_hosts_of(int per_host, int ranks) {
   return labels;
 }
 
+using Rules = std::vector<core::TuningRule>;
+
+const core::Algorithm& algorithm_of(const Rules& rules, const core::RankPlan& plan) {
+  return core::RouteTable({rules}, {plan.team.size(), plan.team.hosts->count()}).algorithm_for(plan.shape);
+}
+
 // Also checks that all ranks choose alike.
-std::string_view chosen(const core::Selection& selection, Collective collective, std::uint64_t bytes,
-                        int ranks, int per_host = 1) {
+std::string_view chosen(const Rules& rules, Collective collective, std::uint64_t bytes, int ranks,
+                        int per_host = 1) {
   const core::Scenario scenario = plan_scenario({collective, in_hosts_of(per_host, ranks), 1, false, bytes},
                                                 *algorithms_for(collective)[0]);
-  const auto choice = [&](const core::RankPlan& plan) {
-    return selection.choose(plan.shape, *plan.team.hosts).name;
-  };
+  const auto choice = [&](const core::RankPlan& plan) { return algorithm_of(rules, plan).name; };
   for (const core::RankPlan& plan : scenario) EXPECT_EQ(choice(plan), choice(scenario[0]));
   return choice(scenario[0]);
 }
@@ -35,12 +38,12 @@ std::string_view chosen(const core::Selection& selection, Collective collective,
 TEST(Selection, IsTheSameOnAllRanksForEveryCollective) {
   for (std::size_t i = 0; i <= static_cast<std::size_t>(Collective::exscan); ++i) {
     for (const std::uint64_t bytes : {0UL, 200UL, 20 * KiB, 3 * MiB})
-      EXPECT_NE(chosen(core::Selection(), static_cast<Collective>(i), bytes, 17), "");
+      EXPECT_NE(chosen({}, static_cast<Collective>(i), bytes, 17), "");
   }
 }
 
 TEST(Selection, GoesFromLatencyToBandwidth) {
-  const core::Selection table;
+  const Rules table;
   EXPECT_EQ(chosen(table, Collective::alltoall, 8, 16), "bruck");
   EXPECT_EQ(chosen(table, Collective::alltoall, 8, 16, 4), "host_aware");
   EXPECT_EQ(chosen(table, Collective::alltoall, 64 * KiB, 16), "pairwise");
@@ -51,12 +54,12 @@ TEST(Selection, GoesFromLatencyToBandwidth) {
 }
 
 TEST(Selection, OverridesApplyInOrderAndWithinTheirRanges) {
-  const core::Selection selection(core::parse_overrides(
+  const Rules rules(core::parse_overrides(
       "Allreduce:1k-1MiB=ring, allreduce : 2M- = recursive-doubling;allreduce:-4K=rabenseifner"));
-  EXPECT_EQ(chosen(selection, Collective::allreduce, 1023, 4), "rabenseifner");
-  EXPECT_EQ(chosen(selection, Collective::allreduce, 1024, 4), "ring");
-  EXPECT_EQ(chosen(selection, Collective::allreduce, 2 * MiB, 4), "recursive_doubling");
-  EXPECT_EQ(chosen(selection, Collective::bcast, 1024, 4), "knomial");
+  EXPECT_EQ(chosen(rules, Collective::allreduce, 1023, 4), "rabenseifner");
+  EXPECT_EQ(chosen(rules, Collective::allreduce, 1024, 4), "ring");
+  EXPECT_EQ(chosen(rules, Collective::allreduce, 2 * MiB, 4), "recursive_doubling");
+  EXPECT_EQ(chosen(rules, Collective::bcast, 1024, 4), "knomial");
 }
 
 TEST(Selection, ExplainsABadOverride) {
@@ -73,18 +76,19 @@ TEST(Selection, ExplainsABadOverride) {
 TEST(TuningTable, OfFormat1Opens) {
   const auto rules = core::parse_tuning_table(
       core::read_tuning_file(SIDELANE_SOURCE_DIR "/tests/data/tuning-format-1.txt"), "file");
-  const core::Selection selection(rules);
-  EXPECT_EQ(chosen(selection, Collective::allreduce, 100, 2, 2), "ring");
-  EXPECT_EQ(chosen(selection, Collective::allreduce, 4096, 2, 2), "rabenseifner");
-  EXPECT_EQ(chosen(selection, Collective::allreduce, 100, 2, 1), "recursive_doubling");
-  EXPECT_EQ(chosen(selection, Collective::bcast, 100, 9), "pipelined");
-  const auto offloaded = [&](std::uint64_t bytes, int ranks) {
-    return selection.offloaded(Collective::allreduce, core::Hosts(std::vector<int>(ranks)),
-                               [&] { return bytes; });
+  EXPECT_EQ(chosen(rules, Collective::allreduce, 100, 2, 2), "ring");
+  EXPECT_EQ(chosen(rules, Collective::allreduce, 4096, 2, 2), "rabenseifner");
+  EXPECT_EQ(chosen(rules, Collective::allreduce, 100, 2, 1), "recursive_doubling");
+  EXPECT_EQ(chosen(rules, Collective::bcast, 100, 9), "pipelined");
+  const auto route = [&](core::CallForm form, std::uint64_t bytes, int ranks) {
+    return core::RouteTable({rules, core::Client::mpi}, {ranks, 1, core::Sharing::all})
+        .find(Collective::allreduce, form, bytes);
   };
-  EXPECT_EQ(offloaded(4095, 2), core::Offloaded::none);
-  EXPECT_EQ(offloaded(4096, 2), core::Offloaded::all);
-  EXPECT_EQ(offloaded(4096, 3), std::nullopt);
+  EXPECT_EQ(route(core::CallForm::nonblocking, 4095, 2).reason, core::Reason::tuned);
+  EXPECT_EQ(route(core::CallForm::blocking, 4095, 2).runner, core::Runner::library);
+  EXPECT_EQ(route(core::CallForm::nonblocking, 4096, 2).runner, core::Runner::executor);
+  EXPECT_EQ(route(core::CallForm::blocking, 4096, 2).runner, core::Runner::shared_memory);
+  EXPECT_EQ(route(core::CallForm::blocking, 4095, 3).runner, core::Runner::shared_memory);
   const std::string text = format_tuning_table(rules);
   EXPECT_EQ(format_tuning_table(core::parse_tuning_table(text, "file")), text);
 }
@@ -181,7 +185,7 @@ TEST(LogGP, TheDefaultAllreduceIsNoSlowerThanRabenseifnerOn4096Ranks) {
     for (const std::uint64_t bytes : {8UL, 12 * KiB, 16 * KiB, 17 * KiB, 1 * MiB}) {
       const Sketch sketch{Collective::allreduce, in_hosts_of(per_host, 4096), 0, false, bytes / 8, 8};
       const core::Scenario peer = plan_scenario(sketch, find_algorithm(sketch.collective, "rabenseifner"));
-      const core::Algorithm& choice = core::Selection().choose(peer[0].shape, *peer[0].team.hosts);
+      const core::Algorithm& choice = algorithm_of({}, peer[0]);
       if (choice.name == "rabenseifner") continue;
       EXPECT_LE(simulate(plan_scenario(sketch, choice), machine).seconds, simulate(peer, machine).seconds)
           << choice.name << " of " << bytes << " bytes, with " << per_host << " ranks a host";

@@ -99,20 +99,19 @@ void check_call(const core::Bootstrap& job, Exercise& exercise, Contender conten
 
 // One size within a frame, one beyond the eager limits, and one of several segments.
 void check_results(const core::Bootstrap& job, std::uint64_t large, std::span<const Contender> contenders) {
-  const auto check_both_forms = [&](Collective collective, std::uint64_t bytes, Memory memory) {
-    Exercise exercise(collective, bytes, memory);
+  const auto check_both_forms = [&](Collective collective, std::uint64_t bytes) {
+    Exercise exercise(collective, bytes);
     for (const Contender contender : contenders) {
       for (const bool blocks : {false, true}) check_call(job, exercise, contender, blocks);
     }
   };
   for (std::size_t i = 0; i < core::collective_count; ++i) {
     for (const std::uint64_t bytes : {std::uint64_t{24}, std::min(large, 70 * core::KiB)})
-      check_both_forms(static_cast<Collective>(i), bytes, Memory::heap);
+      check_both_forms(static_cast<Collective>(i), bytes);
   }
   for (const Collective collective :
        {Collective::bcast, Collective::allreduce, Collective::alltoall, exchange}) {
-    for (const Memory memory : {Memory::heap, Memory::mpi_alloc_mem})
-      check_both_forms(collective, large, memory);
+    check_both_forms(collective, large);
   }
 }
 

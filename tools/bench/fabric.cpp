@@ -72,7 +72,7 @@ class Link final : core::TransportEvents {
   void on_cut_off(core::Peer peer, const std::string& reason) override { on_lost(peer, reason); }
 
   core::Peer peer_;
-  const core::Route& route_;
+  const core::PeerRoute& route_;
   std::vector<std::byte> source_;
   std::vector<std::byte> target_;
   core::Registration source_registration_;

@@ -1,5 +1,7 @@
+#include <sys/mman.h>
 #include <cmath>
 #include <filesystem>
+#include <fstream>
 
 #include "bench/common/results.hpp"
 #include "bench/measure.hpp"
@@ -16,7 +18,8 @@ using core::TuningRule;
 struct Best {
   const core::Algorithm* algorithm = nullptr;
   Comparison nonblocking{};
-  Offloaded offloaded = Offloaded::none;
+  Comparison blocking{};
+  Offloaded offloaded = Offloaded::all;
 };
 
 // A nonblocking call gains overlap, so it may be a little slower alone. A blocking one must be clearly
@@ -42,19 +45,12 @@ std::vector<Best> measure_algorithms(core::Collective collective, std::span<cons
         best[i] = {algorithm, nonblocking};
     }
   }
-  // A named algorithm would keep blocking calls out of shared memory.
   unsetenv("SIDELANE_ALGORITHMS");
-  mpi::LifeCycle::restart();
-  for (std::size_t i = 0; i < sizes.size(); ++i) {
-    Exercise exercise(collective, sizes[i]);
-    best[i].offloaded =
-        verdict(best[i].nonblocking, compare_blocking(exercise, iterations > 0 ? iterations : 7));
-  }
   return best;
 }
 
 // Each measurement stands for the sizes that are nearest to it on a logarithmic scale. Sizes beyond twice the
-// largest, or half the smallest, stay with the built-in rules.
+// largest, or half the smallest, stay with the built-in rules, unless ranks may know unlike sizes.
 std::vector<TuningRule> rules_from(TuningRule rule, std::span<const std::uint64_t> sizes,
                                    std::span<const Best> best) {
   std::vector<TuningRule> rules;
@@ -69,7 +65,44 @@ std::vector<TuningRule> rules_from(TuningRule rule, std::span<const std::uint64_
     rules.push_back(rule);
     rule.bytes.least = rule.bytes.most + 1;
   }
+  const core::CollectiveTraits& kind = traits(rule.collective);
+  if (kind.has_agreed_size() && !kind.allows_spare_room()) return rules;
+  rules.front().bytes.least = 0;
+  rules.back().bytes.most = core::Bounds::unlimited;
   return rules;
+}
+
+// With rows that take them, blocking calls go where they would in a job: a named algorithm would keep them
+// out of shared memory.
+void measure_blocking(const TuningRule& scope, std::span<const std::uint64_t> sizes, std::span<Best> best,
+                      int iterations) {
+  const core::FileDescriptor table(memfd_create("tuning", MFD_CLOEXEC), "memfd_create");
+  const std::string path = fmt::format("/proc/self/fd/{}", table.get());
+  std::ofstream(path) << format_tuning_table(rules_from(scope, sizes, best));
+  setenv("SIDELANE_TUNING", path.c_str(), 1);
+  mpi::LifeCycle::restart();
+  unsetenv("SIDELANE_TUNING");
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    Exercise exercise(scope.collective, sizes[i]);
+    best[i].blocking = compare_blocking(exercise, iterations > 0 ? iterations : 7);
+  }
+}
+
+// Ranks with unlike room must still choose alike, so such a collective gets one verdict for all sizes.
+void decide(core::Collective collective, std::span<Best> best) {
+  const auto mean = [&](Comparison Best::*form) {
+    Comparison means{{.exposed = 1}, {.exposed = 1}};
+    for (const Best& size : best) {
+      means.library.exposed *= std::pow((size.*form).library.exposed, 1.0 / static_cast<double>(best.size()));
+      means.sidelane.exposed *=
+          std::pow((size.*form).sidelane.exposed, 1.0 / static_cast<double>(best.size()));
+    }
+    return means;
+  };
+  const Offloaded for_all = verdict(mean(&Best::nonblocking), mean(&Best::blocking));
+  for (Best& size : best)
+    size.offloaded =
+        traits(collective).allows_spare_room() ? for_all : verdict(size.nonblocking, size.blocking);
 }
 
 }  // namespace
@@ -96,9 +129,10 @@ void tune(const Options& options, const core::Bootstrap& job) {
     // Where ranks share no size, one row serves all sizes, and the middle one is measured for it.
     std::vector<std::uint64_t> sizes = options.sizes;
     if (!kind.has_agreed_size()) sizes = {sizes[sizes.size() / 2]};
-    std::vector<TuningRule> found =
-        rules_from(scope, sizes, measure_algorithms(scope.collective, sizes, options.iterations));
-    if (!kind.has_agreed_size()) found[0].bytes = {};
+    std::vector<Best> best = measure_algorithms(scope.collective, sizes, options.iterations);
+    measure_blocking(scope, sizes, best, options.iterations);
+    decide(scope.collective, best);
+    const std::vector<TuningRule> found = rules_from(scope, sizes, best);
     rules.insert(rules.end(), found.begin(), found.end());
     // New rows come first, so an old one that they only partly cover still serves the rest.
     std::erase_if(kept, [&](const TuningRule& old) {

@@ -11,8 +11,20 @@ void add_engine_commands(CLI::App& app) {
   CLI::App* info = app.add_subcommand(
       "info", "Show this host's providers, devices, cores and settings, and what would be chosen");
   info->footer(
-      "Examples:\n  sidelane info\n  mpirun -n 1 sidelane info    # with a rank's cores and environment");
-  info->callback(show_info);
+      "Examples:\n  sidelane info\n  mpirun -n 1 sidelane info    # with a rank's cores and environment\n  "
+      "sidelane info --routes -n 8 --hosts 4");
+  const auto routes = std::make_shared<RoutesOptions>();
+  CLI::Option* routes_flag = info->add_flag(
+      "--routes", routes->is_wanted, "Show who runs each MPI collective and why, under the present settings");
+  info->add_option("-n,--ranks", routes->ranks, "Ranks of the communicator")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 1 << 23))
+      ->needs(routes_flag);
+  info->add_option("--hosts", routes->hosts, "Hosts that they are spread over")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 1 << 23))
+      ->needs(routes_flag);
+  info->callback([routes] { routes->is_wanted ? show_routes(*routes) : show_info(); });
 
   const auto file = std::make_shared<std::string>();
   CLI::App* keygen = app.add_subcommand("keygen", "Make the key that admits ranks to a DPU's engine");

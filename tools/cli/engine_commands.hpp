@@ -20,4 +20,11 @@ struct StatusOptions {
 void show_status(const StatusOptions& options);
 void show_info();
 
+struct RoutesOptions {
+  bool is_wanted = false;
+  int ranks = 2;
+  int hosts = 1;
+};
+void show_routes(const RoutesOptions& options);
+
 }  // namespace sidelane::cli

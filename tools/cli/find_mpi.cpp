@@ -65,18 +65,20 @@ std::vector<std::string> interpreter_words(const fs::path& program) {
 bool is_known_version(const mpi::Family& family, std::string_view soname) {
   if (&family == &mpi::open_mpi_family) return soname.ends_with(".so.40");
   if (&family == &mpi::mpich_family) return soname.ends_with(".so.12") || soname.ends_with(".so.0");
-  return soname.ends_with(".so.1");
+  return true;
 }
 
 // A name does not tell: Cray's libraries are named after compilers, and libmpi.so.0 and libmpi.so.12 have
-// each been both Open MPI's and MPICH's.
-std::optional<MpiLibrary> as_mpi_library(const fs::path& file) {
+// each been both Open MPI's and MPICH's. Open MPI 6 keeps its variables in a second library.
+std::optional<MpiLibrary> as_mpi_library(const fs::path& file, bool is_beside_libopen_mpi) {
   const std::string soname = file.filename();
   if (soname.find("mpi") == std::string::npos || soname.starts_with("libsidelane")) return std::nullopt;
   const ExportedSymbols symbols(file);
   if (!symbols.contains("PMPI_Init") && !symbols.contains("MPI_Init")) return std::nullopt;
   const mpi::Family* family =
       mpi::family_of(soname, [&](const char* name) { return symbols.contains(name); });
+  if (is_beside_libopen_mpi && soname.starts_with("libmpi."))
+    return MpiLibrary{file, std::string(mpi::open_mpi_family.name)};
   if (family == nullptr || !is_known_version(*family, soname)) return MpiLibrary{file};
   return MpiLibrary{file, std::string(family->name)};
 }
@@ -95,7 +97,8 @@ std::optional<MpiLibrary> linked_mpi(const fs::path& file) {
     line = line.substr(0, line.rfind(" ("));
     if (const std::size_t arrow = line.find("=>"); arrow != std::string_view::npos)
       line.remove_prefix(arrow + 2);
-    std::optional<MpiLibrary> library = as_mpi_library(core::trim(line));
+    std::optional<MpiLibrary> library =
+        as_mpi_library(core::trim(line), libraries.find("libopen_mpi.so") != std::string::npos);
     if (library && library->layer) return library;
     if (library) unknown = library;  // unless a known one follows, it is no profiler or serial stand-in
   }

@@ -101,8 +101,7 @@ void show_engines(const Settings& settings) {
 }  // namespace
 
 void show_info() {
-  const Bootstrap alone(
-      0, 1, [](const void* mine, void* all, std::size_t bytes) { std::memcpy(all, mine, bytes); });
+  const Bootstrap alone = Bootstrap::alone();
   const Configuration settings = agree_on_settings(alone);
   fmt::print("Sidelane {} on {}\n\n", SIDELANE_VERSION, host_name());
   show_settings();

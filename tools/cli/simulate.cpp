@@ -2,12 +2,12 @@
 #include <cmath>
 #include <cstring>
 
-#include "algorithms/selection.hpp"
 #include "api/context.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/size_option.hpp"
+#include "routing/route_table.hpp"
 #include "schedule/analysis/loggp.hpp"
 
 namespace sidelane::cli {
@@ -83,9 +83,8 @@ int simulate(const SimulateOptions& options) {
                               : std::vector{&find_algorithm(collective, options.algorithm)};
   Scenario scenario = set_up(options, collective, bytes);
   const Hosts& hosts = *scenario[0].team.hosts;
-  const Bootstrap alone(0, 1,
-                        [](const void* mine, void* all, std::size_t size) { std::memcpy(all, mine, size); });
-  const Algorithm& chosen = agree_on_settings(alone).selection.choose(scenario[0].shape, hosts);
+  const RouteTable routes({agree_on_settings(Bootstrap::alone()).rules}, {hosts.ranks(), hosts.count()});
+  const Algorithm& chosen = routes.algorithm_for(scenario[0].shape);
 
   fmt::print(
       "{} of {} on {} ranks, {} hosts. Counts are the largest of any rank; * marks Sidelane's choice.\n",

@@ -8,7 +8,7 @@ DataPath::DataPath(RankMemory& memory)
     : memory_(memory), source_bounce_(memory.stride()), operand_bounce_(memory.stride()) {}
 
 std::byte* DataPath::address(const Execution& execution, Range range) {
-  if (range.space == Space::scratch) return execution.scratch.memory.get() + range.offset;
+  if (range.space == Space::scratch) return execution.scratch.data() + range.offset;
   return memory_.address(*execution.operation, range);
 }
 

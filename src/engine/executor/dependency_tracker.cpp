@@ -1,5 +1,7 @@
 #include "engine/executor/dependency_tracker.hpp"
 
+#include <algorithm>
+
 namespace sidelane::core {
 namespace {
 
@@ -10,7 +12,7 @@ constexpr std::uint32_t minus_one = ~std::uint32_t{0};
 void DependencyTracker::begin(Execution& execution) {
   Operation& operation = *execution.operation;
   for (StepId id = 0; id < execution.steps.size(); ++id) {
-    const Step& step = (*operation.schedule)[id];
+    const Step& step = (*execution.schedule)[id];
     StepState& state = execution.steps[id];
     state.context = &execution;
     state.peer = execution.peers[step.peer];
@@ -23,6 +25,13 @@ void DependencyTracker::begin(Execution& execution) {
   }
   for (int block = 0; block < std::ssize(operation.block_steps); ++block)
     count_block(operation, block, minus_one);
+}
+
+void DependencyTracker::forget_steps(Execution& execution) {
+  ready.remove_if([&](const StepState* step) { return step->context == &execution; });
+  execution.running -= std::ranges::count(execution.steps, 0U, &StepState::waits);
+  execution.messages = 0;
+  execution.steps.clear();
 }
 
 void DependencyTracker::make_ready(StepState& step) {
@@ -66,7 +75,7 @@ void DependencyTracker::complete(StepState& step) {
   }
   if (!execution.error) {
     count_blocks(operation, *step.step, minus_one);
-    for (const StepId next : operation.schedule->followers(&step - execution.steps.data())) {
+    for (const StepId next : execution.schedule->followers(&step - execution.steps.data())) {
       if (--execution.steps[next].waits == 0) make_ready(execution.steps[next]);
     }
   }

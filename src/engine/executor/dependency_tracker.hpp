@@ -14,6 +14,8 @@ class DependencyTracker {
   DependencyTracker(Listener& listener, Timeline* timeline) : listener_(listener), timeline_(timeline) {}
 
   void begin(Execution& execution);
+  // Undoes begin(), while no step has done more than post a receive.
+  void forget_steps(Execution& execution);
   void complete(StepState& step);
   // No further step starts. The operation is over once those that are transferring have ended.
   void fail(Execution& execution, const Error& error);

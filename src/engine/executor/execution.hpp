@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <list>
 
+#include "base/scratch_pool.hpp"
 #include "datatype/kernels.hpp"
 #include "engine/executor/regions.hpp"
 #include "engine/operation.hpp"
@@ -11,15 +12,6 @@
 #include "messaging/message.hpp"
 
 namespace sidelane::core {
-
-struct Scratch {
-  struct Free {
-    void operator()(std::byte* memory) const { std::free(memory); }
-  };
-
-  std::unique_ptr<std::byte, Free> memory;
-  std::uint64_t bytes = 0;
-};
 
 // What the watchdog keeps of an operation.
 struct StallState {
@@ -58,6 +50,7 @@ struct Execution : MessageContext {
 
   Operation* operation = nullptr;
   State state = State::held;
+  std::shared_ptr<const Schedule> schedule;  // the operation's, unless a broadcast turns out shorter
   std::vector<StepState> steps;
   std::uint32_t running = 0;       // started steps, and anything else that may still touch the operation
   std::uint32_t messages = 0;      // with other ranks, under way

@@ -1,8 +1,8 @@
 #include "engine/executor/executor.hpp"
 
 #include <algorithm>
-#include <thread>
 
+#include "base/backoff.hpp"
 #include "base/error.hpp"
 
 namespace sidelane::core {
@@ -17,7 +17,6 @@ constexpr std::size_t most_spare_executions = 64;
 Executor::Executor(Network& network, RankMemory& memory, Listener& listener, Options options)
     : network_(network),
       listener_(listener),
-      selection_(std::move(options.selection)),
       keeps_registrations_(options.keeps_registrations),
       tracker_(listener, options.timeline),
       data_(memory),
@@ -27,9 +26,8 @@ Executor::Executor(Network& network, RankMemory& memory, Listener& listener, Opt
       loopback_(messages_, tracker_, data_, pipeline_.get()),
       watchdog_(messages_, executions_, history_, tracker_, listener, options.stalls) {}
 
-void Executor::plan(Operation& operation) const {
-  if (!operation.schedule)
-    operation.schedule = operation.team->plans.get(operation.shape, operation.team->topology, selection_);
+void Executor::plan(Operation& operation) {
+  if (!operation.schedule) operation.schedule = operation.team->plan(operation.shape);
 }
 
 Execution& Executor::execution_of(Operation& operation) {
@@ -109,8 +107,9 @@ void Executor::begin(Execution& execution, const std::optional<Error>& initial_e
     try {
       if (!initial_error) {
         plan(operation);
+        execution.schedule = operation.schedule;
         if (traits(operation.shape.collective).reduces())
-          execution.reducer = Reducer(operation.type, operation.op);
+          execution.reducer = Reducer(operation.type, operation.op, operation.float_mode);
         take_memory(execution);
         execution.steps.resize(operation.schedule->size());
       }
@@ -125,18 +124,18 @@ void Executor::begin(Execution& execution, const std::optional<Error>& initial_e
 
 void Executor::take_memory(Execution& execution) {
   const Operation& operation = *execution.operation;
-  if (const auto kept = lasts(operation) ? registered_.find(&operation) : registered_.end();
+  if (const auto kept = keeps_registrations_for(operation) ? registered_.find(&operation) : registered_.end();
       kept != registered_.end()) {
     std::swap(execution.scratch, kept->second.scratch);
     std::swap(execution.regions, kept->second.regions);
   }
-  if (!execution.scratch.memory) execution.scratch = scratch_.take(operation.schedule->scratch_bytes());
+  if (execution.scratch.size() == 0) execution.scratch = scratch_.take(operation.schedule->scratch_bytes());
 }
 
 // After a failure nothing is kept, so that no key that a peer has been given stays valid.
 void Executor::give_back_memory(Execution& execution) {
-  if (execution.error && lasts(*execution.operation)) retire(*execution.operation);
-  if (!execution.regions.empty() && !execution.error && lasts(*execution.operation)) {
+  if (execution.error && keeps_registrations_for(*execution.operation)) retire(*execution.operation);
+  if (!execution.regions.empty() && !execution.error && keeps_registrations_for(*execution.operation)) {
     Registered& kept = registered_[execution.operation];
     if (execution.regions.has(Space::scratch)) std::swap(execution.scratch, kept.scratch);
     std::swap(execution.regions, kept.regions);
@@ -230,11 +229,13 @@ void Executor::finish(Execution& execution) {
   if (execution.is_open()) {
     messages_.close(execution);
     history_.add(execution);
+    operation.broadcast_bytes = execution.call().bytes;
   }
   give_back_memory(execution);
   for (Execution* follower : execution.followers) begin(*follower, execution.error);
   execution.followers.clear();
   execution.steps.clear();
+  execution.schedule.reset();
   const std::optional<Error> error = std::exchange(execution.error, std::nullopt);
   --running_;
   spare_.splice(spare_.begin(), executions_, execution.position);
@@ -272,7 +273,8 @@ std::byte* Executor::address(Message& message) {
 
 Region* Executor::region_of(Message& message) {
   const auto& step = static_cast<StepState&>(message);
-  return step.execution().regions.find(step, network_, data_, lasts(*step.execution().operation));
+  return step.execution().regions.find(step, network_, data_,
+                                       keeps_registrations_for(*step.execution().operation));
 }
 
 void Executor::read(Message& send, std::uint64_t offset, std::span<std::byte> into) {
@@ -332,18 +334,45 @@ void Executor::on_error(MessageContext& context, const Error& error) {
   tracker_.fail(static_cast<Execution&>(context), error);
 }
 
+// The root's size chooses the tree. A rank learns it from its first frame, before which it has only waited.
+void Executor::shorten_broadcast(Execution& execution, std::uint64_t bytes) {
+  Shape shape = execution.operation->shape;
+  shape.receive.assign(1, bytes);
+  execution.schedule = execution.operation->team->plan(shape);
+  execution.signature = std::bit_cast<SignatureBytes>(Signature::of(shape, {}, {}));
+  tracker_.forget_steps(execution);
+  execution.regions.clear();
+  execution.steps.resize(execution.schedule->size());
+  tracker_.begin(execution);
+}
+
 Message* Executor::find_receive(MessageContext& context, const Envelope& envelope) {
   auto& execution = static_cast<Execution&>(context);
-  const std::optional<StepId> id = execution.operation->schedule->find_receive(envelope.from, envelope.tag);
-  const std::uint64_t expected = id ? execution.steps[*id].bytes : 0;
-  if (envelope.signature != execution.signature) {
-    tracker_.fail(execution, unlike_calls(envelope.from, std::bit_cast<Signature>(envelope.signature),
-                                          execution.rank, execution.call()));
-  } else if (!id || envelope.length != expected) {
-    tracker_.fail(execution,
-                  unlike_sizes(execution.call(), envelope.from, envelope.length, execution.rank, expected));
+  const auto theirs = std::bit_cast<Signature>(envelope.signature);
+  const bool is_bcast = theirs.collective == Collective::bcast;
+  const auto is_untouched = [](const StepState& step) {
+    return step.step->receives()
+               ? step.phase <= Message::Phase::posted && step.received == 0 && step.unexpected.empty()
+               : step.waits > 0;
+  };
+  if (is_bcast && theirs.bytes < execution.call().bytes && theirs.agrees_with(execution.call()) &&
+      std::all_of(execution.steps.begin(), execution.steps.end(), is_untouched))
+    shorten_broadcast(execution, theirs.bytes);
+
+  const Signature ours = execution.call();
+  const std::optional<StepId> id = execution.schedule->find_receive(envelope.from, envelope.tag);
+  StepState* step = id ? &execution.steps[*id] : nullptr;
+  // Only a block that goes straight to its place can be short.
+  const bool may_be_short = !is_bcast && step != nullptr && step->step->target_space == Space::receive &&
+                            step->received == 0 && step->phase <= Message::Phase::posted;
+  if (may_be_short && ours.fits(envelope.length, step->bytes)) step->bytes = envelope.length;
+  if (is_bcast ? theirs != ours : !theirs.agrees_with(ours)) {
+    tracker_.fail(execution, unlike_calls(envelope.from, theirs, execution.rank, ours));
+  } else if (step == nullptr || envelope.length != step->bytes) {
+    tracker_.fail(execution, unlike_sizes(ours, envelope.from, envelope.length, execution.rank,
+                                          step != nullptr ? step->bytes : 0));
   } else {
-    return &execution.steps[*id];
+    return step;
   }
   return nullptr;
 }
@@ -353,7 +382,7 @@ bool Executor::is_late(Peer from, const Envelope& envelope) {
   const History::Finished* finished = history_.find(envelope.context);
   if (finished == nullptr || envelope.kind == FrameKind::abort) return finished != nullptr;
   const auto theirs = std::bit_cast<Signature>(envelope.signature);
-  const Error error = theirs != finished->signature
+  const Error error = !theirs.agrees_with(finished->signature)
                           ? unlike_calls(envelope.from, theirs, finished->rank, finished->signature)
                           : unlike_sizes(theirs, envelope.from, envelope.length, finished->rank, 0);
   if (envelope.offset == 0) messages_.outbox().send_abort(finished->id, finished->rank, error, from);
@@ -376,6 +405,7 @@ void Executor::on_peer_lost(Peer peer, const Error& error, bool is_cut_off) {
 void Executor::watch(Clock::time_point now, RankState rank) {
   if (ended_) return;
   messages_.housekeep();
+  scratch_.trim(now);
   // The only way to take buffers back from a peer that does not answer is to close the endpoints.
   if (const Execution* stuck = watchdog_.watch(now, rank)) {
     abort({SIDELANE_PEER_FAILED,
@@ -394,9 +424,13 @@ void Executor::cancel_all() {
 void Executor::close(Clock::time_point deadline) {
   if (ended_) return;
   cancel_all();
+  Backoff backoff;
   for (Clock::time_point next_watch; is_owed() && Clock::now() < deadline;) {
-    if (progress()) continue;
-    std::this_thread::sleep_for(std::chrono::microseconds(100));
+    if (progress()) {
+      backoff.reset();
+      continue;
+    }
+    backoff.pause(backoff::unsignalled);
     if (Clock::now() < next_watch) continue;
     watch(Clock::now());
     next_watch = Clock::now() + watch_interval;

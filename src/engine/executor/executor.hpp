@@ -5,7 +5,6 @@
 #include <unordered_map>
 
 #include "engine/executor/loopback.hpp"
-#include "engine/executor/scratch_pool.hpp"
 #include "engine/watchdog/watchdog.hpp"
 
 namespace sidelane::core {
@@ -14,7 +13,6 @@ namespace sidelane::core {
 class Executor final : MessageUser {
  public:
   struct Options {
-    Selection selection;
     StallLimits stalls;
     Timeline* timeline = nullptr;
     std::uint64_t eager_budget = default_eager_budget;  // the same on all ranks
@@ -27,7 +25,7 @@ class Executor final : MessageUser {
   ~Executor() { messages_.disconnect(); }  // first, since the network may be using scratch space
 
   // Gives the operation its schedule, as start() would.
-  void plan(Operation& operation) const;
+  static void plan(Operation& operation);
   // Does the steps that are ready and cheap, or makes the operation follow its `after`.
   void start(Operation& operation);
   // In place of start(): fails the operation and tells its peers.
@@ -51,7 +49,7 @@ class Executor final : MessageUser {
   }
   // Scratch space that is kept for later operations.
   [[nodiscard]] std::uint64_t cached_bytes() const { return scratch_.kept_bytes(); }
-  void drop_cache() { scratch_ = {}; }
+  void drop_cache() { scratch_.trim(); }
   // Set once it has aborted. A transfer of remote memory may then outlast its operation.
   [[nodiscard]] const std::optional<Error>& failure() const { return ended_; }
 
@@ -96,9 +94,10 @@ class Executor final : MessageUser {
   Execution* admit(Operation& operation);
   Execution& execution_of(Operation& operation);
   void begin(Execution& execution, const std::optional<Error>& initial_error);
+  void shorten_broadcast(Execution& execution, std::uint64_t bytes);
   void take_memory(Execution& execution);
   void give_back_memory(Execution& execution);
-  [[nodiscard]] bool lasts(const Operation& operation) const {
+  [[nodiscard]] bool keeps_registrations_for(const Operation& operation) const {
     return keeps_registrations_ && operation.persistent;
   }
   Continuation as_deposit(StepState& step, Continuation done);
@@ -113,7 +112,6 @@ class Executor final : MessageUser {
 
   const Network& network_;
   Listener& listener_;
-  Selection selection_;
   bool keeps_registrations_;
   std::unordered_map<const Operation*, Registered> registered_;
   std::list<Execution> executions_;

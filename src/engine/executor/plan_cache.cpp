@@ -5,7 +5,7 @@
 namespace sidelane::core {
 
 const std::shared_ptr<const Schedule>& PlanCache::get(const Shape& shape, const Topology& team,
-                                                      const Selection& selection) {
+                                                      const RouteTable& routes) {
   constexpr std::size_t most_entries = 32;
   if (traits(shape.collective).is_message()) return for_message(shape);
   for (Entry& entry : entries_) {
@@ -13,7 +13,7 @@ const std::shared_ptr<const Schedule>& PlanCache::get(const Shape& shape, const 
     entry.last_use = ++uses_;
     return entry.schedule;
   }
-  const Algorithm& algorithm = selection.choose(shape, *team.hosts);
+  const Algorithm& algorithm = routes.algorithm_for(shape);
   Entry planned{shape, std::make_shared<const Schedule>(algorithm.plan(Problem(shape, team))), ++uses_};
   if (entries_.size() < most_entries) return entries_.emplace_back(std::move(planned)).schedule;
   const auto used_earlier = [](const Entry& a, const Entry& b) { return a.last_use < b.last_use; };

@@ -5,7 +5,7 @@
 #include <tuple>
 #include <vector>
 
-#include "algorithms/selection.hpp"
+#include "routing/route_table.hpp"
 
 namespace sidelane::core {
 
@@ -13,7 +13,7 @@ namespace sidelane::core {
 class PlanCache {
  public:
   const std::shared_ptr<const Schedule>& get(const Shape& shape, const Topology& team,
-                                             const Selection& selection);
+                                             const RouteTable& routes);
 
  private:
   struct Entry {

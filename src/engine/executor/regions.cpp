@@ -25,7 +25,7 @@ void Regions::plan(const Execution& execution, const Network& network, DataPath&
     const Step& step = *state.step;
     if ((step.action != Action::send && step.action != Action::receive) || step.peer == execution.rank)
       continue;
-    const Route& route = network.route(state.peer);
+    const PeerRoute& route = network.route(state.peer);
     if (route.writer == nullptr || step.bytes <= route.eager_limit) continue;
     if (const std::byte* start = data.address(execution, range_moved(step))) {
       const Writer::Role role = step.receives() ? Writer::Role::target : Writer::Role::source;

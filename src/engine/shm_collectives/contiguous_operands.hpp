@@ -1,19 +1,19 @@
 #pragma once
 
+#include "base/scratch_pool.hpp"
 #include "engine/operation.hpp"
 #include "engine/shm_collectives/packed_buffer.hpp"
-#include "engine/shm_collectives/thread_scratch.hpp"
 
 namespace sidelane::core {
 
 // A reduction's operands and result in one piece each, as the kernels need them.
 class ContiguousOperands {
  public:
-  explicit ContiguousOperands(const Descriptor& call)
+  ContiguousOperands(const Descriptor& call, ScratchPool& scratch)
       : source_(call.shape.in_place ? call.receive : call.send),
         target_(call.receive),
-        input_copy_(source_.is_contiguous() ? 0 : call.shape.send.total()),
-        output_copy_(target_.is_contiguous() ? 0 : call.shape.receive.total()),
+        input_copy_(scratch, source_.is_contiguous() ? 0 : call.shape.send.total()),
+        output_copy_(scratch, target_.is_contiguous() ? 0 : call.shape.receive.total()),
         result_bytes_(call.shape.receive.total()),
         input(source_.is_contiguous() ? source_.data() : input_copy_.data()),
         output(target_.is_contiguous() ? target_.data() : output_copy_.data()) {
@@ -26,8 +26,8 @@ class ContiguousOperands {
  private:
   PackedBuffer source_;
   PackedBuffer target_;
-  ThreadScratch input_copy_;
-  ThreadScratch output_copy_;
+  BorrowedScratch input_copy_;
+  BorrowedScratch output_copy_;
   std::uint64_t result_bytes_;
 
  public:

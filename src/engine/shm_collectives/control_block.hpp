@@ -5,8 +5,10 @@
 #include <array>
 #include <atomic>
 #include <bit>
+#include <limits>
 #include <optional>
 
+#include "base/system.hpp"
 #include "engine/signature.hpp"
 
 namespace sidelane::core {
@@ -14,6 +16,10 @@ namespace sidelane::core {
 inline constexpr std::size_t line_pair_bytes = 128;
 // How many steps a rank may publish before its readers have taken the first.
 inline constexpr std::size_t slot_count = 8;
+inline constexpr std::size_t slot_chunk_bytes = 32 * KiB;
+
+// An address in the host's segment, in pairs of lines.
+enum class Place : std::uint32_t { none };
 
 // A value that belongs to one call, under a sequence lock whose counter is the call's number. A reader that
 // sees any word of a newer value also sees, by acquire and release, the zero that was stored before it.
@@ -42,7 +48,7 @@ class PerCall {
   std::array<std::atomic<std::uint64_t>, word_count> words_;
 };
 
-// One published step. A small payload is in the flag's own lines; a larger one is in the slot's chunk.
+// One published step. A small payload is in the flag's own lines, and a larger one in the slot's chunk.
 struct alignas(line_pair_bytes) Slot {
   std::atomic<std::uint64_t> call;
   std::atomic<std::uint32_t> step;
@@ -52,10 +58,11 @@ struct alignas(line_pair_bytes) Slot {
   std::array<std::byte, 96> payload;
 };
 static_assert(sizeof(Slot) == line_pair_bytes);
+static_assert(slot_chunk_bytes <= std::numeric_limits<decltype(Slot::bytes)::value_type>::max());
 
 struct CallFailure {
   std::int64_t status;
-  std::array<char, 488> text;
+  std::array<char, 440> text;
 };
 
 // Zeroed memory is its initial state. Calls are numbered from 1.
@@ -71,10 +78,14 @@ struct ControlBlock {
   alignas(line_pair_bytes) std::array<PerCall<Signature>, 8> recent_calls;
   std::atomic<std::uint64_t> heartbeat;
   std::atomic<bool> is_between_hosts;
+  // These lines are seldom written, so a reader has a chunk's place at hand before the slot's line arrives.
+  alignas(line_pair_bytes) std::array<Place, slot_count> chunks;
+  std::atomic<Place> backlog;  // its newest chunk, and the last call in that
+  std::atomic<std::uint64_t> backlog_call;
   // The one word with several writers: the first rank's names the last stall that any has reported.
-  alignas(line_pair_bytes) std::atomic<std::uint64_t> reported;
+  std::atomic<std::uint64_t> reported;
   PerCall<CallFailure> failure;
 };
-static_assert(sizeof(ControlBlock) <= 2048 && std::atomic<std::uint64_t>::is_always_lock_free);
+static_assert(std::atomic<std::uint64_t>::is_always_lock_free);
 
 }  // namespace sidelane::core

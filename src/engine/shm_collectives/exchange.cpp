@@ -35,9 +35,7 @@ class HostCollectives::LargeExchange {
     if (!what_.send.peers.empty()) publish_entries();
     send_if_free();
     channel_.prefetch(what_.receive.peers, 0);
-    if (!what_.is_regular && what_.own_operand == nullptr &&
-        what_.send.peers.size() == what_.receive.peers.size())
-      note_streamed_block();
+
     for (const int source : what_.receive.peers) incoming_.push_back(read_entry(source));
     if (std::ssize(incoming_) == host_.size() - 1) channel_.note_all_entered();
 
@@ -57,7 +55,7 @@ class HostCollectives::LargeExchange {
     std::uint64_t total = 0;
     for (const int reader : send.peers) total += send.bytes(reader);
     const std::size_t entries_bytes = send.peers.size() * sizeof(BlockEntry);
-    const bool fits = entries_bytes + total <= host_.one_step_bytes();
+    const bool fits = entries_bytes + total <= host_.one_step_bytes;
     const RemoteMemory shared =
         fits || what_.is_in_place ? RemoteMemory() : host_.share(send.buffer, send.sizes->total());
     is_shared_ = SharedBuffers::is_shared(shared);
@@ -79,21 +77,6 @@ class HostCollectives::LargeExchange {
     }
     channel_.publish(0, bytes, {send.peers, fits ? channel_.end_of_phase() : 1});
     if (!fits && !is_shared_) streamed_bytes_ = total;
-  }
-
-  // Before any size is checked, so that ranks that fail on one still agree on this.
-  void note_streamed_block() {
-    const std::size_t peers = what_.send.peers.size();
-    std::uint64_t most = streamed_bytes_;
-    for (const int source : what_.receive.peers) {
-      const std::span<const std::byte> step = channel_.read(source, 0);
-      if (decode<BlockEntry>(step).place != BlockEntry::in_later_steps) continue;
-      std::uint64_t total = 0;
-      for (std::size_t reader = 0; reader < peers; ++reader)
-        total += decode<BlockEntry>(step.subspan(reader * sizeof(BlockEntry))).bytes;
-      most = std::max(most, total);
-    }
-    host_.last_streamed_block_ = most / peers;
   }
 
   Incoming read_entry(int source) {
@@ -176,7 +159,7 @@ class HostCollectives::LargeExchange {
   SlotChannel& channel_;
   const Exchange& what_;
   std::vector<Incoming>& incoming_ = host_.incoming_;
-  std::uint64_t step_bytes_ = host_.step_bytes(4 * channel_.chunk_bytes());
+  std::uint64_t step_bytes_ = host_.step_bytes(4 * slot_chunk_bytes);
   bool is_shared_ = false;
   std::uint64_t streamed_bytes_ = 0;
   std::uint64_t sent_ = 0;
@@ -214,7 +197,7 @@ void HostCollectives::exchange_small(const Exchange& what, std::uint64_t block) 
 void HostCollectives::exchange(const Exchange& what) {
   if (what.send.peers.empty() && what.receive.peers.empty()) return;
   const std::uint64_t block = (what.send.peers.empty() ? what.receive : what.send).sizes->bytes(0);
-  if (what.is_regular && block * (what.to_one_rank ? 1 : size() - 1) <= one_step_bytes())
+  if (what.is_regular && block * (what.to_one_rank ? 1 : size() - 1) <= one_step_bytes)
     return exchange_small(what, block);
   LargeExchange(*this, what).run();
 }

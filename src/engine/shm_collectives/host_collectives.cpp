@@ -7,30 +7,29 @@
 
 namespace sidelane::core {
 
-std::unique_ptr<HostCollectives> HostCollectives::attach(const HostResources& host, const TeamState& team,
-                                                         std::uint64_t series) {
-  const PeerSpan peers = *team.peers;
-  const Hosts hosts = host.segment->hosts().subset(peers);
-  std::vector<int> team_ranks;
-  std::vector<Peer> here;
-  std::vector<Locality> localities;
-  for (const int rank : hosts.members(hosts.of(team.topology.rank))) {
-    team_ranks.push_back(rank);
-    here.push_back(peers[rank]);
-    localities.push_back(host.segment->locality(peers[rank]));
-  }
-  std::unique_ptr<HostSegment::Lease> lease = host.segment->attach(series, here);
-  if (!lease) return nullptr;
-  return std::unique_ptr<HostCollectives>(
-      new HostCollectives(host, std::move(lease), std::move(team_ranks), team.topology.rank, localities));
+namespace {
+
+std::vector<int> ranks_on_this_host(const HostSegment& segment, const TeamState& team) {
+  const Hosts hosts = segment.hosts().subset(*team.peers);
+  const RankSpan<int> here = hosts.members(hosts.of(team.topology.rank));
+  return {here.begin(), here.end()};
 }
 
-HostCollectives::HostCollectives(const HostResources& host, std::unique_ptr<HostSegment::Lease> lease,
-                                 std::vector<int> team_ranks, int team_rank,
-                                 std::span<const Locality> localities)
-    : channel_(host.segment, std::move(lease), std::move(team_ranks), team_rank, host.limits),
+HostTree tree_of(const HostSegment& segment, const TeamState& team, const SlotChannel& channel) {
+  std::vector<Locality> localities(channel.size());
+  for (int rank = 0; rank < channel.size(); ++rank)
+    localities[rank] = segment.locality((*team.peers)[channel.team_rank(rank)]);
+  return {localities, channel.rank(), segment.is_oversubscribed()};
+}
+
+}  // namespace
+
+HostCollectives::HostCollectives(const HostResources& host, const TeamState& team, std::uint64_t series)
+    : channel_(host.segment, *host.payloads, series, ranks_on_this_host(*host.segment, team),
+               team.topology.rank, host.limits),
+      scratch_(*host.scratch),
       buffers_(host.buffers),
-      tree_(localities, rank(), host.segment->is_oversubscribed()),
+      tree_(tree_of(*host.segment, team, channel_)),
       all_(size()) {
   std::iota(all_.begin(), all_.end(), 0);
   for (int round = 0; round < size(); ++round) {
@@ -42,8 +41,7 @@ void HostCollectives::fail_with_current_error() { channel_.fail(current_error())
 
 // Several steps even for data of middle size, so that the writer's copy and the readers' overlap.
 std::uint64_t HostCollectives::step_bytes(std::uint64_t total) const {
-  const std::uint64_t bytes =
-      std::min(std::max(round_up(total / 4, 4 * KiB), 8 * KiB), channel_.chunk_bytes());
+  const std::uint64_t bytes = std::min(std::max(round_up(total / 4, 4 * KiB), 8 * KiB), slot_chunk_bytes);
   return element_ == 1 ? bytes : bytes - bytes % element_;
 }
 
@@ -55,7 +53,7 @@ void HostCollectives::publish(std::uint32_t step, PackedBuffer data, std::size_t
 }
 
 void HostCollectives::check_size(int sender, std::uint64_t sent, std::uint64_t expected) const {
-  if (sent != expected)
+  if (!channel_.signature().fits(sent, expected))
     throw unlike_sizes(channel_.signature(), channel_.team_rank(sender), sent, channel_.team_rank(rank()),
                        expected);
 }
@@ -88,9 +86,11 @@ SharedBuffers::View HostCollectives::read_announcement(int writer, std::uint64_t
 // The top group and the root's own children read from the root, and all others from their parents.
 void HostCollectives::broadcast(PackedBuffer buffer, std::uint64_t bytes, int root) {
   const int source = tree_.parent.value_or(root);
-  if (bytes > std::min(one_step_bytes(), 8 * KiB)) return broadcast_large(buffer, bytes, root, source);
+  std::span<const std::byte> data;
+  if (rank() != root) data = channel_.read(source, 0);
+  if (channel_.signature().collective == Collective::bcast) bytes = channel_.signature().bytes;
+  if (bytes > 8 * KiB) return broadcast_large(buffer, bytes, root, source);
   if (rank() == root) return publish(0, buffer, bytes, others_);
-  const std::span<const std::byte> data = channel_.read(source, 0);
   publish(0, const_cast<std::byte*>(data.data()), bytes, tree_.children);
   buffer.write(0, bytes, data.data());
 }
@@ -126,7 +126,7 @@ void HostCollectives::broadcast_large(PackedBuffer buffer, std::uint64_t bytes, 
 void HostCollectives::allgather(PackedBuffer input, PackedBuffer output, const Partition& blocks) {
   // By the total, which the signature holds, so that ranks whose blocks differ still take the same path.
   if (blocks.total() >
-      one_step_bytes() * (channel_.signature().collective == Collective::allgather ? size() : 1)) {
+      one_step_bytes * (channel_.signature().collective == Collective::allgather ? size() : 1)) {
     std::uint64_t largest = 0;
     for (int block = 0; block < blocks.count(); ++block) largest = std::max(largest, blocks.bytes(block));
     return allgather_large(input, output, blocks, largest);
@@ -159,21 +159,20 @@ void HostCollectives::allgather_large(PackedBuffer input, PackedBuffer output, c
   send(0);
   if (is_shared) input.copy_to(output.from(blocks.offset(rank())), blocks.bytes(rank()));
 
-  thread_local std::vector<int> streaming;
-  streaming.clear();
+  streaming_.clear();
   for (const int writer : others_) {
     if (const SharedBuffers::View shared = read_announcement(writer, blocks.bytes(writer))) {
       output.write(blocks.offset(writer), blocks.bytes(writer), shared.get());
       channel_.check_still_in_call(writer);
     } else {
-      streaming.push_back(writer);
+      streaming_.push_back(writer);
     }
   }
   channel_.note_all_entered();
   for (std::uint64_t done = 0; done < largest; done += most) {
     channel_.advance(1 + done / most);
     send(done + most);
-    for (const int writer : streaming) {
+    for (const int writer : streaming_) {
       if (const std::uint64_t bytes = part_of(writer, done); bytes > 0)
         output.write(blocks.offset(writer) + done, bytes, channel_.read(writer, 1 + done / most).data());
     }

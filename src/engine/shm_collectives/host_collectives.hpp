@@ -5,6 +5,7 @@
 // the next.
 #pragma once
 
+#include "base/scratch_pool.hpp"
 #include "datatype/kernels.hpp"
 #include "engine/shm_collectives/packed_buffer.hpp"
 #include "engine/shm_collectives/slot_channel.hpp"
@@ -15,6 +16,8 @@ namespace sidelane::core {
 // What the back ends in shared memory need of their context.
 struct HostResources {
   std::shared_ptr<HostSegment> segment;
+  std::unique_ptr<PayloadPool> payloads;
+  ScratchPool* scratch = nullptr;
   std::shared_ptr<SharedBuffers> buffers;  // null unless the engine is in this process
   StallLimits limits;
 };
@@ -22,6 +25,7 @@ struct HostResources {
 class HostCollectives {
  public:
   static constexpr int everyone = -1;  // as a root
+  static constexpr std::uint64_t one_step_bytes = 16 * KiB;
 
   // One side of an exchange: a block for each rank, or one block for the root.
   struct Blocks {
@@ -44,24 +48,20 @@ class HostCollectives {
     const std::byte* own_operand = nullptr;
   };
 
-  // Null, on all of the team's ranks on this host, if there is no memory for the team.
-  static std::unique_ptr<HostCollectives> attach(const HostResources& host, const TeamState& team,
-                                                 std::uint64_t series);
+  // It takes no message, and waits for nobody.
+  HostCollectives(const HostResources& host, const TeamState& team, std::uint64_t series);
 
+  ScratchPool& scratch() { return scratch_; }
   SlotChannel& channel() { return channel_; }
   [[nodiscard]] int rank() const { return channel_.rank(); }
   [[nodiscard]] int size() const { return channel_.size(); }
-  // False for a team that came too late for a large unit. It can run only calls that fit one step.
-  [[nodiscard]] bool has_large_chunks() const {
-    return channel_.chunk_bytes() == HostSegment::large_pool.chunk_bytes;
-  }
   // The other ranks, in the order of their rounds with this one.
   [[nodiscard]] std::span<const int> others() const { return others_; }
   [[nodiscard]] std::span<const int> only(int peer) const { return std::span(all_).subspan(peer, 1); }
 
   // Runs a call's phases, and tells the peers how that has ended.
   [[gnu::always_inline]] void run(const Descriptor& call, const WaitPolicy& policy, const auto& phases) {
-    if (traits(call.shape.collective).reduces()) use_reduction(call.type, call.op);
+    if (traits(call.shape.collective).reduces()) use_reduction(call.type, call.op, call.float_mode);
     element_ = call.shape.element;
     channel_.begin(call, policy);
     try {
@@ -74,6 +74,7 @@ class HostCollectives {
   }
 
   void barrier() { reduce_on_tree(nullptr, nullptr, 0, everyone); }
+  // As a call of its own, it may write less than `bytes`: see SlotChannel::shorten().
   void broadcast(PackedBuffer buffer, std::uint64_t bytes, int root);
   // The order of the terms depends only on the ranks and the size. `output` counts where there is a result.
   void reduce(const std::byte* input, std::byte* output, std::uint64_t bytes, int root);
@@ -85,9 +86,6 @@ class HostCollectives {
   void gather(PackedBuffer buffer, const Partition& blocks, int root, bool is_regular);
   void scatter(PackedBuffer buffer, const Partition& blocks, int root, bool is_regular);
   void exchange(const Exchange& what);
-  // Of the last irregular all-to-all: the largest mean block that any rank sent in further steps, or 0. It is
-  // equal on all ranks.
-  [[nodiscard]] std::uint64_t last_streamed_block() const { return last_streamed_block_; }
 
  private:
   class LargeExchange;
@@ -105,15 +103,12 @@ class HostCollectives {
     SharedBuffers::View shared;
   };
 
-  HostCollectives(const HostResources& host, std::unique_ptr<HostSegment::Lease> lease,
-                  std::vector<int> team_ranks, int team_rank, std::span<const Locality> localities);
-
-  void use_reduction(Type type, Op op) {
+  void use_reduction(Type type, Op op, FloatMode mode) {
     if (reduction_ != std::pair(type, op)) reducer_ = Reducer(type, op);
     reduction_ = {type, op};
+    reducer_.mode = mode;
   }
   void fail_with_current_error();
-  [[nodiscard]] std::uint64_t one_step_bytes() const { return std::min(channel_.chunk_bytes(), 16 * KiB); }
   [[nodiscard]] std::uint64_t step_bytes(std::uint64_t total) const;
   void publish(std::uint32_t step, PackedBuffer data, std::size_t bytes, std::span<const int> readers);
   void check_size(int sender, std::uint64_t sent, std::uint64_t expected) const;
@@ -135,6 +130,7 @@ class HostCollectives {
                std::span<const std::byte> data) const;
 
   SlotChannel channel_;
+  ScratchPool& scratch_;
   std::shared_ptr<SharedBuffers> buffers_;
   HostTree tree_;
   std::vector<int> all_;
@@ -142,8 +138,9 @@ class HostCollectives {
   std::optional<std::pair<Type, Op>> reduction_;
   Reducer reducer_;
   std::uint32_t element_ = 1;
-  std::uint64_t last_streamed_block_ = 0;
-  std::vector<Incoming> incoming_;  // kept, so that a repeated call allocates nothing
+  // Kept, so that a repeated call allocates nothing.
+  std::vector<Incoming> incoming_;
+  std::vector<int> streaming_;
 };
 
 }  // namespace sidelane::core

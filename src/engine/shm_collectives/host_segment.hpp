@@ -1,8 +1,9 @@
-// The memory in which a host's ranks run blocking collectives: a bounded pool for each rank, from which a
-// team gets a unit on each of its ranks. Pages cost nothing until they are used. Any thread may call.
+// The memory in which a host's ranks run blocking collectives: a control block for each rank of each team,
+// and chunks for their payloads. It grows as needed, so no team ever goes without. Any thread may call.
 #pragma once
 
 #include <memory>
+#include <mutex>
 
 #include "bootstrap/host_map.hpp"
 #include "engine/shm_collectives/control_block.hpp"
@@ -13,34 +14,28 @@ namespace sidelane::core {
 
 class HostSegment {
  public:
-  // A unit is a control block and a chunk for each slot. A rank has a few large units, and then small ones.
-  struct Pool {
-    std::uint32_t units;
-    std::uint32_t chunk_bytes;
-  };
-  static constexpr Pool large_pool{128, 32 * KiB};
-  static constexpr Pool small_pool{3968, 256};
-
-  // One team's units. They are free again when all its ranks have let go.
+  // One team's control blocks. They are free again when all its ranks have let go.
   class Lease {
    public:
-    Lease(HostSegment& segment, std::uint32_t first_unit);
+    // The first of the team's ranks to come takes blocks for all, so nobody waits.
+    Lease(std::shared_ptr<HostSegment> segment, std::uint64_t team, std::size_t ranks);
     Lease(const Lease&) = delete;
     ~Lease();
 
-    [[nodiscard]] std::size_t chunk_bytes() const;
-    // By the team's ranks on this host.
-    std::vector<ControlBlock*> blocks;
-    static std::byte* chunks_of(ControlBlock* block) { return reinterpret_cast<std::byte*>(block) + 2 * KiB; }
+    [[nodiscard]] bool have_all_finished(std::uint64_t call) const;
+
+    std::vector<ControlBlock*> blocks;  // by the team's ranks on this host
 
    private:
-    HostSegment& segment_;
-    std::uint32_t first_unit_;
+    std::shared_ptr<HostSegment> segment_;
+    std::uint64_t team_;
   };
 
   static std::size_t bytes_for(const HostMap& where);
-  // For the host's first rank, before any other has the memory.
-  static void prepare(std::span<std::byte> memory, const HostMap& where);
+  // For the host's first rank, before any other has the memory. It alone says whether the host is
+  // oversubscribed, since the trees follow from that.
+  static void prepare(std::span<std::byte> memory, const HostMap& where, bool is_oversubscribed);
+
   // It lies at `offset` in the file's fixed part.
   HostSegment(std::shared_ptr<const SharedFile> file, std::size_t offset, const HostMap& where);
   HostSegment(const HostSegment&) = delete;
@@ -49,9 +44,13 @@ class HostSegment {
   [[nodiscard]] bool is_oversubscribed() const { return is_oversubscribed_; }
   [[nodiscard]] Locality locality(Peer peer) const;
 
-  // The first of the team's ranks to come takes units for all, so nobody waits. Null, for all of them, if a
-  // pool has run out.
-  std::unique_ptr<Lease> attach(std::uint64_t team, std::span<const Peer> ranks);
+  // The first of as many as a rank has slots, which are the caller's for good. They follow one another, since
+  // a processor reads on past a chunk's end, and must not take lines from another writer.
+  Place allocate_chunks();
+  std::byte* at(Place place) {
+    const std::size_t offset = static_cast<std::size_t>(place) * line_pair_bytes;
+    return offset < first_extents_.size() ? &first_extents_[offset] : in_later_extent(offset);
+  }
 
   // Tells peers that this rank will make no more calls.
   void close();
@@ -61,23 +60,27 @@ class HostSegment {
  private:
   struct Header;
   struct RankHeader;
-  struct UnitRecord;
+  struct Unit;
   class Lock;
 
   [[nodiscard]] std::size_t member_of(Peer peer) const;
   [[nodiscard]] RankHeader& rank_header(std::size_t member) const;
-  [[nodiscard]] UnitRecord& record(std::uint32_t unit) const;
-  [[nodiscard]] ControlBlock* block(std::uint32_t unit) const;
-  [[nodiscard]] std::optional<std::uint32_t> find(std::uint64_t team, std::size_t first_member) const;
-  std::optional<std::uint32_t> allocate(std::uint64_t team, std::span<const Peer> ranks);
-  void release(std::uint32_t first_unit);
+  std::byte* in_later_extent(std::size_t offset);
+  Unit& unit(Place place);
+  // These two under the lock.
+  Place allocate(std::size_t bytes);
+  Place& link_to(std::uint64_t team);
 
   Hosts hosts_;
   std::vector<int> members_;
   std::shared_ptr<const SharedFile> file_;
-  std::span<std::byte> memory_;
+  Header& header_;
+  std::span<std::byte> first_extents_;
   std::atomic<bool>* own_closed_;
-  bool is_oversubscribed_ = false;
+  bool is_oversubscribed_;
+
+  std::mutex mutex_;
+  std::vector<Mapping> later_extents_;  // each is mapped when it is first used here
 };
 
 }  // namespace sidelane::core

@@ -2,7 +2,6 @@
 // group's terms in rank order, so all get the same bits. In a large one each rank sums one part for all.
 #include "base/copy.hpp"
 #include "engine/shm_collectives/host_collectives.hpp"
-#include "engine/shm_collectives/thread_scratch.hpp"
 
 namespace sidelane::core {
 
@@ -84,7 +83,7 @@ void HostCollectives::reduce(const std::byte* input, std::byte* output, std::uin
 
   const Partition parts = Partition::even(bytes, element_, size());
   const bool has_result = root == everyone || root == rank();
-  const ThreadScratch scratch(has_result ? 0 : parts.bytes(rank()));
+  const BorrowedScratch scratch(scratch_, has_result ? 0 : parts.bytes(rank()));
   std::byte* own_part = has_result ? output + parts.offset(rank()) : scratch.data();
   reduce_scatter(input, parts, own_part, parts.is_even());
   channel_.next_phase();

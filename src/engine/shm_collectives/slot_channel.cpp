@@ -7,18 +7,58 @@
 
 namespace sidelane::core {
 
-SlotChannel::SlotChannel(std::shared_ptr<HostSegment> segment, std::unique_ptr<HostSegment::Lease> lease,
+SlotChannel::SlotChannel(std::shared_ptr<HostSegment> segment, PayloadPool& payloads, std::uint64_t team,
                          std::vector<int> team_ranks, int team_rank, StallLimits limits)
     : segment_(std::move(segment)),
-      lease_(std::move(lease)),
+      payloads_(payloads),
+      lease_(std::make_shared<const HostSegment::Lease>(segment_, team, team_ranks.size())),
       blocks_(lease_->blocks),
       team_ranks_(std::move(team_ranks)),
       rank_(static_cast<int>(std::find(team_ranks_.begin(), team_ranks_.end(), team_rank) -
                              team_ranks_.begin())),
       own_(blocks_[rank_]),
-      chunk_bytes_(lease_->chunk_bytes()),
       limits_(limits),
       finished_(blocks_.size()) {}
+
+// A reader that is merely slower is waited for, as the slots are the quicker way. One that is still behind
+// after the backlog has been begun is not.
+Slot* SlotChannel::await_slot(std::uint32_t step, std::size_t bytes) {
+  const bool may_run_ahead = step == 0 && uses_[slot_of(step)].call < call_ && backlog_.last_call() < call_;
+  const bool is_ahead = backlog_.last_call() > uses_[slot_of(step)].call;
+  Backoff patience;
+  Slot* slot = nullptr;
+  const auto has_slot = [&] {
+    if (is_free(step)) {
+      slot = &own_->slots[slot_of(step)];
+    } else if (may_run_ahead && (is_ahead || patience.waited() > std::chrono::microseconds(100))) {
+      slot = backlog_.claim(call_, bytes);
+    }
+    return slot != nullptr;
+  };
+  wait(has_slot, anyone);
+  return slot;
+}
+
+std::byte* SlotChannel::borrow_chunk(std::uint32_t step) {
+  std::shared_ptr<PayloadPool::Loan>& chunk = chunks_[slot_of(step)];
+  chunk = payloads_.lend(lease_, call_, false);
+  own_->chunks[slot_of(step)] = chunk->place;
+  return chunk->data;
+}
+
+const Slot* SlotChannel::find_in_backlog(int writer, std::uint32_t step) {
+  backlogs_.resize(blocks_.size());
+  const Slot& slot = backlogs_[writer].find(*segment_, *blocks_[writer], call_);
+  return holds(slot, step) ? &slot : nullptr;
+}
+
+// All ranks of a broadcast go on with the root's size. In other calls each block has its own.
+void SlotChannel::reconcile(int writer, const Signature& theirs) {
+  const bool is_bcast = theirs.collective == Collective::bcast;
+  if (!theirs.agrees_with(signature_) || (is_bcast && theirs.bytes > signature_.bytes))
+    throw_unlike_calls(writer, theirs);
+  if (is_bcast) shorten(theirs.bytes);
+}
 
 // If the position is that of a later call than the one that was loaded, the answer is late but never wrong.
 bool SlotChannel::has_reached(int reader, std::uint64_t call, std::uint64_t position) {
@@ -93,7 +133,7 @@ void SlotChannel::report_earlier_disagreement(int peer) {
   for (const PerCall<Signature>& recent : own_->recent_calls) {
     const std::optional<Signature> ours = recent.read(recent.call());
     const std::optional<Signature> theirs = recall(peer, recent.call());
-    if (recent.call() != 0 && theirs && ours != theirs)
+    if (recent.call() != 0 && ours && theirs && !ours->agrees_with(*theirs))
       what = unlike_calls(team_rank(peer), *theirs, team_rank(rank_), *ours).what();
   }
   say(fmt::format("ranks disagree on a call that has returned here: {} (on {})", what,

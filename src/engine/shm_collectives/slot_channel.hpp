@@ -14,8 +14,9 @@
 //     through other ranks, since these chains are transitive.
 #pragma once
 
-#include "engine/progress_driver.hpp"
-#include "engine/shm_collectives/host_segment.hpp"
+#include "base/backoff.hpp"
+#include "engine/operation.hpp"
+#include "engine/shm_collectives/backlog.hpp"
 #include "engine/watchdog/diagnosis.hpp"
 
 namespace sidelane::core {
@@ -37,14 +38,13 @@ class SlotChannel {
   };
 
   // `team_ranks` are the team's ranks on this host; the channel numbers them from 0.
-  SlotChannel(std::shared_ptr<HostSegment> segment, std::unique_ptr<HostSegment::Lease> lease,
+  SlotChannel(std::shared_ptr<HostSegment> segment, PayloadPool& payloads, std::uint64_t team,
               std::vector<int> team_ranks, int team_rank, StallLimits limits);
+  SlotChannel(const SlotChannel&) = delete;
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return static_cast<int>(blocks_.size()); }
-  [[nodiscard]] std::size_t chunk_bytes() const { return chunk_bytes_; }
   [[nodiscard]] int team_rank(int rank) const { return team_ranks_[rank]; }
-  [[nodiscard]] bool is_closed() const { return segment_->is_closed(); }
   [[nodiscard]] const Signature& signature() const { return signature_; }
 
   // A call ends with end() or fail().
@@ -59,12 +59,14 @@ class SlotChannel {
     own_->call.store(call_, std::memory_order_release);
   }
   void end() {
-    const auto words = std::bit_cast<std::array<std::uint64_t, 2>>(signature_);
+    const auto words = std::bit_cast<std::array<std::uint64_t, 2>>(signature_.common_part());
     earlier_history_ = history_;
     history_ = (history_ + words[0] + std::rotl(words[1], 29)) * 0x9e3779b97f4a7c15;
     own_->position.store(ControlBlock::finished, std::memory_order_release);
   }
   void fail(const Error& error);
+  // For a broadcast whose root has sent less than this rank has room for.
+  void shorten(std::uint64_t bytes) { signature_.bytes = bytes; }
   // In place of a call: tells the peers that this rank makes it elsewhere.
   void skip(SequenceNumber sequence) {
     own_->position.store(ControlBlock::finished, std::memory_order_release);
@@ -84,13 +86,15 @@ class SlotChannel {
   bool is_free(std::uint32_t step) {
     return uses_[slot_of(step)].call <= all_finished_ || has_been_read(step);
   }
-  std::byte* claim(std::uint32_t step, std::size_t bytes) {
-    wait([&] { return is_free(step); }, anyone);
-    return payload(rank_, step, bytes);
+  [[gnu::always_inline]] std::byte* claim(std::uint32_t step, std::size_t bytes) {
+    claimed_ = is_free(step) ? &own_->slots[slot_of(step)] : await_slot(step, bytes);
+    if (bytes <= sizeof(Slot::payload)) return claimed_->payload.data();
+    if (is_in_backlog(step)) return reinterpret_cast<std::byte*>(claimed_ + 1);
+    const auto& chunk = chunks_[slot_of(step)];
+    return chunk && chunk->renew(call_) ? chunk->data : borrow_chunk(step);
   }
-  void publish(std::uint32_t step, std::size_t bytes, const Readers& readers) {
-    uses_[slot_of(step)] = {call_, {readers.ranks, in_phase(readers.position), readers.is_by_round}};
-    Slot& slot = own_->slots[slot_of(step)];
+  [[gnu::always_inline]] void publish(std::uint32_t step, std::size_t bytes, const Readers& readers) {
+    Slot& slot = *claimed_;
     const auto words = std::bit_cast<std::array<std::uint64_t, 2>>(signature_);
     slot.bytes.store(static_cast<std::uint16_t>(bytes), std::memory_order_relaxed);
     slot.history.store(history_ >> 48, std::memory_order_relaxed);
@@ -98,25 +102,27 @@ class SlotChannel {
     slot.signature[1].store(words[1], std::memory_order_relaxed);
     slot.step.store(tag_of(step), std::memory_order_release);
     slot.call.store(call_, std::memory_order_release);
+    if (is_in_backlog(step)) return backlog_.append(call_, bytes);
+    uses_[slot_of(step)] = {call_, {readers.ranks, in_phase(readers.position), readers.is_by_round}};
   }
 
   // Reading. The payload is valid until this rank advances past the position that the writer has named.
-  [[nodiscard]] bool is_published(int writer, std::uint32_t step) const {
-    const Slot& slot = blocks_[writer]->slots[slot_of(step)];
-    return slot.call.load(std::memory_order_acquire) == call_ &&
-           slot.step.load(std::memory_order_acquire) == tag_of(step);
-  }
+  [[nodiscard]] bool is_published(int writer, std::uint32_t step) { return find(writer, step) != nullptr; }
   [[gnu::always_inline]] std::span<const std::byte> read(int writer, std::uint32_t step) {
-    wait([&] { return is_published(writer, step); }, writer);
-    const Slot& slot = blocks_[writer]->slots[slot_of(step)];
+    const Slot* found = nullptr;
+    wait([&] { return (found = find(writer, step)) != nullptr; }, writer);
+    const Slot& slot = *found;
     const auto theirs =
         std::bit_cast<Signature>(std::array{slot.signature[0].load(std::memory_order_relaxed),
                                             slot.signature[1].load(std::memory_order_relaxed)});
-    if (theirs != signature_) throw_unlike_calls(writer, theirs);
+    if (theirs != signature_) reconcile(writer, theirs);
     if (slot.history.load(std::memory_order_relaxed) != history_ >> 48) report_earlier_disagreement(writer);
     finished_[writer] = call_ - 1;
     const std::size_t bytes = slot.bytes.load(std::memory_order_relaxed);
-    return {payload(writer, step, bytes), bytes};
+    if (bytes <= sizeof(Slot::payload)) return {slot.payload.data(), bytes};
+    const ControlBlock& block = *blocks_[writer];
+    if (found != &block.slots[slot_of(step)]) return {reinterpret_cast<const std::byte*>(found + 1), bytes};
+    return {segment_->at(block.chunks[slot_of(step)]), bytes};
   }
   // Starts fetching flags that will be read one after another.
   void prefetch(std::span<const int> writers, std::uint32_t step) const {
@@ -158,10 +164,18 @@ class SlotChannel {
   [[nodiscard]] std::uint64_t in_phase(std::uint64_t position) const {
     return std::uint64_t{phase_} << 56 | position;
   }
-  [[nodiscard]] std::byte* payload(int writer, std::uint32_t step, std::size_t bytes) const {
-    return bytes <= sizeof(Slot::payload)
-               ? blocks_[writer]->slots[slot_of(step)].payload.data()
-               : HostSegment::Lease::chunks_of(blocks_[writer]) + slot_of(step) * chunk_bytes_;
+  [[nodiscard]] bool is_in_backlog(std::uint32_t step) const {
+    return claimed_ != &own_->slots[slot_of(step)];
+  }
+  [[nodiscard]] bool holds(const Slot& slot, std::uint32_t step) const {
+    return slot.call.load(std::memory_order_acquire) == call_ &&
+           slot.step.load(std::memory_order_acquire) == tag_of(step);
+  }
+  const Slot* find(int writer, std::uint32_t step) {
+    const ControlBlock& block = *blocks_[writer];
+    if (holds(block.slots[slot_of(step)], step)) return &block.slots[slot_of(step)];
+    return block.backlog_call.load(std::memory_order_acquire) >= call_ ? find_in_backlog(writer, step)
+                                                                       : nullptr;
   }
   static void relax_core() {
 #if defined(__x86_64__)
@@ -170,6 +184,10 @@ class SlotChannel {
     asm volatile("isb");
 #endif
   }
+  Slot* await_slot(std::uint32_t step, std::size_t bytes);
+  std::byte* borrow_chunk(std::uint32_t step);
+  const Slot* find_in_backlog(int writer, std::uint32_t step);
+  void reconcile(int writer, const Signature& theirs);
   bool has_been_read(std::uint32_t step);
   bool has_reached(int reader, std::uint64_t call, std::uint64_t position);
   void wait_until(FunctionRef<bool()> is_ready, int awaited);
@@ -179,12 +197,12 @@ class SlotChannel {
   void report_earlier_disagreement(int peer);
 
   std::shared_ptr<HostSegment> segment_;
-  std::unique_ptr<HostSegment::Lease> lease_;
+  PayloadPool& payloads_;
+  PayloadPool::Team lease_;
   std::span<ControlBlock* const> blocks_;
   std::vector<int> team_ranks_;
   int rank_;
   ControlBlock* own_;
-  std::size_t chunk_bytes_;
   StallLimits limits_;
   bool is_oversubscribed_ = segment_->is_oversubscribed();
 
@@ -198,7 +216,11 @@ class SlotChannel {
   std::uint64_t entered_ = 0;
   bool has_reported_disagreement_ = false;
 
+  Slot* claimed_ = nullptr;
   std::array<SlotUse, slot_count> uses_{};
+  std::array<std::shared_ptr<PayloadPool::Loan>, slot_count> chunks_;
+  BacklogWriter backlog_{payloads_, lease_, *own_};
+  std::vector<BacklogReader> backlogs_;  // by writer, once any has one
   std::uint64_t all_finished_ = 0;       // the last call that all ranks are known to be done with
   std::vector<std::uint64_t> finished_;  // the same for each
 };

@@ -1,7 +1,6 @@
 // A rank's wait for a flag, after spinning: it keeps the MPI library going, yields, and in time finds out
 // what is wrong.
 #include <algorithm>
-#include <thread>
 
 #include "base/error.hpp"
 #include "engine/shm_collectives/slot_channel.hpp"
@@ -11,12 +10,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr unsigned yields_before_polling = 4;
-constexpr unsigned polls_per_clock_reading = 16;
-// Cores may be shared although the ranks' bindings do not show it.
-constexpr Clock::duration time_before_yielding = 50us;
-constexpr Clock::duration time_before_napping = 2ms;
-constexpr Clock::duration longest_nap = 1ms;
 constexpr Clock::duration first_check_after = 200us;
 constexpr Clock::duration longest_check_interval = 100ms;
 constexpr Clock::duration liveness_after = 400ms;
@@ -57,7 +50,8 @@ class SlotChannel::StallCheck {
     // After the two above, so that a rank that has failed is never taken for one that has finished.
     channel_.throw_failure_of(peer);
     const std::optional<Signature> signature = channel_.recall(peer, channel_.call_);
-    if (signature && signature != channel_.signature_) channel_.throw_unlike_calls(peer, *signature);
+    if (signature && !signature->agrees_with(channel_.signature_))
+      channel_.throw_unlike_calls(peer, *signature);
     if (call < channel_.call_) return;
 
     PeerState& known = peers_[peer];
@@ -126,25 +120,16 @@ class SlotChannel::StallCheck {
 
 void SlotChannel::wait_until(FunctionRef<bool()> is_ready, int awaited) {
   std::optional<StallCheck> check;
-  Clock::time_point began;
-  Clock::time_point checked;
-  Clock::duration waited{};
-  for (unsigned polls = 1; !is_ready(); ++polls) {
-    if (policy_->when_idle && (!is_oversubscribed_ || polls > yields_before_polling)) (*policy_->when_idle)();
-    const bool naps = waited > time_before_napping && policy_->longest_sleep > 0s;
-    if (naps) {
-      std::this_thread::sleep_for(std::min({waited / 32, policy_->longest_sleep, longest_nap}));
-    } else if (is_oversubscribed_ || waited > time_before_yielding) {
-      std::this_thread::yield();
-    }
-    if (!naps && waited <= time_before_yielding && polls % polls_per_clock_reading != 0) continue;
-
-    const Clock::time_point now = Clock::now();
-    if (began == Clock::time_point()) began = checked = now;
-    waited = now - began;
-    if (now - checked < std::clamp(waited / 2, first_check_after, longest_check_interval)) continue;
+  const Backoff::Profile& profile = is_oversubscribed_ ? backoff::oversubscribed : backoff::on_memory;
+  Clock::duration checked{};
+  for (Backoff backoff; !is_ready(); relax_core()) {
+    backoff.count_poll(*policy_);
+    backoff.pause(profile, *policy_);
+    if (backoff.is_spinning(profile)) continue;
+    const Clock::duration waited = backoff.waited();
+    if (waited - checked < std::clamp(waited / 2, first_check_after, longest_check_interval)) continue;
     if (!check) check.emplace(*this, is_ready, awaited);
-    check->run(now - std::exchange(checked, now));
+    check->run(waited - std::exchange(checked, waited));
   }
 }
 

@@ -30,10 +30,10 @@ bool add_level(HostTree& tree, int me, const auto& domain_of) {
 
 }  // namespace
 
-std::vector<Locality> locate(std::span<const cpu_set_t> ranks, const Machine& machine) {
-  using Kind = Machine::Part::Kind;
+std::vector<Locality> locate(std::span<const cpu_set_t> ranks, const HostTopology& machine) {
+  using Kind = HostTopology::Part::Kind;
   const auto index = [&](const cpu_set_t& cores, Kind kind) {
-    const std::vector<Machine::Part> parts = machine.around(cores);
+    const std::vector<HostTopology::Part> parts = machine.around(cores);
     const auto found =
         std::find_if(parts.begin(), parts.end(), [&](const auto& part) { return part.kind == kind; });
     return found == parts.end() ? -1 : found->index;

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "bootstrap/machine.hpp"
+#include "bootstrap/host_topology.hpp"
 
 namespace sidelane::core {
 
@@ -17,7 +17,8 @@ inline constexpr std::size_t most_in_a_group = 16;
 using Locality = std::array<int, 3>;
 
 // For the ranks that are bound to these cores.
-std::vector<Locality> locate(std::span<const cpu_set_t> ranks, const Machine& machine = Machine::get());
+std::vector<Locality> locate(std::span<const cpu_set_t> ranks,
+                             const HostTopology& machine = HostTopology::get());
 
 // One rank's place. The lowest rank of a group stands for it on the next level.
 struct HostTree {

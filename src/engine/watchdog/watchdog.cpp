@@ -27,7 +27,7 @@ std::uint32_t milliseconds(Clock::duration time) {
 
 std::uint64_t bytes_between(const Execution& execution, int rank, Direction direction) {
   std::uint64_t bytes = 0;
-  for (const Step& step : execution.operation->schedule->steps()) {
+  for (const Step& step : execution.schedule->steps()) {
     if (step.has_peer() && step.peer == rank && step.receives() == (direction == Direction::receive))
       bytes += step.bytes;
   }
@@ -36,6 +36,11 @@ std::uint64_t bytes_between(const Execution& execution, int rank, Direction dire
 
 bool is_other_party(const Execution& execution, int rank) {
   return rank != execution.rank && execution.operation->shape.involves(rank);
+}
+
+// Until a broadcast's data tells them the root's size, ranks with unlike room expect unlike trees.
+bool may_differ_in_tree(const Signature& a, const Signature& b) {
+  return a.collective == Collective::bcast && a != b;
 }
 
 // A message stalls for want of its one peer, which says nothing of the team's other calls.
@@ -177,9 +182,9 @@ void Watchdog::on_query(Peer from, const Envelope& envelope, const Query& query)
     if (execution->error) return abort(*execution->error);
   } else if (const History::Finished* finished = history_.find(envelope.context)) {
     const auto theirs = std::bit_cast<Signature>(envelope.signature);
-    if (finished->signature != theirs)
+    if (!theirs.agrees_with(finished->signature))
       return abort(unlike_calls(envelope.from, theirs, own_rank, finished->signature));
-    answer.state = CallState::finished;
+    answer.state = may_differ_in_tree(theirs, finished->signature) ? CallState::waiting : CallState::finished;
   } else if (has_passed(envelope.context, query.sequence)) {
     answer.state = CallState::passed;
   }
@@ -190,12 +195,13 @@ void Watchdog::on_query(Peer from, const Envelope& envelope, const Query& query)
 
 Watchdog::Answer Watchdog::answer_for(Execution& execution, const Envelope& envelope, Purpose purpose) {
   const int asker = envelope.from;
-  if (envelope.signature != execution.signature) {
-    tracker_.fail(execution, unlike_calls(asker, std::bit_cast<Signature>(envelope.signature), execution.rank,
-                                          execution.call()));
+  const auto theirs = std::bit_cast<Signature>(envelope.signature);
+  if (!theirs.agrees_with(execution.call())) {
+    tracker_.fail(execution, unlike_calls(asker, theirs, execution.rank, execution.call()));
   } else if (purpose == Purpose::check) {
     const std::uint64_t sent = bytes_between(execution, asker, Direction::send);
-    if (sent != envelope.length)
+    if (!may_differ_in_tree(theirs, execution.call()) &&
+        (!theirs.fits(sent, envelope.length) || (sent == 0 && envelope.length > 0)))
       tracker_.fail(execution, unlike_sizes(execution.call(), execution.rank, sent, asker, envelope.length));
   } else {
     if (inquiry_ && inquiry_->operation == execution.id && asker < execution.rank) inquiry_.reset();

@@ -20,7 +20,9 @@ inline constexpr std::array families{&open_mpi_family, &mpich_family, &standard_
 // MPI 5 fixes the name of a library with its ABI. The others go by many names, but each family's mpi.h refers
 // to a symbol that all its libraries must therefore export. Null for any other library.
 inline const Family* family_of(std::string_view file_name, core::FunctionRef<bool(const char*)> exports) {
-  if (file_name.starts_with("libmpi_abi.")) return &standard_family;
+  // MPICH calls it .so.0 up to 5.0.1. Its 4.3 has a draft with other constants, and lacks this function.
+  if (file_name.starts_with("libmpi_abi."))
+    return file_name.ends_with(".so.1") || exports("MPI_Abi_get_version") ? &standard_family : nullptr;
   if (exports("ompi_mpi_comm_world")) return &open_mpi_family;
   return exports("MPIR_Dup_fn") ? &mpich_family : nullptr;
 }

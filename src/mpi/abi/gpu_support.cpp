@@ -38,7 +38,11 @@ bool is_switched_on(const char* setting) {
 
 }  // namespace
 
-bool library_is_aware_of(GpuVendor vendor) {
+bool library_is_aware_of(GpuVendor vendor, [[maybe_unused]] bool has_runtime) {
+#ifdef SIDELANE_STANDARD_ABI
+  // These libraries have no query, and list a kind of memory only if the user has asked for it.
+  if (has_runtime) return true;
+#endif
   const Signs& signs = signs_by_vendor[static_cast<std::size_t>(vendor)];
   const std::vector<core::LoadedObject> objects = core::loaded_objects();
   return std::any_of(signs.queries.begin(), signs.queries.end(), answers_yes) ||

@@ -7,32 +7,17 @@ using sidelane::core::Collective;
 
 namespace {
 
-// Null if the call goes straight to the library.
-inline Router* router_for(Mode mode) {
-  Runtime* runtime = LifeCycle::runtime();
-  if (runtime == nullptr) LifeCycle::report_if_bypassed();
-  return runtime == nullptr || runtime->router().passes_all(mode) ? nullptr : &runtime->router();
-}
-
-inline Observer* observer_for(Mode mode) {
-  return mode == Mode::blocking ? Observer::if_watching() : Observer::current();
-}
-
-[[gnu::noinline]] int observe(Observer& observer, const CallSite& site, const Arguments& arguments,
-                              MPI_Request* request, LibraryCall library) {
-  const Observer::Call call(observer);
-  bool is_offloaded = true;
-  const auto noted = [&](MPI_Request* result) {
-    is_offloaded = result != request;  // which is the verifier's call
-    return library(result);
-  };
-  Router* router = router_for(site.mode);
-  const int result = router != nullptr ? router->collective(site, arguments, request, noted) : noted(request);
-  if (result != MPI_SUCCESS || (!call.is_timed() && (is_offloaded || site.mode == Mode::blocking)))
-    return result;
-  const Transfer transfer = collective_transfer(site, arguments, is_offloaded);
-  site.mode == Mode::blocking ? call.count_blocking(transfer) : call.opened(*request, transfer, site.mode);
-  return result;
+template <Collective kind, Mode mode>
+int collective(const char* function, MPI_Comm comm, const Arguments& arguments, MPI_Request* request,
+               LibraryCall library) {
+  if (Runtime* runtime = LifeCycle::runtime()) {
+    const CallSite site{function, kind, mode, comm};
+    if constexpr (mode == Mode::blocking && FastPath::has(kind))
+      return runtime->router().route_blocking<kind>(site, arguments, library);
+    return runtime->router().route(site, arguments, request, library);
+  }
+  LifeCycle::report_if_bypassed();
+  return library(request);
 }
 
 }  // namespace
@@ -51,13 +36,9 @@ inline Observer* observer_for(Mode mode) {
                                       (LIST names, info, request)) {                                        \
     ROUTE(Persistent, kind, persistent, request, (LIST names, info, result), __VA_ARGS__)                   \
   }
-#define ROUTE(Name, kind, mode, request, names, ...)                                                         \
-  const auto library = [=]([[maybe_unused]] MPI_Request* result) { return LIBRARY(Name) names; };            \
-  if (Observer* observer = observer_for(Mode::mode)) [[unlikely]]                                            \
-    return observe(*observer, {#Name, Collective::kind, Mode::mode, comm}, {__VA_ARGS__}, request, library); \
-  Router* router = router_for(Mode::mode);                                                                   \
-  if (router == nullptr) return library(request);                                                            \
-  return router->collective({#Name, Collective::kind, Mode::mode, comm}, {__VA_ARGS__}, request, library);
+#define ROUTE(Name, kind, mode, request, names, ...)                                              \
+  const auto library = [=]([[maybe_unused]] MPI_Request* result) { return LIBRARY(Name) names; }; \
+  return collective<Collective::kind, Mode::mode>(#Name, comm, {__VA_ARGS__}, request, library);
 
 // A buffer's parameters, and their names, in the regular, v and w forms.
 #define BUFFER(Void, Count, b) Void *b, Count b##_count, MPI_Datatype b##_type

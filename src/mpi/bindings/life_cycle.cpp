@@ -40,6 +40,12 @@ void report_inactive(std::string_view why) {
   std::_Exit(EXIT_FAILURE);
 }
 
+// A revoked communicator ends only the library's own calls, so ours would wait for ranks that have moved on.
+void require_no_fault_tolerance() {
+  const auto* is_on = static_cast<const bool*>(find_symbol("ompi_ftmpi_enabled"));
+  if (is_on != nullptr && *is_on) core::fail(SIDELANE_UNAVAILABLE, "Open MPI's fault tolerance is on");
+}
+
 // For a program none of whose calls came to us.
 [[gnu::destructor]] void report_at_exit() {
   const auto ask = reinterpret_cast<decltype(&PMPI_Initialized)>(dlsym(RTLD_DEFAULT, "PMPI_Initialized"));
@@ -103,8 +109,10 @@ void LifeCycle::start_runtime(std::optional<StartUpAlarm>& alarm) {
   try {
     core::Configuration settings = core::agree_on_settings(bootstrap);
     alarm.reset();
-    instance = new Runtime(bootstrap, comm, std::move(settings), Runtime::Serves::whole_job,
-                           [] { require_compatible_tools(); });
+    instance = new Runtime(bootstrap, comm, std::move(settings), Runtime::Serves::whole_job, [] {
+      require_compatible_tools();
+      require_no_fault_tolerance();
+    });
   } catch (const Error& error) {  // which all ranks have, so that they can end in order
     if (bootstrap.rank() == 0) core::say(error.what());
     LIBRARY(MPI_Barrier)(comm);

@@ -8,8 +8,8 @@
 #include <mutex>
 #include <vector>
 
+#include "base/backoff.hpp"
 #include "base/launcher.hpp"
-#include "base/system.hpp"
 #include "mpi/abi/errors_returned.hpp"
 
 namespace sidelane::mpi {
@@ -40,10 +40,8 @@ bool is_published(int rank) {
 }
 
 bool is_published_by(int rank, core::Clock::time_point deadline) {
-  for (std::chrono::microseconds pause = 200us; !is_published(rank);
-       pause = std::min<std::chrono::microseconds>(pause * 3 / 2, 200ms)) {
+  for (core::Backoff backoff; !is_published(rank); backoff.pause(core::backoff::asking_a_server)) {
     if (core::Clock::now() > deadline) return false;
-    std::this_thread::sleep_for(pause);
   }
   return true;
 }

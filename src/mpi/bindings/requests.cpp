@@ -37,6 +37,7 @@ int start(OffloadedRequest& offloaded, const char* function) {
     const MpiError error = current_mpi_error();
     return refuse(offloaded, function, error.what(), error.error_class());
   }
+  LifeCycle::offloader()->waiter.library().poll_if_due();
   return offloaded.verifier() != nullptr ? LIBRARY(MPI_Start)(offloaded.verifier()->request()) : MPI_SUCCESS;
 }
 

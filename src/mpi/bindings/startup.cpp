@@ -127,8 +127,12 @@ ENTRY_POINT_WITH_PMPI(MPI_Comm_create_from_group,
                       (MPI_Group group, const char* tag, MPI_Info info, MPI_Errhandler handler,
                        MPI_Comm* created),
                       (group, tag, info, handler, created)) {
-  return construct("MPI_Comm_create_from_group", std::nullopt, created,
-                   [&] { return LIBRARY(MPI_Comm_create_from_group)(group, tag, info, handler, created); });
+  const auto library = [&] {
+    return LIBRARY(MPI_Comm_create_from_group)(group, tag, info, handler, created);
+  };
+  // In Open MPI a session has a thread level of its own, and its communicators outlive MPI_Finalize and us.
+  return is_derived_from_mpich() ? construct("MPI_Comm_create_from_group", std::nullopt, created, library)
+                                 : library();
 }
 
 ENTRY_POINT_WITH_PMPI(MPI_Comm_create, (MPI_Comm comm, MPI_Group group, MPI_Comm* created),

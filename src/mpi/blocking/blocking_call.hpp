@@ -1,61 +1,52 @@
-// One blocking collective on its way through a team's back ends, in the calling thread.
+// Any blocking collective on its way through one of a team's back ends, in the calling thread.
 #pragma once
 
-#include "mpi/objects/bound_buffers.hpp"
 #include "mpi/offloader.hpp"
 
 namespace sidelane::mpi {
 
 class BlockingCall {
  public:
-  // Up to here shared memory saves a library's fixed costs, on any machine. Beyond that, the copies decide.
-  static constexpr std::uint64_t always_faster_up_to = 32 * core::KiB;
-
-  BlockingCall(Offloader& offloader, const CallSite& site, Communicator& communicator)
-      : offloader_(offloader),
-        site_(site),
-        communicator_(communicator),
-        team_(*communicator.team),
-        call_(offloader.context.blocking_call(team_)) {}
-
+  BlockingCall(Offloader& offloader, const CallSite& site, Communicators::Entry communicator)
+      : offloader_(offloader), site_(site), communicator_(std::move(communicator)) {}
   BlockingCall(const BlockingCall&) = delete;
-  ~BlockingCall() { communicator_.blocking_buffers.clear(); }
-
-  // False for a call that weigh() would surely leave to the library. It need not be described then.
-  static bool may_gain(core::Collective collective, const core::Hosts& hosts,
-                       core::FunctionRef<std::uint64_t()> bytes) {
-    return traits(collective).pattern <= core::Pattern::reduce_scatter &&
-           (hosts.count() == 1 || hosts.count() < hosts.ranks() || bytes() > always_faster_up_to);
-  }
+  ~BlockingCall() { buffers_.clear(); }
 
   // Checks the arguments. It leaves no trace if it throws.
-  void describe(const Arguments& arguments, std::pair<Type, Op> reduction);
-  // Under SIDELANE_OFFLOAD=auto: why the library should run the call, if it should.
-  std::optional<Reason> weigh();
+  void describe(const Arguments& arguments, std::pair<Type, Op> reduction, bool verifies) {
+    team_.describe(call_, site_.collective);
+    buffers_.bind(site_, arguments, reduction, call_, verifies);
+    if (verifies) verifier_ = std::make_unique<Verifier>();
+  }
+
   // Throws what the back end does.
-  void run();
-  // After the call, whoever ran it.
-  void finish() {
-    if (tuned_ != nullptr) count_for_tuner();
+  void run(core::Runner runner) {
+    call_.float_mode = core::current_float_mode();
+    buffers_.stage_input(call_);
+    if (verifier_) {
+      call_.take(team_.sequence().peek());
+      verifier_->begin(offloader_.context, call_);
+    }
+    offloader_.context.run(team_, runner, offloader_.waiter.policy());
+    if (!verifier_) buffers_.deliver_output(call_);
+  }
+
+  // Once the library has run a verified call too.
+  void compare(core::Meter& meter) {
+    offloader_.waiter.wait({}, [&] { return verifier_->is_done(); });
+    verifier_->compare(call_, buffers_.receive_copy(), meter);
   }
 
   [[nodiscard]] const core::Operation& operation() const { return call_; }
 
  private:
-  std::optional<Reason> ask_tuner(core::Path first);
-  void count_for_tuner();
-  void run_own(const Call& call);
-
   Offloader& offloader_;
   const CallSite& site_;
-  Communicator& communicator_;
-  core::Team& team_;
-  core::Operation& call_;
-  const core::WaitPolicy& policy_ = offloader_.waiter.policy();
-  core::CollectiveBackend* backend_ = nullptr;
-  std::uint64_t bytes_ = 0;  // by which it is weighed
-  core::PathTuner::Kind* tuned_ = nullptr;
-  core::Clock::time_point trial_began_;
+  Communicators::Entry communicator_;  // an error handler may free it
+  core::Team& team_ = *communicator_->team;
+  BoundBuffers& buffers_ = communicator_->blocking_buffers;
+  core::Operation& call_ = offloader_.context.blocking_call(team_);
+  std::unique_ptr<Verifier> verifier_;
 };
 
 }  // namespace sidelane::mpi

@@ -3,13 +3,15 @@
 #pragma once
 
 #include "mpi/describe.hpp"
+#include "mpi/objects/overlap.hpp"
 
 namespace sidelane::mpi {
 
 class BoundBuffers {
  public:
   // Checks the arguments and completes the description, whose team and collective are set.
-  void bind(const Arguments& arguments, core::Descriptor& call, bool must_copy);
+  void bind(const CallSite& site, const Arguments& arguments, std::pair<Type, Op> reduction,
+            core::Descriptor& call, bool must_copy);
   // Before each start, and after each success.
   void stage_input(const core::Descriptor& call);
   void deliver_output(const core::Descriptor& call);
@@ -23,6 +25,7 @@ class BoundBuffers {
 
  private:
   UserBlocks blocks_;
+  OverlapCheck overlap_;
   std::unique_ptr<StagedBuffer> send_copy_;
   std::unique_ptr<StagedBuffer> receive_copy_;
 };

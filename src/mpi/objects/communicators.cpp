@@ -107,8 +107,8 @@ Communicators::Communicators(core::Context& context) : context_(context) {
 void Communicators::add_predefined() const {
   cache.clear();  // of an earlier runtime
   core::Team& world = context_.world();
-  attach(MPI_COMM_SELF, core::Team(world.sequence().branch(), core::PeerSpan::strided(world.rank(), 1, 1), 0,
-                                   context_.engine().hosts()));
+  attach(MPI_COMM_SELF,
+         context_.make_team(world.sequence().branch(), core::PeerSpan::strided(world.rank(), 1, 1), 0));
   add_whole(MPI_COMM_WORLD);
   rename(MPI_COMM_WORLD, "MPI_COMM_WORLD");
 }
@@ -199,7 +199,7 @@ void Communicators::add_within_job(MPI_Comm created) {
     for (const int world_rank : world_ranks(created, size)) listed.push_back(core::Peer{world_rank});
   }
   const core::PeerSpan peers = listed.empty() ? core::PeerSpan::strided(first[0], stride, size) : listed;
-  const core::Team members(core::Sequence(), peers, rank, context_.engine().hosts());
+  const core::Team members = context_.make_team(core::Sequence(), peers, rank);
   attach(created, core::Team(core::Sequence(name), members, neighbors_of(created, rank)));
 }
 

@@ -5,7 +5,6 @@
 #include <atomic>
 
 #include "api/context.hpp"
-#include "engine/path_tuner.hpp"
 #include "mpi/abi/library.hpp"
 #include "mpi/objects/bound_buffers.hpp"
 #include "mpi/objects/handle_cache.hpp"
@@ -26,7 +25,6 @@ class Communicator {
   std::optional<core::Team> team;  // none if some ranks belong to another job
   // Blocking calls on a communicator never overlap.
   BoundBuffers blocking_buffers;
-  core::PathTuner paths;
 
  private:
   std::optional<MPI_Errhandler> kept_handler_;

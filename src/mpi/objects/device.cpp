@@ -21,7 +21,7 @@ std::string Devices::survey() {
   std::string used;
   for (std::size_t i = 0; i < gpu_runtimes.size(); ++i) {
     const bool is_present = pointer_queries[i] != nullptr || core::has_file(gpu_runtimes[i].device_files);
-    const bool is_reached = library_is_aware_of(gpu_runtimes[i].vendor);
+    const bool is_reached = library_is_aware_of(gpu_runtimes[i].vendor, pointer_queries[i] != nullptr);
     if (is_present || is_reached) may_be_used = true;
     if (is_present && is_reached) used = gpu_runtimes[i].name;
   }

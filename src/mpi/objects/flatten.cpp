@@ -238,7 +238,7 @@ Datatype flatten(MPI_Datatype type) {
     if (!parts.empty() && std::all_of(parts.begin(), parts.end(), alike)) result.element = parts[0].element;
   }
   if (result.layout && static_cast<std::int64_t>(result.layout->size()) != size) result.layout = nullptr;
-  result.is_plain = result.layout && size > 0 && size == extent && result.layout->locate(0, size) == 0;
+  result.is_contiguous = result.layout && size > 0 && size == extent && result.layout->locate(0, size) == 0;
   return result;
 }
 

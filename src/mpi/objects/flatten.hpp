@@ -20,7 +20,7 @@ struct Datatype {
   std::optional<Type> element;                 // if it consists of one type that can be reduced
   std::bitset<core::op_names.size()> kernels;  // the operations that are defined on that type
   bool is_predefined = false;
-  bool is_plain = false;  // any count of it is one run of bytes from the buffer's address
+  bool is_contiguous = false;  // any count of it is one run of bytes from the buffer's address
 };
 
 Datatype flatten(MPI_Datatype type);

@@ -3,8 +3,10 @@
 #include "mpi/objects/gpu_runtimes.hpp"
 
 #include <dlfcn.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
-#include <algorithm>
+#include <cerrno>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -16,6 +18,14 @@ namespace {
 template <class... Parameters>
 auto gpu_function(void* library, const char* name) {
   return reinterpret_cast<int (*)(Parameters...)>(dlsym(library, name));
+}
+
+// For an address that a run time does not know, though it may be that run time's.
+bool is_unreadable(void* address) {
+  char byte = 0;
+  const iovec to{&byte, 1};
+  const iovec from{address, 1};
+  return process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 && errno == EFAULT;
 }
 
 PointerQuery bind_cuda(void* library) {
@@ -46,20 +56,29 @@ PointerQuery bind_rocm(void* library) {
   struct PointerInfo {
     std::uint32_t size = sizeof(PointerInfo);
     std::uint32_t type = 0;
-    std::array<std::uint64_t, 5> others{};
+    std::array<std::uint64_t, 4> others{};
+    std::uint64_t owner = 0;
   };
   const auto get = gpu_function<void*, PointerInfo*, void*, void*, void*>(library, "hsa_amd_pointer_info");
+  const auto describe_agent = gpu_function<std::uint64_t, int, int*>(library, "hsa_agent_get_info");
   if (get == nullptr) return {};
   return [=](void* address) {
     constexpr std::uint32_t unknown = 0;
+    constexpr std::uint32_t from_a_pool = 1;
     constexpr std::uint32_t locked_host_memory = 2;
+    constexpr int kind_of_device = 17;
+    constexpr int processor = 0;
     PointerInfo info;
-    return get(address, &info, nullptr, nullptr, nullptr) == 0 && info.type != unknown &&
-           info.type != locked_host_memory;
+    if (get(address, &info, nullptr, nullptr, nullptr) != 0) return false;
+    if (info.type == unknown) return is_unreadable(address);  // older versions say so of hipMemMap's
+    int kind = -1;
+    if (info.type == from_a_pool && describe_agent != nullptr)
+      describe_agent(info.owner, kind_of_device, &kind);
+    return info.type != locked_host_memory && kind != processor;
   };
 }
 
-// A query needs a context, and a context knows all allocations of its driver.
+// A query needs a context. Intel's driver answers for the allocations of other contexts, but need not.
 class LevelZero {
  public:
   explicit LevelZero(void* library)
@@ -73,13 +92,17 @@ class LevelZero {
   }
 
   bool owns(void* address) {
-    constexpr std::uint32_t host = 1;
+    constexpr std::uint32_t unknown = 0;
+    constexpr std::uint32_t device = 2;
+    constexpr std::uint32_t shared = 3;
     const std::lock_guard lock(mutex_);
     if (contexts_.empty()) create_contexts();
-    return std::any_of(contexts_.begin(), contexts_.end(), [&](void* context) {
+    for (void* context : contexts_) {
       Properties properties;
-      return get_properties_(context, address, &properties, nullptr) == 0 && properties.type > host;
-    });
+      if (get_properties_(context, address, &properties, nullptr) == 0 && properties.type != unknown)
+        return properties.type == device || properties.type == shared;
+    }
+    return !contexts_.empty() && is_unreadable(address);
   }
 
  private:

@@ -21,26 +21,6 @@ std::pair<std::int64_t, std::int64_t> bounds_of(std::span<const TypedBlock> bloc
   return bounds;
 }
 
-// Kept between calls, so that a repeated call allocates nothing.
-struct Pieces {
-  // False if they are unknown or too many.
-  bool list(std::span<const TypedBlock> blocks) {
-    if (std::any_of(blocks.begin(), blocks.end(),
-                    [](const TypedBlock& block) { return !block.type->layout; }))
-      return false;
-    layout.clear();
-    runs.clear();
-    lay_out(blocks, layout);
-    if (!layout.list_runs(runs, most_runs + blocks.size())) return false;
-    const auto is_lower = [](const Layout::Run& a, const Layout::Run& b) { return a.at < b.at; };
-    if (!std::is_sorted(runs.begin(), runs.end(), is_lower)) std::sort(runs.begin(), runs.end(), is_lower);
-    return true;
-  }
-
-  Layout layout;
-  std::vector<Layout::Run> runs;
-};
-
 bool intersect(std::span<const Layout::Run> a, std::span<const Layout::Run> b) {
   while (!a.empty() && !b.empty()) {
     if (b[0].at < a[0].at) std::swap(a, b);
@@ -71,16 +51,26 @@ bool is_tolerated(const Layout& send, const Layout& receive, const core::Shape& 
 
 }  // namespace
 
-bool check_overlap(std::span<const TypedBlock> send, std::span<const TypedBlock> receive,
-                   const core::Shape& shape, const core::Topology& team) {
+bool OverlapCheck::Pieces::list(std::span<const TypedBlock> blocks) {
+  if (std::any_of(blocks.begin(), blocks.end(), [](const TypedBlock& block) { return !block.type->layout; }))
+    return false;
+  layout.clear();
+  runs.clear();
+  lay_out(blocks, layout);
+  if (!layout.list_runs(runs, most_runs + blocks.size())) return false;
+  const auto is_lower = [](const Layout::Run& a, const Layout::Run& b) { return a.at < b.at; };
+  if (!std::is_sorted(runs.begin(), runs.end(), is_lower)) std::sort(runs.begin(), runs.end(), is_lower);
+  return true;
+}
+
+bool OverlapCheck::operator()(std::span<const TypedBlock> send, std::span<const TypedBlock> receive,
+                              const core::Shape& shape, const core::Topology& team) {
   const auto [send_begin, send_end] = bounds_of(send);
   const auto [receive_begin, receive_end] = bounds_of(receive);
   if (send_end <= receive_begin || receive_end <= send_begin) return false;
-  thread_local Pieces sent;
-  thread_local Pieces received;
-  if (!sent.list(send) || !received.list(receive)) return true;
-  if (!intersect(sent.runs, received.runs)) return false;
-  if (is_tolerated(sent.layout, received.layout, shape, team)) return true;
+  if (!sent_.list(send) || !received_.list(receive)) return true;
+  if (!intersect(sent_.runs, received_.runs)) return false;
+  if (is_tolerated(sent_.layout, received_.layout, shape, team)) return true;
   throw MpiError(MPI_ERR_BUFFER, "sendbuf and recvbuf {}; give each its own memory, or use MPI_IN_PLACE",
                  send_begin == receive_begin ? "are the same" : "overlap");
 }

@@ -40,17 +40,16 @@ Profiler::Cost Profiler::cost_of(const Transfer& transfer) const {
   }
   LinkSpeed speed = is_far ? speeds_.between_hosts : speeds_.within_host;
   if (is_collective(transfer.kind)) {
-    int ranks = 0;
-    LIBRARY(MPI_Comm_size)(transfer.comm, &ranks);
+    const int ranks = transfer.ranks;
     speed.latency *= std::bit_width(static_cast<unsigned>(ranks - 1));
     speed.seconds_per_byte *= share_on_link(traits(static_cast<core::Collective>(transfer.kind)), ranks);
   }
   return {scaled(std::chrono::seconds(1), speed.latency), speed.seconds_per_byte, is_far};
 }
 
-Duration Profiler::end_call(core::Clock::time_point began) {
-  const Duration time = core::Clock::now() - began;
-  time_in_mpi_.fetch_add(time.count(), std::memory_order_relaxed);
+// Threads that lose one another's update only make this clock run a little more while they are in MPI.
+Duration Profiler::end_call(Duration time) {
+  time_in_mpi_.store(time_in_mpi_.load(std::memory_order_relaxed) + time.count(), std::memory_order_relaxed);
   return time;
 }
 

@@ -46,7 +46,7 @@ class Profiler {
 
   [[nodiscard]] Cost cost_of(const Transfer& transfer) const;
   // Ends a call of the program's, and returns its time.
-  Duration end_call(core::Clock::time_point began);
+  Duration end_call(Duration time);
   // A clock that stands still during the program's MPI calls.
   [[nodiscard]] Duration time_outside() const {
     return core::Clock::now().time_since_epoch() - Duration(time_in_mpi_.load(std::memory_order_relaxed));

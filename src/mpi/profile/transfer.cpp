@@ -13,7 +13,8 @@ class BlockCounts {
  public:
   BlockCounts(MPI_Comm comm, int root) : comm_(comm) {
     LIBRARY(MPI_Comm_rank)(comm, &rank_);
-    LIBRARY(MPI_Comm_size)(comm, &peers_);
+    LIBRARY(MPI_Comm_size)(comm, &size_);
+    peers_ = size_;
     is_root_ = rank_ == root;
     if (!is_intercommunicator(comm)) return;
     is_inter_ = true;
@@ -26,7 +27,7 @@ class BlockCounts {
       case Parts::none: return 0;
       case Parts::one: return is_inter_ && is_root_ && kind.rooted() && kind.send != Parts::none ? 0 : 1;
       case Parts::one_at_root: return is_root_ ? 1 : 0;
-      case Parts::per_rank: return kind.reduces() ? own_size() : peers_;
+      case Parts::per_rank: return kind.reduces() ? size_ : peers_;
       case Parts::per_rank_at_root: return is_root_ ? peers_ : 0;
       case Parts::per_neighbor: break;
     }
@@ -35,14 +36,9 @@ class BlockCounts {
   }
 
  private:
-  [[nodiscard]] int own_size() const {
-    int size = 0;
-    LIBRARY(MPI_Comm_size)(comm_, &size);
-    return size;
-  }
-
   MPI_Comm comm_;
   int rank_ = 0;
+  int size_ = 0;
   int peers_ = 0;
   bool is_root_ = false;
   bool is_inter_ = false;
@@ -70,12 +66,12 @@ std::uint64_t received_bytes(const MPI_Status& status) {
   return std::max<MPI_Count>(bytes, 0);
 }
 
-Transfer collective_transfer(const CallSite& site, const Arguments& arguments, bool is_offloaded) {
+Transfer collective_transfer(const CallSite& site, const Arguments& arguments) {
   const core::CollectiveTraits& kind = traits(site.collective);
   Transfer transfer{.kind = kind_of(site.collective),
                     .comm = site.comm,
-                    .is_offloaded = is_offloaded,
                     .has_user_operation = kind.reduces() && !PredefinedOps::find(arguments.op)};
+  LIBRARY(MPI_Comm_size)(site.comm, &transfer.ranks);
   if (kind.rooted() && arguments.root == MPI_PROC_NULL) return transfer;
   const BlockCounts blocks(site.comm, arguments.root);
   // A reduction names its count once, for both buffers.

@@ -13,6 +13,7 @@ struct Transfer {
   std::uint64_t bytes = 0;  // of a collective, the larger buffer
   MPI_Comm comm{};          // none if the call does not name it
   int peer = many_peers;
+  int ranks = 0;  // of a collective
   bool is_offloaded = false;
   bool has_user_operation = false;
 };
@@ -30,6 +31,7 @@ inline Transfer message(CallKind kind, std::int64_t count, MPI_Datatype type, in
 // Of a receive that has ended, which may be less than was posted.
 std::uint64_t received_bytes(const MPI_Status& status);
 
-Transfer collective_transfer(const CallSite& site, const Arguments& arguments, bool is_offloaded);
+// Of one that the library has run.
+Transfer collective_transfer(const CallSite& site, const Arguments& arguments);
 
 }  // namespace sidelane::mpi

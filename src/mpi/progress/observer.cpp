@@ -77,42 +77,44 @@ void Observer::forget(MPI_Request request) {
   --known_;
 }
 
-Observer::Call::Call(Observer& observer)
-    : observer_(observer), began_(observer.profiler_ ? Clock::now() : Clock::time_point()) {
+void Observer::Call::enter() {
   if (is_timed()) is_nested_ = timed_calls++ > 0;
-  if (observer.thread_) observer.thread_->pause();
+  if (observer_->thread_) observer_->thread_->pause();
 }
 
-Observer::Call::~Call() {
+void Observer::Call::leave() const {
   if (is_timed()) --timed_calls;
-  if (observer_.thread_) observer_.thread_->resume();
+  if (observer_->thread_) observer_->thread_->resume();
 }
 
 Clock::duration Observer::Call::end() const {
-  return is_timed() && !is_nested_ ? observer_.profiler_->end_call(began_) : Clock::duration();
+  return is_timed() && !is_nested_ ? observer_->profiler_->end_call(Clock::now() - began_)
+                                   : Clock::duration();
 }
 
-void Observer::Call::count_blocking(const Transfer& transfer) const {
-  if (!is_nested_) observer_.profiler_->count_blocking(transfer, end());
+void Observer::Call::count_blocking(const Transfer& transfer, Clock::time_point ended) const {
+  if (!is_nested_)
+    observer_->profiler_->count_blocking(transfer, observer_->profiler_->end_call(ended - began_));
 }
 
 void Observer::Call::opened(MPI_Request request, const Transfer& transfer, Mode mode) const {
-  if (!observer_.follows(transfer)) return;
+  if (!observer_->follows(transfer)) return;
   const Clock::duration posting = end();
   Request added{.flight = {.transfer = transfer, .cost = {}}, .is_persistent = mode == Mode::persistent};
-  if (is_timed()) added.flight.cost = observer_.profiler_->cost_of(transfer);
-  const std::lock_guard lock(observer_.mutex_);
-  Request& stored = observer_.requests_.emplace(request, added)->second;
-  ++observer_.known_;
-  if (!stored.is_persistent) observer_.activate(stored, posting);
+  if (is_timed()) added.flight.cost = observer_->profiler_->cost_of(transfer);
+  const std::lock_guard lock(observer_->mutex_);
+  Request& stored = observer_->requests_.emplace(request, added)->second;
+  ++observer_->known_;
+  if (!stored.is_persistent) observer_->activate(stored, posting);
 }
 
 void Observer::Call::started(std::span<const MPI_Request> requests) const {
   const Clock::duration posting = end();
-  const std::lock_guard lock(observer_.mutex_);
+  const std::lock_guard lock(observer_->mutex_);
   for (MPI_Request request : requests) {
-    const auto found = observer_.requests_.find(request);
-    if (found != observer_.requests_.end()) observer_.activate(found->second, posting / std::ssize(requests));
+    const auto found = observer_->requests_.find(request);
+    if (found != observer_->requests_.end())
+      observer_->activate(found->second, posting / std::ssize(requests));
   }
 }
 

@@ -31,21 +31,34 @@ class Observer {
   // Lasts for one call of the program's.
   class Call {
    public:
-    explicit Call(Observer& observer);
+    // `observer` may be null. `began` counts only if there is a report or a trace.
+    Call(Observer* observer, core::Clock::time_point began) : observer_(observer), began_(began) {
+      if (observer != nullptr) [[unlikely]]
+        enter();
+    }
+    explicit Call(Observer& observer)
+        : Call(&observer, observer.profiler_ ? core::Clock::now() : core::Clock::time_point()) {}
     Call(const Call&) = delete;
-    ~Call();
+    ~Call() {
+      if (observer_ != nullptr) [[unlikely]]
+        leave();
+    }
 
-    [[nodiscard]] bool is_timed() const { return observer_.profiler_ != nullptr; }
+    [[nodiscard]] core::Clock::time_point began() const { return began_; }
+    [[nodiscard]] bool is_seen() const { return observer_ != nullptr; }
+    [[nodiscard]] bool is_timed() const { return is_seen() && observer_->profiler_ != nullptr; }
     // One of these once the library has returned success, or none.
-    void count_blocking(const Transfer& transfer) const;
+    void count_blocking(const Transfer& transfer, core::Clock::time_point ended = core::Clock::now()) const;
     void opened(MPI_Request request, const Transfer& transfer, Mode mode) const;
     void started(std::span<const MPI_Request> requests) const;
 
    private:
     friend class Completion;
+    void enter();
+    void leave() const;
     [[nodiscard]] core::Clock::duration end() const;
 
-    Observer& observer_;
+    Observer* observer_;
     bool is_nested_ = false;  // the library or a callback makes it, within another
     core::Clock::time_point began_;
   };

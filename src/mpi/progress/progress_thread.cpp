@@ -17,18 +17,16 @@ using core::Clock;
 
 // A wake-up costs the program tens of microseconds, so naps are short only while a rendezvous may be under
 // way, or a fast network fills the library's buffers.
-constexpr Clock::duration shortest_nap = 300us;
+constexpr const core::Backoff::Profile& naps = core::backoff::in_library_beside_program;
+constexpr Clock::duration shortest_nap = naps.shortest_nap;
 constexpr Clock::duration usual_nap = 2ms;
 constexpr Clock::duration longest_first_nap = 4ms;
-constexpr Clock::duration longest_nap = 20ms;
-constexpr int quiet_time_per_nap = 8;
 constexpr int own_core_speed_up = 10;  // of the first nap, as a wake-up then disturbs nobody
 
 // MPI does not say whether a call has moved data, but one that has takes longer.
 constexpr Clock::duration busy_poll = 10us;
 constexpr Clock::duration busy_wake_up = 30us;
 constexpr int idle_polls_per_wake_up = 3;
-constexpr Clock::duration longest_idle_polling = 100ms;
 
 constexpr Clock::duration time_before_poll_is_stuck = 1s;
 
@@ -36,12 +34,10 @@ thread_local bool is_progress_thread = false;
 
 }  // namespace
 
-ProgressThread::ProgressThread(MPI_Comm own_comm, const Cores& cores)
-    : own_comm_(own_comm),
-      cores_(cores),
+ProgressThread::ProgressThread(const Cores& cores)
+    : cores_(cores),
       timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "create the progress thread's timer"),
       first_nap_(shortest_nap) {
-  LIBRARY(MPI_Iprobe);  // the first look-up takes the loader's lock
   const core::SignalsBlocked blocked;
   thread_ = std::thread([this] { run(); });
 }
@@ -57,11 +53,9 @@ void ProgressThread::stop() {
 void ProgressThread::wait_for_poll() {
   const std::uint64_t current = polls_.load();
   if (current % 2 == 0 || is_progress_thread || stuck_poll_.load() == current) return;
-  const Clock::time_point began = Clock::now();
-  while (polls_.load() == current) {
-    const Clock::duration waited = Clock::now() - began;
-    if (waited > time_before_poll_is_stuck) return stuck_poll_.store(current);
-    if (!cores_.is_own || waited > busy_poll) std::this_thread::yield();
+  for (core::Backoff backoff; polls_.load() == current;) {
+    if (backoff.waited() > time_before_poll_is_stuck) return stuck_poll_.store(current);
+    backoff.pause(cores_.is_own ? core::backoff::on_memory : core::backoff::oversubscribed);
   }
 }
 
@@ -95,30 +89,28 @@ void ProgressThread::run() {
     state_ = State::active;
     ++wake_ups_;
     if (has_new_request_.exchange(false)) {
-      nap_ = shortest_nap;
-      last_traffic_ = Clock::now();
+      in_step_.reset();
+      quiet_.reset();
     }
     if (cores_.is_own) poll_continuously();
-    const Clock::duration worked = drain();
-    may_poll() ? nap(worked) : park();
+    drain();
+    may_poll() ? nap() : park();
   }
   cpu_time_ = core::processor_time();
 }
 
-// Either this sees a pause, or pause() sees the odd count. The probe matches nothing, so the program's
-// messages, requests and error handlers are not touched.
+// Either this sees a pause, or pause() sees the odd count.
 bool ProgressThread::poll() {
   polls_.fetch_add(1);
   const bool is_allowed = may_poll();
-  int found = 0;
-  if (is_allowed) LIBRARY(MPI_Iprobe)(MPI_ANY_SOURCE, 0, own_comm_, &found, MPI_STATUS_IGNORE);
+  if (is_allowed) library_();
   polls_.fetch_add(1);
   has_polled_ = has_polled_ || is_allowed;
   return is_allowed;
 }
 
-// Polls until the library has nothing to do. Returns how long that took.
-Clock::duration ProgressThread::drain() {
+// Polls until the library has nothing to do.
+void ProgressThread::drain() {
   const Clock::time_point began = Clock::now();
   Clock::time_point last = began;
   Clock::time_point now = began;
@@ -127,25 +119,22 @@ Clock::duration ProgressThread::drain() {
     now = Clock::now();
     idle = now - last > busy_poll ? 0 : idle + 1;
   }
-  if (now - began > busy_wake_up) last_traffic_ = now;
-  return now - began;
+  if (now - began > busy_wake_up) quiet_.reset();
+  if (now - began > usual_nap / 2) in_step_.reset();
 }
 
+// It yields to the engine's thread.
 void ProgressThread::poll_continuously() {
-  while (may_poll() && Clock::now() - last_traffic_ < longest_idle_polling) {
+  while (may_poll() && quiet_.stay_awake(core::backoff::on_own_core)) {
     drain();
-    if (has_new_request_.exchange(false)) last_traffic_ = Clock::now();
-    std::this_thread::yield();  // to the engine's thread
+    if (has_new_request_.exchange(false)) quiet_.reset();
   }
 }
 
-void ProgressThread::nap(Clock::duration worked) {
-  const Clock::duration quiet = Clock::now() - last_traffic_;
-  const Clock::duration limit = std::clamp(quiet / quiet_time_per_nap, usual_nap, longest_nap);
-  const bool falls_behind = worked > usual_nap / 2;
-  nap_ = std::clamp(falls_behind ? nap_ / 2 : nap_ * 4, shortest_nap, limit);
-  set_timer(nap_);
-  if (nap_ <= usual_nap) return;
+void ProgressThread::nap() {
+  const Clock::duration nap = std::min(in_step_.nap(naps), std::max(usual_nap, quiet_.nap(naps)));
+  set_timer(nap);
+  if (nap <= usual_nap) return;
   state_ = State::backing_off;
   if (may_poll()) wake_soon();
 }

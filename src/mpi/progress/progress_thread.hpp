@@ -10,8 +10,8 @@
 #include <optional>
 #include <thread>
 
-#include "base/system.hpp"
-#include "mpi/abi/library.hpp"
+#include "base/backoff.hpp"
+#include "mpi/progress/library_poller.hpp"
 
 namespace sidelane::mpi {
 
@@ -22,8 +22,7 @@ class ProgressThread {
     bool is_own = false;               // so it may poll without a nap
   };
 
-  // No message is ever pending on `own_comm`.
-  ProgressThread(MPI_Comm own_comm, const Cores& cores);
+  explicit ProgressThread(const Cores& cores);
   ProgressThread(const ProgressThread&) = delete;
   ~ProgressThread() { stop(); }
   void stop();
@@ -61,12 +60,12 @@ class ProgressThread {
   void run();
   [[nodiscard]] bool may_poll() const { return open_.load() > 0 && pauses_.load() == 0 && !is_stopping_; }
   bool poll();
-  core::Clock::duration drain();
+  void drain();
   void poll_continuously();
-  void nap(core::Clock::duration worked);
+  void nap();
   void park();
 
-  MPI_Comm own_comm_;
+  LibraryPoller library_;
   Cores cores_;
   core::FileDescriptor timer_;
   std::atomic<int> pauses_ = 0;
@@ -80,8 +79,8 @@ class ProgressThread {
   std::atomic<core::Clock::time_point> opened_at_{};  // the last request, until the program returns
 
   // The thread's own.
-  core::Clock::duration nap_{};
-  core::Clock::time_point last_traffic_;
+  core::Backoff quiet_;      // since a request was opened, or the library had work
+  core::Backoff in_step_;    // since a request was opened, or work piled up in the library
   bool has_polled_ = false;  // since it was parked
   std::uint64_t wake_ups_ = 0;
   core::Clock::duration cpu_time_{};

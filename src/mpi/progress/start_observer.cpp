@@ -54,7 +54,7 @@ std::unique_ptr<Observer> start_observer(const core::Bootstrap& bootstrap, const
   }
   std::unique_ptr<ProgressThread> thread;
   try {
-    if (wants_progress(settings)) thread = std::make_unique<ProgressThread>(own_comm, cores);
+    if (wants_progress(settings)) thread = std::make_unique<ProgressThread>(cores);
   } catch (const std::exception& error) {
     core::say(fmt::format("rank {} runs without background progress: {}", bootstrap.rank(), error.what()));
   }

@@ -8,24 +8,20 @@ namespace sidelane::mpi {
 
 using core::Clock;
 
-// A probe for a message that never comes is the cheapest call that makes both libraries progress.
-void Waiter::poll_library() const {
-  int found = 0;
-  LIBRARY(MPI_Iprobe)(MPI_ANY_SOURCE, 0, own_comm_, &found, MPI_STATUS_IGNORE);
-}
-
-void Waiter::count_wait(Requests requests, Clock::time_point since) const {
-  if (reporter_.counters() == nullptr) return;
-  const Clock::time_point until = Clock::now();
-  for (OffloadedRequest* request : requests)
-    request->count_wait(since, until, static_cast<int>(requests.size()));
+void Waiter::count_wait(Requests requests, Clock::time_point since, bool is_traced) const {
+  if (!meter_.is_on()) return;
+  core::Meter::Wait wait{since, Clock::now(), static_cast<int>(requests.size()), is_traced};
+  for (OffloadedRequest* request : requests) {
+    request->count_wait(wait);
+    wait.is_traced = false;
+  }
 }
 
 void Waiter::poll(Requests requests) {
-  const Clock::time_point since = reporter_.now();
+  const Clock::time_point since = meter_.now();
   context_.engine().poll();
-  poll_library();
-  count_wait(requests, since);
+  library_();
+  count_wait(requests, since, false);
 }
 
 // A daemon may need this core, and a yield does not reach another scheduling group. But a nap delays the
@@ -35,9 +31,9 @@ void Waiter::poll(Requests requests) {
 void Waiter::wait_beside_daemon(core::FunctionRef<bool()> done) {
   using namespace std::chrono_literals;
   // Asking the daemon is a system call, which would take most of the time if the two were polled in turn.
-  const std::function<void()> poll_for_a_while = [this] {
+  const auto poll_for_a_while = [this] {
     const Clock::time_point end = Clock::now() + 3us;
-    do poll_library();
+    do library_();
     while (Clock::now() < end);
   };
   Clock::time_point until;
@@ -60,14 +56,13 @@ void Waiter::wait_beside_daemon(core::FunctionRef<bool()> done) {
 }
 
 void Waiter::wait(Requests requests, core::FunctionRef<bool()> done) {
-  const Clock::time_point since = reporter_.now();
+  const Clock::time_point since = meter_.now();
   if (context_.placement() == core::Placement::thread) {
     context_.engine().wait(done, policy_);
   } else {
     wait_beside_daemon(done);
   }
-  if (!requests.empty()) requests[0]->trace(core::Timeline::Kind::wait, since, reporter_.now());
-  count_wait(requests, since);
+  count_wait(requests, since, true);
 }
 
 bool Waiter::run_final(const Call& call) { return run_own(call, napping_policy()); }
@@ -77,7 +72,8 @@ bool Waiter::end_polling() { return !has_failed_ && run_own(barrier(), {}); }
 bool Waiter::run_own(const Call& call, const core::WaitPolicy& policy) {
   core::Operation own;
   core::describe_native(call, context_.world(), own);
-  own.take(context_.skip(context_.world()));
+  context_.skip(context_.world());  // a peer that waits for another call of this rank's then knows
+  own.take(final_calls_.next());
   own.may_wait_forever = true;  // a rank may have work left
   context_.post(own, core::ProgressDriver::Caller::waits);
   const auto done = [&] { return !own.pending(); };

@@ -2,9 +2,8 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
 
-#include "mpi/reporter.hpp"
+#include "mpi/progress/library_poller.hpp"
 #include "mpi/requests/offloaded_request.hpp"
 
 namespace sidelane::mpi {
@@ -13,9 +12,7 @@ class Waiter {
  public:
   using Requests = std::span<OffloadedRequest* const>;
 
-  // No message with tag 0 is ever sent on `own_comm`.
-  Waiter(core::Context& context, MPI_Comm own_comm, Reporter& reporter)
-      : context_(context), own_comm_(own_comm), reporter_(reporter) {}
+  Waiter(core::Context& context, core::Meter& meter) : context_(context), meter_(meter) {}
   Waiter(const Waiter&) = delete;
 
   // The time of both counts as exposed time of `requests`.
@@ -29,26 +26,27 @@ class Waiter {
   // After the last of those. Returns once no rank polls the library any more (see ucx_finalize.hpp), or false
   // if the engine has failed.
   bool end_polling();
-  void poll_library() const;
+  LibraryPoller& library() { return library_; }
   // How wait() waits.
   [[nodiscard]] const core::WaitPolicy& policy() const { return policy_; }
 
  private:
   [[nodiscard]] core::WaitPolicy napping_policy() const {
-    return {.longest_sleep = std::chrono::microseconds(100), .when_idle = poll_};
+    return {.longest_sleep = std::chrono::microseconds(100), .when_idle = library_};
   }
   bool run_own(const Call& call, const core::WaitPolicy& policy);
   void wait_beside_daemon(core::FunctionRef<bool()> done);
-  void count_wait(Requests requests, core::Clock::time_point since) const;
+  void count_wait(Requests requests, core::Clock::time_point since, bool is_traced) const;
 
   core::Context& context_;
-  MPI_Comm own_comm_;
-  Reporter& reporter_;
+  core::Meter& meter_;
+  LibraryPoller library_;
+  // Apart from the program's, since a root or a leaf may have made a last call that no other rank has.
+  core::Sequence final_calls_ = context_.world().sequence().derive(~std::uint64_t{0});
   bool has_failed_ = false;  // a collective of our own
   std::atomic<core::Clock::time_point> naps_until_{};
   std::atomic<core::Clock::duration> last_naps_{};  // how long the last period of naps was
-  std::function<void()> poll_ = [this] { poll_library(); };
-  core::WaitPolicy policy_{.longest_sleep = {}, .when_idle = poll_};
+  core::WaitPolicy policy_{.longest_sleep = {}, .when_idle = library_};
 };
 
 }  // namespace sidelane::mpi

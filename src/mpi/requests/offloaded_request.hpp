@@ -14,9 +14,8 @@ sidelane_status last_failure();
 
 class OffloadedRequest {
  public:
-  // `counters` is null unless there is to be a report.
-  OffloadedRequest(core::Context& context, Counters* counters, MPI_Request handle)
-      : context_(context), counters_(counters), handle_(handle) {}
+  OffloadedRequest(core::Context& context, core::Meter& meter, MPI_Request handle)
+      : context_(context), meter_(meter), handle_(handle) {}
 
   void prepare(const CallSite& site, const Communicators::Entry& communicator, const Arguments& arguments,
                std::pair<Type, Op> reduction, bool verify);
@@ -32,22 +31,17 @@ class OffloadedRequest {
   // Lets go of all that the call refers to.
   void clear();
 
-  // The program was in a completion call from `from` to `to`, for `requests` requests in all.
-  void count_wait(core::Clock::time_point from, core::Clock::time_point to, int requests);
+  void count_wait(const core::Meter::Wait& wait) { meter_.count_wait(operation_, times_, wait); }
 
-  void trace(core::Timeline::Kind kind, core::Clock::time_point from, core::Clock::time_point to) const;
-
+  [[nodiscard]] const core::Operation& operation() const { return operation_; }
   [[nodiscard]] MPI_Request handle() const { return handle_; }
   [[nodiscard]] bool is_active() const { return active_; }
   [[nodiscard]] bool is_persistent() const { return site_.mode == Mode::persistent; }
   [[nodiscard]] Verifier* verifier() const { return verifier_.get(); }
 
  private:
-  void count_overlap() const;
-  void report_difference(const std::string& difference) const;
-
   core::Context& context_;
-  Counters* counters_;
+  core::Meter& meter_;
   MPI_Request handle_;
   CallSite site_{};
   Communicators::Entry communicator_;
@@ -57,9 +51,7 @@ class OffloadedRequest {
   std::unique_ptr<Verifier> verifier_;
   bool active_ = false;
   std::optional<int> result_;
-  core::Clock::time_point began_;
-  core::Clock::duration waited_{};        // its share of the completion calls since then
-  core::Clock::time_point hidden_since_;  // moves on by the time that the program spends in completion calls
+  core::Meter::Times times_;
 };
 
 }  // namespace sidelane::mpi

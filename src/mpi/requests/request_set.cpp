@@ -16,6 +16,12 @@ MPI_Status* status_at(MPI_Status* statuses, int index) {
   return statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : statuses + index;
 }
 
+// What an error handler gets from a call on many requests. Open MPI gives it the request's own error.
+std::optional<int> error_of_many() {
+  static const bool is_summed_up = is_derived_from_mpich();
+  return is_summed_up ? std::optional<int>(MPI_ERR_IN_STATUS) : std::nullopt;
+}
+
 // Folds one request's error into the result of a call on many, whose statuses must then all carry their
 // errors.
 class Outcome {
@@ -169,7 +175,7 @@ int RequestSet::all(int* flag, MPI_Status* statuses) {
   raised_ = result != MPI_SUCCESS;
   Outcome outcome(result, statuses, size());
   for (std::size_t i = 0; i < active_.size(); ++i)
-    outcome.add(positions_[i], finish(i, status_at(statuses, positions_[i]), MPI_ERR_IN_STATUS));
+    outcome.add(positions_[i], finish(i, status_at(statuses, positions_[i]), error_of_many()));
   return outcome.result();
 }
 
@@ -219,7 +225,7 @@ int RequestSet::some(bool wait, int* count, int* indices, MPI_Status* statuses) 
   for (std::size_t i = 0; i < active_.size(); ++i) {
     if (!active_[i]->is_done()) continue;
     indices[*count] = positions_[i];
-    outcome.add(*count, finish(i, status_at(statuses, *count), MPI_ERR_IN_STATUS));
+    outcome.add(*count, finish(i, status_at(statuses, *count), error_of_many()));
     ++*count;
   }
   return outcome.result();

@@ -13,7 +13,7 @@ OffloadedRequest& RequestTable::acquire() {
   std::unique_lock lock(mutex_);
   if (spare_.empty()) {
     lock.unlock();
-    auto offloaded = std::make_unique<OffloadedRequest>(context_, counters_, new_handle());
+    auto offloaded = std::make_unique<OffloadedRequest>(context_, meter_, new_handle());
     lock.lock();
     spare_.push_back(offloaded.get());
     requests_.emplace(offloaded->handle(), std::move(offloaded));

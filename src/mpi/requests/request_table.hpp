@@ -12,7 +12,7 @@ namespace sidelane::mpi {
 
 class RequestTable {
  public:
-  RequestTable(core::Context& context, Counters* counters) : context_(context), counters_(counters) {}
+  RequestTable(core::Context& context, core::Meter& meter) : context_(context), meter_(meter) {}
   RequestTable(const RequestTable&) = delete;
   ~RequestTable();
 
@@ -29,7 +29,7 @@ class RequestTable {
 
  private:
   core::Context& context_;
-  Counters* counters_;
+  core::Meter& meter_;
   OptionalMutex mutex_;  // never held across a call to the library
   std::unordered_map<MPI_Request, std::unique_ptr<OffloadedRequest>> requests_;
   std::vector<OffloadedRequest*> spare_;

@@ -6,10 +6,12 @@
 namespace sidelane::mpi {
 
 Verifier::~Verifier() {
+  if (magnitudes_.pending()) context_->engine().cancel(magnitudes_);       // the call itself has failed
   if (request_ != MPI_REQUEST_NULL) LIBRARY(MPI_Request_free)(&request_);  // a persistent one
 }
 
 void Verifier::begin(core::Context& context, const core::Operation& operation) {
+  context_ = &context;
   if (!traits(operation.shape.collective).reduces() || operation.op != Op::sum ||
       !core::is_floating(operation.type))
     return;
@@ -40,11 +42,21 @@ std::optional<std::string> Verifier::find_difference(const core::Operation& oper
     return std::nullopt;  // undefined
   std::vector<std::byte> library(received.copy().size());
   received.read_user(library);
-  // In place, what follows a reduce-scatter's result is undefined too.
+  // In place, what follows a reduce-scatter's result is up to the library.
   const Bytes engine = received.copy().first(std::min(library.size(), shape.receive.total()));
   if (!traits(shape.collective).reduces()) return compare_bytes(engine, library);
   return compare_reduced(engine, library,
                          {operation.type, operation.op, operation.team->topology.size(), magnitudes_out_});
+}
+
+void Verifier::compare(const core::Operation& operation, StagedBuffer& received, core::Meter& meter) const {
+  static std::atomic<bool> is_reported = false;
+  const std::optional<std::string> difference = find_difference(operation, received);
+  if (!difference) return;
+  meter.count_difference(operation.shape.collective);
+  if (is_reported.exchange(true)) return;
+  core::say(fmt::format("verify: first difference on rank {} of the job, in {}: {}", context_->world().rank(),
+                        operation.function, *difference));
 }
 
 }  // namespace sidelane::mpi

@@ -1,8 +1,8 @@
-// SIDELANE_VERIFY: the library runs the call on the program's buffers, the engine on copies, and the two
+// SIDELANE_VERIFY: the library runs the call on the program's buffers, Sidelane on copies, and the two
 // results are compared. The program gets the library's.
 #pragma once
 
-#include "api/context.hpp"
+#include "api/meter.hpp"
 #include "mpi/objects/user_buffer.hpp"
 
 namespace sidelane::mpi {
@@ -18,9 +18,13 @@ class Verifier {
   // Before the operation is posted, with its input in place.
   void begin(core::Context& context, const core::Operation& operation);
   bool is_done();
-  std::optional<std::string> find_difference(const core::Operation& operation, StagedBuffer& received) const;
+  // Counts a difference, and prints this process's first.
+  void compare(const core::Operation& operation, StagedBuffer& received, core::Meter& meter) const;
 
  private:
+  std::optional<std::string> find_difference(const core::Operation& operation, StagedBuffer& received) const;
+
+  core::Context* context_ = nullptr;
   MPI_Request request_ = MPI_REQUEST_NULL;
   // A floating-point sum is repeated on absolute values, to know how far rounding can move it.
   core::Operation magnitudes_;

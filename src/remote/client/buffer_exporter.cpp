@@ -14,6 +14,9 @@ constexpr std::size_t most_attached_runs = 4096;
 std::uint64_t access_needed(const Operation& operation, Space space) {
   std::uint64_t access =
       operation.divides && space == Space::receive ? RankEnd::readable | RankEnd::writable : 0;
+  // A shorter broadcast may take another tree, in which this rank passes the data on.
+  if (operation.shape.accepts_less && operation.shape.collective == Collective::bcast)
+    access = RankEnd::readable;
   for (const Step& step : operation.schedule ? operation.schedule->steps() : std::span<const Step>()) {
     if (step.bytes == 0) continue;
     if (step.has_source() && step.source_space == space) access |= RankEnd::readable;

@@ -30,7 +30,6 @@ void check_within(const Layout& buffer, std::uint64_t offset, std::uint64_t byte
 RemoteEngine::RemoteEngine(const Bootstrap& bootstrap, const HostMap& where, const Configuration& settings,
                            Channel channel, Timeline* timeline)
     : name_(settings.engine == Placement::node ? "this host's sidelaned" : "the DPU's engine"),
-      selection_(settings.selection),
       warn_after_(settings.warn_after),
       timeout_(settings.timeout),
       timeline_(timeline),
@@ -85,7 +84,7 @@ void RemoteEngine::post(Operation& operation, const Operation* after,
   const Shape& shape = operation.shape;
   if (exporter_.link() != nullptr && !operation.schedule) {
     try {
-      operation.schedule = operation.team->plans.get(shape, operation.team->topology, selection_);
+      operation.schedule = operation.team->plan(shape);
     } catch (
         const Error&) {  // NOLINT(bugprone-empty-catch): the engine will find the same, and tell the peers
     }
@@ -105,7 +104,8 @@ void RemoteEngine::post(Operation& operation, const Operation* after,
       operation.sequence.series, operation.sequence.number, static_cast<std::uint8_t>(shape.collective),
       shape.in_place, shape.root, static_cast<std::uint8_t>(operation.type),
       static_cast<std::uint8_t>(operation.op), !operation.block_steps.empty(), operation.may_wait_forever,
-      send, receive, operation.timeout / 1ns, operation.divides));
+      send, receive, operation.timeout / 1ns, operation.divides, shape.accepts_less,
+      static_cast<std::uint8_t>(operation.float_mode)));
 }
 
 std::uint32_t RemoteEngine::team_id(const std::shared_ptr<TeamState>& team) {
@@ -232,6 +232,7 @@ void RemoteEngine::on_done(const control::Done& done) {
   const std::span carried = bytes_of(done.carried());
   check_within(slot.operation->receive, 0, carried.size());
   slot.operation->receive.unpack(0, carried);
+  slot.operation->broadcast_bytes = std::min(done.broadcast_bytes(), slot.operation->receive.size());
   finish(*slot.operation, error_of(done.fault()));
 }
 

@@ -80,7 +80,6 @@ class RemoteEngine final : public Engine, Listener {
   void end(const Error& error);
 
   std::string name_;  // for messages
-  Selection selection_;
   Clock::duration warn_after_;
   Clock::duration timeout_;
   Timeline* timeline_;              // until the engine's steps are in it

@@ -61,6 +61,7 @@ void read_reduction(const control::Post& post, Request& request) {
   require(find_kernel(request.type, request.op) != nullptr, "has an unknown reduction");
   request.shape.element = traits(request.type).packed;
   request.divides = request.op == Op::avg && post.divides();
+  request.float_mode = static_cast<FloatMode>(post.float_mode());
 }
 
 void check_blocks(const Shape& shape, const Partition& blocks, Parts parts) {
@@ -119,7 +120,8 @@ void Request::check_schedule() {
   }
 }
 
-std::shared_ptr<TeamState> read_team(const control::Team& team, Peer self, const Hosts& job) {
+std::shared_ptr<TeamState> read_team(const control::Team& team, Peer self, const Hosts& job,
+                                     RouteTables& routes) {
   std::vector<Peer> listed;
   for (const int rank : list_of(team.peers())) {
     require(rank >= 0 && rank < job.ranks(), "names a rank outside its job");
@@ -137,7 +139,7 @@ std::shared_ptr<TeamState> read_team(const control::Team& team, Peer self, const
   require(team.rank() >= 0 && team.rank() < size && peers[team.rank()] == self,
           "puts its rank outside its team");
 
-  auto state = TeamState::of(peers, team.rank(), job);
+  auto state = TeamState::of(peers, team.rank(), job, routes);
   if (team.sources() == nullptr) return state;
   const Neighbors& neighbors = state->topology.neighbors.emplace(
       Neighbors{list_of(team.sources()), list_of(team.destinations()), team.cartesian()});
@@ -163,6 +165,7 @@ void read_post(const control::Post& post, const BufferTable* shared, Request& re
   require(!shape.in_place || (!kind.on_neighbors() && !kind.is_message() && kind.send != Parts::none &&
                               (!kind.rooted() || team.rank == shape.root)),
           "is in place where that has no meaning");
+  shape.accepts_less = post.accepts_less() && kind.allows_spare_room();
   if (kind.reduces()) read_reduction(post, request);
 
   read_blocks(post.send()->blocks(), team.blocks(shape.collective, Direction::send, shape.root), false,

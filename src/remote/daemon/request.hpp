@@ -47,7 +47,8 @@ struct Request : Operation {
 };
 
 // Both throw for what no rank would send. `shared` is null on a DPU, where keys are libfabric's.
-std::shared_ptr<TeamState> read_team(const control::Team& team, Peer self, const Hosts& job);
+std::shared_ptr<TeamState> read_team(const control::Team& team, Peer self, const Hosts& job,
+                                     RouteTables& routes);
 void read_post(const control::Post& post, const BufferTable* shared, Request& request);
 
 }  // namespace sidelane::daemon

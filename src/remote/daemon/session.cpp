@@ -61,8 +61,8 @@ Session::Session(Channel& channel, const control::Join& join, const Service& ser
     throw account_.refusal(fmt::format("a rank of this job would need {} to start", format_bytes(tables)));
   for_the_job_.set(tables);
   const Settings settings = settings_of(join, service);
-  Executor::Options options{selection_from_text(settings.algorithms, text_of(join.tuning())),
-                            {settings.warn_after, settings.timeout}};
+  routes_.emplace(JobFacts{rules_from_text(settings.algorithms, text_of(join.tuning()))});
+  Executor::Options options{{settings.warn_after, settings.timeout}};
   if (join.traced()) options.timeline = (timeline_ = std::make_unique<Timeline>(join.size())).get();
   const Bootstrap engines = through_the_rank(channel, join.rank(), join.size());
   if (!service.is_node) keep_alive(channel.socket(), settings.link_timeout);
@@ -184,7 +184,7 @@ std::optional<Error> Session::make_room(std::uint64_t bytes) {
   const std::uint64_t reserved = eager_budget_ - std::min(eager_budget_, executor_->unexpected_bytes());
   if (account_.has_room(bytes + reserved)) return std::nullopt;
   if (!schedules_.empty()) {
-    for (auto& [id, known] : teams_) known.team->plans = {};
+    for (auto& [id, known] : teams_) known.team->forget_plans();
     forget_freed_schedules();
   }
   executor_->drop_cache();
@@ -232,7 +232,7 @@ void Session::show(Shown now) {
 void Session::on_team(const control::Team& team) {
   const std::uint64_t bytes = 1 * KiB + 8 * channel_.last_message().size();
   if (const auto error = make_room(bytes)) throw Error(*error);
-  KnownTeam known{read_team(team, network_->get().self(), network_->get().hosts()),
+  KnownTeam known{read_team(team, network_->get().self(), network_->get().hosts(), *routes_),
                   MemoryAccount::Charge(account_, bytes)};
   if (!teams_.emplace(team.id(), std::move(known)).second)
     reject("a descriptor takes the place of a team in use");
@@ -271,7 +271,7 @@ std::optional<Error> Session::admit(Request& request) {
   }
   if (auto error = make_room(request.memory_to_plan())) return error;
   try {
-    executor_->plan(request);
+    Executor::plan(request);
   } catch (const Error& error) {
     return error;
   }
@@ -329,7 +329,8 @@ void Session::report() {
     }
     const auto carried =
         request->writes && !request->error ? build_bytes(builder, request->received.carried) : 0;
-    channel_.send(control::CreateDone(builder, slot, build_fault(builder, request->error), carried));
+    channel_.send(control::CreateDone(builder, slot, build_fault(builder, request->error), carried,
+                                      request->broadcast_bytes));
   }
   finished_.clear();
 }

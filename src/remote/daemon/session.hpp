@@ -79,6 +79,7 @@ class Session final : public Worker::Client, Listener {
   std::unique_ptr<Timeline> timeline_;
   std::optional<RankAccess> access_;
   std::optional<RankNetwork> network_;
+  std::optional<RouteTables> routes_;  // for their algorithms
   BufferTable shared_;
   std::uint64_t buffers_made_ = 0;
   std::unordered_map<std::uint32_t, KnownTeam> teams_;

@@ -1,5 +1,6 @@
 #include "remote/daemon/worker.hpp"
 
+#include "base/backoff.hpp"
 #include "bootstrap/cores.hpp"
 #include "engine/engine.hpp"
 #include "engine/watchdog/watchdog.hpp"
@@ -144,14 +145,14 @@ void Worker::run() {
   pthread_setname_np(pthread_self(), "worker");
   never_preempt();
   Sleeper sleeper;
-  for (Clock::time_point last_progress; !is_stopping_;) {
+  for (Backoff backoff; !is_stopping_;) {
     const Clock::time_point now = Clock::now();
     bool any = run_calls();
     any |= poll_shared(now);
     any |= step_all(now);
     if (any) {
-      last_progress = Clock::now();
-    } else if (now - last_progress >= time_to_linger()) {
+      backoff.reset();
+    } else if (!backoff.stay_awake(backoff::lingering(time_to_linger()))) {
       sleep(sleeper);
     }
   }

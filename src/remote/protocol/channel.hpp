@@ -12,7 +12,7 @@
 
 namespace sidelane::core {
 
-inline constexpr std::uint16_t protocol_version = 3;
+inline constexpr std::uint16_t protocol_version = 4;
 inline constexpr std::uint16_t default_port = 9999;
 
 class Channel final : public Waitable {

@@ -55,9 +55,9 @@ std::vector<std::size_t> fastest_cards(const Discovery& found, std::size_t first
 
 }  // namespace
 
-std::vector<std::size_t> nearest_of(const Machine& machine, const cpu_set_t& cores,
+std::vector<std::size_t> nearest_of(const HostTopology& machine, const cpu_set_t& cores,
                                     std::span<const cpu_set_t> cards) {
-  const std::vector<Machine::Part> own = machine.around(cores);
+  const std::vector<HostTopology::Part> own = machine.around(cores);
   std::vector<std::size_t> nearest;
   std::ptrdiff_t deepest = 0;
   for (std::size_t i = 0; i < cards.size(); ++i) {
@@ -83,7 +83,7 @@ std::vector<std::size_t> nearest_cards(const Discovery& found, std::size_t first
   std::vector<cpu_set_t> attached;
   attached.reserve(cards.size());
   for (const std::size_t i : cards) attached.push_back(attached_cores(found.candidates[i], *found.infos[i]));
-  std::vector<std::size_t> nearest = nearest_of(Machine::get(), affinity_of(0), attached);
+  std::vector<std::size_t> nearest = nearest_of(HostTopology::get(), cores_of_rank(), attached);
   for (std::size_t& card : nearest) card = cards[card];
   return nearest;
 }

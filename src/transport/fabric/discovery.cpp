@@ -109,8 +109,11 @@ Discovery discover(const Settings& settings) {
                                           : candidate.provider == settings.provider;
     if (!provider_fits || (!settings.interface.empty() && settings.interface != candidate.interface))
       continue;
+    fi_info* own = found.infos.emplace_back(FabricLibrary::get().dupinfo(info)).get();
+    // With shared memory of its own, efa has no descriptor to sleep on. Its card reaches local peers too.
+    if (own != nullptr && candidate.provider == "efa")
+      own->caps = (own->caps | FI_REMOTE_COMM) & ~FI_LOCAL_COMM;
     found.candidates.push_back(std::move(candidate));
-    found.infos.emplace_back(FabricLibrary::get().dupinfo(info));
   }
   if (found.candidates.empty()) {
     const auto shown = [](const std::string& value) { return value.empty() ? "auto" : value; };

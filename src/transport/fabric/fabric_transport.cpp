@@ -37,7 +37,7 @@ void FabricTransport::send_frame(Link& to, FrameKind kind, std::size_t payload_b
   std::memcpy(work.frame, &header, sizeof header);
   work.frame_bytes = sizeof header + payload_bytes;
   to.contacted = true;
-  nap_ = {};
+  silence_.reset();
   // The others are not injected, as probes and goodbyes need their completions.
   if (kind < FrameKind::notice) {
     --to.credits;
@@ -113,7 +113,7 @@ void FabricTransport::submit(Work& work) {
   if (pending.empty()) {
     if (try_issue(work)) return;
     backlogged_.emplace_back(work.link, lane_of(work));
-    retry_pause_ = 50us;
+    retry_.reset();
   }
   pending.push(&work);
 }
@@ -195,7 +195,7 @@ bool FabricTransport::read_completions(TransportEvents& events) {
   const ssize_t count = fi_cq_read(domain_.completions(), entries.data(), entries.size());
   if (count == -FI_EAVAIL) read_error();
   if (count <= 0) return count == -FI_EAVAIL;
-  nap_ = {};
+  silence_.reset();
   for (const fi_cq_data_entry& entry : std::span(entries).first(count)) {
     auto* work = static_cast<Work*>(entry.op_context);
     if ((entry.flags & FI_REMOTE_WRITE) != 0 || work == nullptr) {
@@ -292,9 +292,8 @@ void FabricTransport::drain(TransportEvents& events, Clock::time_point deadline)
     link.goodbye_due = true;
     if (link.contacted) queue_notice(link);
   }
-  while (!all_answered() && Clock::now() < deadline) {
-    if (!poll(events)) std::this_thread::sleep_for(50us);
-  }
+  for (Backoff backoff; !all_answered() && Clock::now() < deadline;)
+    poll(events) ? backoff.reset() : backoff.pause(backoff::unsignalled);
 }
 
 bool FabricTransport::all_answered() const {
@@ -306,17 +305,15 @@ Waitable::Watch FabricTransport::prepare_to_sleep(bool expecting) {
   if (!finished_.empty() || !newly_lost_.empty() || (!owed_notice_.empty() && sends_.has_one_for(0)))
     return {.limit = 0s};
   Watch watch = domain_.prepare_to_sleep(expecting);
-  // Naps grow with the silence, so a long wait costs the rank's core little, and ends a quarter late at most.
+
   // A write is not silence: opx and psm3 move its bytes only while both ends poll.
   if (!domain_.has_wait_descriptor()) {
-    if (open_writes_.load(std::memory_order_relaxed) > 0) nap_ = {};
-    watch.limit = nap_ = std::clamp<Clock::duration>(nap_ + nap_ / 4, 50us, expecting ? 1ms : 10ms);
+    if (open_writes_.load(std::memory_order_relaxed) > 0) silence_.reset();
+    watch.limit = silence_.nap(expecting ? backoff::unsignalled : backoff::unexpected);
   }
   // Nothing signals that a refused call would now be taken.
-  if (!backlogged_.empty() || !unposted_receives_.empty()) {
-    retry_pause_ = std::clamp<Clock::duration>(retry_pause_ + retry_pause_ / 4, 50us, 10ms);
-    watch.limit = std::min(watch.limit, retry_pause_);
-  }
+  if (!backlogged_.empty() || !unposted_receives_.empty())
+    watch.limit = std::min(watch.limit, retry_.nap(backoff::refused));
   return watch;
 }
 

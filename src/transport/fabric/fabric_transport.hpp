@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/backoff.hpp"
 #include "base/fifo.hpp"
 #include "transport/fabric/address_table.hpp"
 #include "transport/fabric/choice.hpp"
@@ -192,8 +193,8 @@ class FabricTransport final : public Transport, Writer {
   Fifo<Loss> newly_lost_;
   std::atomic<int> open_writes_ = 0;  // in both directions
   LivenessProbe liveness_;
-  Clock::duration retry_pause_{};
-  Clock::duration nap_{};  // the last one without a wait descriptor; zero after any traffic
+  Backoff retry_;  // since the provider has refused a call
+  Backoff silence_;
 };
 
 }  // namespace sidelane::core

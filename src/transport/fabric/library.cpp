@@ -1,10 +1,12 @@
 #include "transport/fabric/library.hpp"
 
 #include <dlfcn.h>
+#include <sys/utsname.h>
 
 #include <array>
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 #include <mutex>
 
 #include "base/error.hpp"
@@ -35,9 +37,19 @@ FabricLibrary load() {
   return functions;
 }
 
+// efa refuses to have both.
+bool may_guard_forks() { return std::getenv("FI_EFA_USE_HUGE_PAGE") == nullptr; }
+
+// Before Linux 5.13 a fork can take registered pages from the parent. efa finds that out itself.
+bool must_guard_forks() {
+  utsname system{};
+  return may_guard_forks() && uname(&system) == 0 && strverscmp(&system.release[0], "5.13") < 0;
+}
+
 struct Default {
   const char* name;
   const char* value;
+  bool (*applies)() = nullptr;  // null for always
 };
 // Nothing here may have to match between peers, as rxm's buffer size must: where the MPI library has started
 // libfabric first, these come too late.
@@ -48,6 +60,8 @@ constexpr auto defaults = std::to_array<Default>({
     {"FI_MR_CACHE_MONITOR", "disabled"},
     {"FI_OFI_RXM_MSG_RX_SIZE", "128"},
     {"FI_OFI_RXM_MSG_TX_SIZE", "128"},
+    {"FI_EFA_FORK_SAFE", "1", may_guard_forks},  // or it aborts at a fork on an older system
+    {"RDMAV_FORK_SAFE", "1", must_guard_forks},
 });
 constexpr std::array guarded_signals{SIGSEGV, SIGBUS, SIGILL, SIGABRT, SIGINT, SIGTERM};
 
@@ -75,7 +89,8 @@ ProviderStartUp::ProviderStartUp() {
   const std::lock_guard lock(saved.mutex);
   if (saved.holders++ > 0) return;
   for (std::size_t i = 0; i < defaults.size(); ++i) {
-    saved.was_unset[i] = std::getenv(defaults[i].name) == nullptr;
+    saved.was_unset[i] =
+        std::getenv(defaults[i].name) == nullptr && (defaults[i].applies == nullptr || defaults[i].applies());
     if (saved.was_unset[i]) setenv(defaults[i].name, defaults[i].value, 0);
   }
   for (std::size_t i = 0; i < guarded_signals.size(); ++i)

@@ -75,7 +75,7 @@ std::shared_ptr<EngineEnd::Rank> EngineEnd::add_rank(const std::string& address)
 void EngineEnd::start(const std::shared_ptr<Rank>& rank, const Transfer& transfer) {
   rank->waiting.push(transfer);
   if (rank->waiting.size() > 1) return;
-  retry_pause_ = {};
+  retry_.reset();
   if (!issue_waiting(rank)) backlogged_.push_back(rank);
 }
 
@@ -85,7 +85,7 @@ bool EngineEnd::issue_waiting(const std::shared_ptr<Rank>& rank) {
     if (rank->issued == most_issued_for_a_rank) return false;
     const ssize_t result = issue(rank, rank->waiting.front());
     if (result == -FI_EAGAIN) {  // as while it connects
-      retry_pause_ = std::max<Clock::duration>(retry_pause_, 50us);
+      if (!retry_) retry_.emplace();
       return false;
     }
     if (result != 0 && !rank->failure) rank->failure = unreachable(static_cast<int>(-result));
@@ -149,17 +149,14 @@ bool EngineEnd::poll() {
     const std::shared_ptr<Rank> rank = entry.lock();
     return !rank || issue_waiting(rank);
   });
-  if (backlogged_.empty()) retry_pause_ = {};
+  if (backlogged_.empty()) retry_.reset();
   return count > 0 || count == -FI_EAVAIL || works_.size() - free_.size() > issued_before;
 }
 
 // Nothing signals that a refused call would now be taken.
 Waitable::Watch EngineEnd::prepare_to_sleep(bool expecting) {
   Watch watch = domain_.prepare_to_sleep(expecting);
-  if (retry_pause_ > 0s) {
-    watch.limit = std::min(watch.limit, retry_pause_);
-    retry_pause_ = std::min<Clock::duration>(retry_pause_ + retry_pause_ / 4, 10ms);
-  }
+  if (retry_) watch.limit = std::min(watch.limit, retry_->nap(backoff::refused));
   return watch;
 }
 

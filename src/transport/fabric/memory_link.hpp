@@ -4,6 +4,7 @@
 
 #include <deque>
 
+#include "base/backoff.hpp"
 #include "base/error.hpp"
 #include "base/fifo.hpp"
 #include "transport/fabric/choice.hpp"
@@ -109,7 +110,7 @@ class EngineEnd final : public LinkEnd {
   std::deque<Work> works_;
   std::vector<Work*> free_;
   std::vector<std::weak_ptr<Rank>> backlogged_;
-  Clock::duration retry_pause_{};  // zero unless the provider has refused a call for now
+  std::optional<Backoff> retry_;  // if the provider has refused a call for now
   FabricPtr<fid_ep> endpoint_;
 };
 

@@ -1,4 +1,4 @@
-#include "bootstrap/machine.hpp"
+#include "bootstrap/host_topology.hpp"
 
 #include <dlfcn.h>
 #include <hwloc.h>
@@ -9,8 +9,8 @@
 namespace sidelane::core {
 namespace {
 
-Machine::Part::Kind kind_of(hwloc_obj_type_t type) {
-  using Kind = Machine::Part::Kind;
+HostTopology::Part::Kind kind_of(hwloc_obj_type_t type) {
+  using Kind = HostTopology::Part::Kind;
   switch (type) {
     case HWLOC_OBJ_L2CACHE: return Kind::l2_cache;
     case HWLOC_OBJ_L3CACHE: return Kind::l3_cache;
@@ -25,10 +25,10 @@ Machine::Part::Kind kind_of(hwloc_obj_type_t type) {
 #define HWLOC(name) reinterpret_cast<decltype(&hwloc_##name)>(dlsym(library, "hwloc_" #name))
 
 // Linking hwloc would put the system's in place of the one that the MPI library ships.
-Machine Machine::read() {
+HostTopology HostTopology::read() {
   static_assert(HWLOC_API_VERSION >> 16 == 2, "the file's name is that of hwloc 2");
   void* library = dlopen("libhwloc.so.15", RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
-  Machine machine;
+  HostTopology machine;
   hwloc_topology_t topology = nullptr;
   if (library == nullptr || HWLOC(topology_init)(&topology) != 0) return machine;
   const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)> owner(topology, HWLOC(topology_destroy));
@@ -51,12 +51,12 @@ Machine Machine::read() {
   return machine;
 }
 
-const Machine& Machine::get() {
-  static const Machine* const machine = new Machine(read());
+const HostTopology& HostTopology::get() {
+  static const HostTopology* const machine = new HostTopology(read());
   return *machine;
 }
 
-std::vector<Machine::Part> Machine::around(const cpu_set_t& cores) const {
+std::vector<HostTopology::Part> HostTopology::around(const cpu_set_t& cores) const {
   std::vector<Part> found;
   for (const Part& part : parts_) {
     cpu_set_t common;

@@ -7,7 +7,7 @@
 
 namespace sidelane::core {
 
-class Machine {
+class HostTopology {
  public:
   struct Part {
     enum class Kind { other, l2_cache, l3_cache, numa_node, socket };
@@ -17,9 +17,9 @@ class Machine {
   };
 
   // Read on first use, which takes milliseconds, and never destroyed.
-  static const Machine& get();
+  static const HostTopology& get();
   // By hwloc. Without that library a machine has no parts, and all cores are equally near.
-  static Machine read();
+  static HostTopology read();
 
   // The parts that hold all of these cores, the smallest first.
   [[nodiscard]] std::vector<Part> around(const cpu_set_t& cores) const;

@@ -1,4 +1,4 @@
-#include "schedule/analysis/local_checks.hpp"
+#include "checker/local_checks.hpp"
 
 #include <algorithm>
 #include <array>

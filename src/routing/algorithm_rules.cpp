@@ -1,15 +1,12 @@
-#include "algorithms/selection.hpp"
-
-#include <array>
-
-#include "base/error.hpp"
+// Which algorithm the executor follows.
+#include "routing/rules.hpp"
 
 namespace sidelane::core {
 namespace {
 
-constexpr std::uint64_t any = ~std::uint64_t{0};
+constexpr std::uint64_t any = Bounds::unlimited;
 
-struct Rule {
+struct Default {
   Pattern pattern;
   std::string_view algorithm;
   std::uint64_t max_bytes = any;
@@ -21,7 +18,7 @@ struct Rule {
 
 // The first rule that fits wins; each pattern's last one fits everything.
 // clang-format off
-constexpr auto rules = std::to_array<Rule>({
+constexpr auto defaults = std::to_array<Default>({
   {Pattern::barrier,            "dissemination"},
   {Pattern::bcast,              "host_aware",         any,       any,      1, true},
   {Pattern::bcast,              "knomial",            any,       128 * KiB},
@@ -56,54 +53,32 @@ constexpr auto rules = std::to_array<Rule>({
 });
 // clang-format on
 
-bool fits(const Rule& rule, std::uint64_t bytes, const Hosts& hosts) {
-  const bool shares_hosts = hosts.count() > 1 && hosts.count() < hosts.ranks();
-  return bytes <= rule.max_bytes && bytes / hosts.ranks() <= rule.max_bytes_per_rank &&
-         bytes * hosts.count() / hosts.ranks() <= rule.max_bytes_per_rank_of_a_host &&
-         hosts.ranks() >= rule.min_ranks && (shares_hosts || !rule.needs_shared_hosts);
-}
-
-bool covers(const TuningRule& rule, const Hosts& hosts) {
-  return rule.ranks.holds(hosts.ranks()) && rule.hosts.holds(hosts.count());
+std::uint64_t largest_size(const Default& rule, const TeamFacts& team) {
+  const auto in_all = [&](std::uint64_t per_rank, int divisor) {
+    return per_rank == any ? any : ((per_rank + 1) * team.ranks - 1) / divisor;
+  };
+  return std::min({rule.max_bytes, in_all(rule.max_bytes_per_rank, 1),
+                   in_all(rule.max_bytes_per_rank_of_a_host, team.hosts)});
 }
 
 }  // namespace
 
-Selection::Selection(const std::vector<TuningRule>& given) {
-  for (const TuningRule& rule : given) rules_[static_cast<std::size_t>(rule.collective)].push_back(rule);
-}
-
-std::optional<Offloaded> Selection::offloaded(Collective collective, const Hosts& hosts,
-                                              FunctionRef<std::uint64_t()> bytes) const {
-  std::optional<std::uint64_t> size;
-  for (const TuningRule& rule : rules_[static_cast<std::size_t>(collective)]) {
-    if (!rule.offloaded || !covers(rule, hosts)) continue;
-    if (!size) size = bytes();
-    if (rule.bytes.holds(*size)) return *rule.offloaded;
+std::vector<Rule<AlgorithmChoice>> algorithm_rules(const JobFacts& job, const TeamFacts& team,
+                                                   Collective collective) {
+  std::vector<Rule<AlgorithmChoice>> rules;
+  for (const TuningRule& rule : job.rules) {
+    if (applies(rule, team, collective)) rules.push_back({rule.bytes, {rule.algorithm, !rule.offloaded}});
   }
-  return std::nullopt;
-}
-
-bool Selection::has_override(const Shape& shape) const {
-  const std::vector<TuningRule>& given = rules_[static_cast<std::size_t>(shape.collective)];
-  return std::any_of(given.begin(), given.end(), [&](const TuningRule& rule) {
-    return !rule.offloaded && rule.bytes.holds(shape.agreed_bytes());
-  });
-}
-
-const Algorithm& Selection::choose(const Shape& shape, const Hosts& hosts) const {
-  const std::uint64_t bytes = shape.agreed_bytes();
-  for (const TuningRule& rule : rules_[static_cast<std::size_t>(shape.collective)]) {
-    if (covers(rule, hosts) && rule.bytes.holds(bytes)) return *rule.algorithm;
-  }
-  const std::vector<const Algorithm*> candidates = algorithms_for(shape.collective);
-  for (const Rule& rule : rules) {
-    if (rule.pattern != traits(shape.collective).pattern || !fits(rule, bytes, hosts)) continue;
+  const bool shares_hosts = sharing_of(team.ranks, team.hosts) == Sharing::some;
+  const std::vector<const Algorithm*> candidates = algorithms_for(collective);
+  for (const Default& rule : defaults) {
+    if (team.ranks < rule.min_ranks || (rule.needs_shared_hosts && !shares_hosts)) continue;
     for (const Algorithm* candidate : candidates) {
-      if (candidate->name == rule.algorithm) return *candidate;
+      if (candidate->pattern == rule.pattern && candidate->name == rule.algorithm)
+        rules.push_back({{0, largest_size(rule, team)}, {candidate}});
     }
   }
-  panic("the selection table has a gap");
+  return rules;
 }
 
 }  // namespace sidelane::core

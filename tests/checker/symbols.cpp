@@ -1,4 +1,4 @@
-#include "schedule/analysis/symbols.hpp"
+#include "checker/symbols.hpp"
 
 #include <algorithm>
 

@@ -1,11 +1,11 @@
-#include "schedule/analysis/checker.hpp"
+#include "checker/checker.hpp"
 
 #include <algorithm>
 #include <array>
 
 #include "base/error.hpp"
-#include "schedule/analysis/local_checks.hpp"
-#include "schedule/analysis/symbols.hpp"
+#include "checker/local_checks.hpp"
+#include "checker/symbols.hpp"
 
 namespace sidelane::core {
 namespace {

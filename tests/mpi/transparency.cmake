@@ -1,0 +1,31 @@
+# What works on the plain library works on the default settings.
+foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
+  set(tests $<TARGET_FILE:mpi_tests-${family}>)
+  set(habits ahead_of_a_receive+call_without_data_left_out+signed_meets_unsigned+last_call_unanswered)
+  set(ran_ahead ".collectives | .bcast.offloaded > 1000 and .reduce.offloaded > 1000")
+  set(ran_sums ".collectives | .reduce.passed_through == 0 and .allreduce.offloaded > 1200")
+  foreach(ranks 2 5)
+    launch(lax_habits.${ranks} ${ranks} --ran ${ran_ahead} ${tests} spare_room+${habits})
+    launch(results.${ranks} ${ranks} --ran ${ran_sums} ${tests} same_bits+rounding_modes+reduce_scatter_in_place)
+  endforeach()
+  launch(lax_habits.hosts 4 --hosts 2 --ran ${ran_ahead} ${tests} ${habits})
+  launch(results.hosts 4 --hosts 2 --ran ${ran_sums} ${tests} same_bits+rounding_modes)
+  # By default some of these go to the libraries, which get them wrong on four ranks.
+  launch(transparency.hosts 4 --hosts 2 ${all} ${tests} spare_room+reduce_scatter_in_place)
+  contract(too_little_room 2 --report none --says "rank 0 calls bcast of 12 bytes" --says "rank 1 calls bcast of 8 bytes")
+  contract(threads_on_self 2 --ran ".offloaded == 2")
+  contract(receiver_that_never_waits 2)
+  contract(calls_at_the_end 3 MALLOC_PERTURB_=90)
+  contract(alloc_mem 2)
+  contract(scratch_is_given_back 2)
+  contract(shared_mappings_are_small 2)
+endforeach()
+
+# The same where the executor runs every call, in each placement. One MPI library will do.
+if(SIDELANE_MPI_FAMILIES)
+  list(GET SIDELANE_MPI_FAMILIES 0 family)
+  foreach(engine thread node dpu)
+    launch(transparency.${engine} 3 --engine ${engine} ${all} ${fabric}
+           $<TARGET_FILE:mpi_tests-${family}> spare_room+rounding_modes+reduce_scatter_in_place+signed_meets_unsigned+last_call_unanswered)
+  endforeach()
+endif()
