@@ -24,8 +24,8 @@ class Meter {
   struct Wait {
     Clock::time_point from;
     Clock::time_point to;
-    int requests;  // which share its time
-    bool is_traced;
+    int requests = 1;  // which share its time
+    bool is_traced = false;
   };
   // Runs a collective over all ranks. False if it failed.
   using RunCall = FunctionRef<bool(const Call&)>;

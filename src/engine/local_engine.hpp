@@ -13,7 +13,7 @@ class LocalEngine final : public Engine, Listener {
   LocalEngine(const Bootstrap& bootstrap, const Configuration& settings, const HostMap& where,
               Executor::Options options, std::shared_ptr<SharedFile> file = nullptr)
       : network_(bootstrap, settings, where, settings.job, 1, std::move(file)),
-        executor_(network_, memory_, *this, keeping_registrations(std::move(options))),
+        executor_(network_, memory_, *this, keeping_registrations(options)),
         traits_{
             .polls_without_system_calls = network_.has_shared_memory() && network_.transports().size() == 1,
             .linger = network_.has_shared_memory() ? ring_linger : Clock::duration(),

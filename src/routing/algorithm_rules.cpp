@@ -6,7 +6,7 @@ namespace {
 
 constexpr std::uint64_t any = Bounds::unlimited;
 
-struct Default {
+struct AlgorithmDefault {
   Pattern pattern;
   std::string_view algorithm;
   std::uint64_t max_bytes = any;
@@ -18,7 +18,7 @@ struct Default {
 
 // The first rule that fits wins; each pattern's last one fits everything.
 // clang-format off
-constexpr auto defaults = std::to_array<Default>({
+constexpr auto algorithm_defaults = std::to_array<AlgorithmDefault>({
   {Pattern::barrier,            "dissemination"},
   {Pattern::bcast,              "host_aware",         any,       any,      1, true},
   {Pattern::bcast,              "knomial",            any,       128 * KiB},
@@ -53,7 +53,7 @@ constexpr auto defaults = std::to_array<Default>({
 });
 // clang-format on
 
-std::uint64_t largest_size(const Default& rule, const TeamFacts& team) {
+std::uint64_t largest_size(const AlgorithmDefault& rule, const TeamFacts& team) {
   const auto in_all = [&](std::uint64_t per_rank, int divisor) {
     return per_rank == any ? any : ((per_rank + 1) * team.ranks - 1) / divisor;
   };
@@ -71,7 +71,7 @@ std::vector<Rule<AlgorithmChoice>> algorithm_rules(const JobFacts& job, const Te
   }
   const bool shares_hosts = sharing_of(team.ranks, team.hosts) == Sharing::some;
   const std::vector<const Algorithm*> candidates = algorithms_for(collective);
-  for (const Default& rule : defaults) {
+  for (const AlgorithmDefault& rule : algorithm_defaults) {
     if (team.ranks < rule.min_ranks || (rule.needs_shared_hosts && !shares_hosts)) continue;
     for (const Algorithm* candidate : candidates) {
       if (candidate->pattern == rule.pattern && candidate->name == rule.algorithm)

@@ -61,6 +61,7 @@ struct TeamFacts {
   int hosts = 1;
   Sharing sharing = Sharing::none;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it takes the comparison's 0 for a pointer
   friend auto operator<=>(const TeamFacts&, const TeamFacts&) = default;
 };
 

@@ -139,8 +139,9 @@ class Script {
     for (int own = 0; own < RunningJob::size; ++own) {
       RunningJob::Rank& rank = job_.ranks.at(own);
       if (input_.below(32) == 1) break;
+      static RouteTables defaults;
       const auto team =
-          TeamState::of(PeerSpan::strided(0, 1, RunningJob::size), own, Hosts(std::vector{0, 0}));
+          TeamState::of(PeerSpan::strided(0, 1, RunningJob::size), own, Hosts(std::vector{0, 0}), defaults);
       const std::uint64_t bytes = each + (input_.below(32) == 1 ? 4 : 0);
       const auto send = buffer(rank, team->topology.blocks(collective, Direction::send, 0), bytes);
       const auto receive = buffer(rank, team->topology.blocks(collective, Direction::receive, 0), bytes);

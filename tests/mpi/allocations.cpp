@@ -1,7 +1,10 @@
 // Counts the layer's calls of malloc. It has an operator new of its own, which no program can replace.
+#include <malloc.h>
+
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <cstdlib>
 #include <fstream>
 #include <thread>
 

@@ -55,7 +55,7 @@ class HostCollectives::LargeExchange {
     std::uint64_t total = 0;
     for (const int reader : send.peers) total += send.bytes(reader);
     const std::size_t entries_bytes = send.peers.size() * sizeof(BlockEntry);
-    const bool fits = entries_bytes + total <= host_.one_step_bytes;
+    const bool fits = entries_bytes + total <= one_step_bytes;
     const RemoteMemory shared =
         fits || what_.is_in_place ? RemoteMemory() : host_.share(send.buffer, send.sizes->total());
     is_shared_ = SharedBuffers::is_shared(shared);

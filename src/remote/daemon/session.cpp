@@ -84,7 +84,7 @@ Session::Session(Channel& channel, const control::Join& join, const Service& ser
   // A node daemon's network writes to the ranks' own buffers, and only closing an endpoint takes those back.
   service.is_node || least.peer_workers > 1 ? network_.emplace(engines, settings, job, service.peer_workers)
                                             : network_.emplace(engines, settings, job, worker);
-  executor_.emplace(network_->get(), *access_, static_cast<Listener&>(*this), std::move(options));
+  executor_.emplace(network_->get(), *access_, static_cast<Listener&>(*this), options);
 
   const std::vector host_of = network_->get().hosts().labels();
   channel.send(control::CreateReadyDirect(channel.builder(), &host_of, transports().c_str(),
