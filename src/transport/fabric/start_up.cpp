@@ -277,7 +277,7 @@ void FabricStartUp::share_failure(const std::optional<Error>& own) {
 int neighbor_across_hosts(const Hosts& hosts, int rank, int step) {
   int host = hosts.of(rank);
   int member = *hosts.members(host).position(rank);
-  int most_members = 0;
+  int most_members = 1;
   for (int other = 0; other < hosts.count(); ++other)
     most_members = std::max(most_members, static_cast<int>(hosts.members(other).size()));
   do {
