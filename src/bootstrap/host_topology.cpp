@@ -28,6 +28,8 @@ HostTopology::Part::Kind kind_of(hwloc_obj_type_t type) {
 HostTopology HostTopology::read() {
   static_assert(HWLOC_API_VERSION >> 16 == 2, "the file's name is that of hwloc 2");
   void* library = dlopen("libhwloc.so.15", RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
+  if (library == nullptr)
+    library = dlopen("libsidelane-hwloc.so", RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);  // a wheel's
   HostTopology machine;
   hwloc_topology_t topology = nullptr;
   if (library == nullptr || HWLOC(topology_init)(&topology) != 0) return machine;

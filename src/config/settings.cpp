@@ -59,6 +59,11 @@ std::string progress(Settings& settings, const SettingDeclaration& self, std::st
   return choice<&Settings::progress>(settings, self, is_one_of(text, words_for_off) ? "off" : text);
 }
 
+// The PyTorch package reads it before there is an engine.
+std::string for_python(Settings& /*settings*/, const SettingDeclaration& /*self*/, std::string_view text) {
+  return parse_switch(text) ? "on" : "off";
+}
+
 std::string report(Settings& settings, const SettingDeclaration& self, std::string_view text) {
   if (is_one_of(text, words_for_on)) text = "-";
   return verbatim<&Settings::report>(settings, self, is_one_of(text, words_for_off) ? "" : text);
@@ -98,6 +103,10 @@ constexpr std::array declarations = std::to_array<SettingDeclaration>({
      "auto "
      "does so if the program uses MPI_THREAD_MULTIPLE.",
      progress},
+    {"SIDELANE_TORCH", "on, off", "off", Scope::per_rank,
+     "Gives Sidelane to a PyTorch program that asks for Gloo, or for no back end. Set it for all ranks or "
+     "for none.",
+     for_python},
     {"SIDELANE_BUFFERS", "auto, host", "auto", Scope::all_ranks_alike,
      "host states that collectives never use GPU memory, so that they are offloaded beside a GPU-aware MPI "
      "library too.",

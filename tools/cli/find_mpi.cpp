@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <elf.h>
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <spawn.h>
 #include <sys/auxv.h>
 #include <sys/wait.h>
@@ -60,6 +61,21 @@ std::vector<std::string> interpreter_words(const fs::path& program) {
   return {words.begin(), words.end()};
 }
 
+// A module's file. Empty if the program's Python lacks it, or the program is neither Python nor a script for
+// it.
+std::string python_module(const fs::path& program, std::string_view name) {
+  std::vector<std::string> words = interpreter_words(program);
+  words.push_back(program);  // pyenv's python is a shell script
+  for (const std::string& word : words) {
+    if (!fs::path(word).filename().string().starts_with("python")) continue;
+    // Importing the module would start MPI; this only finds its file.
+    const std::string file = output_of(
+        {word, "-c", fmt::format("import importlib.util as u; print(u.find_spec('{}').origin)", name)});
+    if (!file.empty()) return std::string(core::trim(file));
+  }
+  return "";
+}
+
 // Other versions have other constants and structures. MVAPICH 4, like MPICH when it is built from its
 // repository, has version 0.
 bool is_known_version(const mpi::Family& family, std::string_view soname) {
@@ -106,14 +122,13 @@ std::optional<MpiLibrary> linked_mpi(const fs::path& file) {
 }
 
 std::optional<MpiLibrary> mpi_of_python(const fs::path& program) {
-  for (const std::string& word : interpreter_words(program)) {
-    if (!fs::path(word).filename().string().starts_with("python")) continue;
-    // Importing the module would start MPI; this only finds its file.
-    const std::string module =
-        output_of({word, "-c", "import importlib.util as u; print(u.find_spec('mpi4py.MPI').origin)"});
-    if (!module.empty()) return linked_mpi(core::trim(module));
-  }
-  return std::nullopt;
+  const std::string module = python_module(program, "mpi4py.MPI");
+  return module.empty() ? std::nullopt : linked_mpi(module);
+}
+
+// conda's torchrun is a shell script.
+bool may_use_pytorch(const fs::path& program) {
+  return program.filename() == "torchrun" || !python_module(program, "torch").empty();
 }
 
 std::optional<std::string> mpi_of_launcher() {

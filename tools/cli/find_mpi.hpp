@@ -17,6 +17,7 @@ struct MpiLibrary {
 std::optional<MpiLibrary> linked_mpi(const std::filesystem::path& file);
 // What the mpi4py of the program's Python links.
 std::optional<MpiLibrary> mpi_of_python(const std::filesystem::path& program);
+bool may_use_pytorch(const std::filesystem::path& program);
 // "openmpi" or "mpich".
 std::optional<std::string> mpi_of_launcher();
 

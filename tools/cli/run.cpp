@@ -107,7 +107,12 @@ std::optional<std::string> choose_layer(const fs::path& program, const RunOption
                                 library->file.string()));
     return std::nullopt;
   }
-  return settle_mpi(library ? library->layer : mpi_of_launcher(), options.command[0]);
+  try {
+    return settle_mpi(library ? library->layer : mpi_of_launcher(), options.command[0]);
+  } catch (const Error&) {
+    if (library || !may_use_pytorch(program)) throw;
+    return std::nullopt;  // it needs no layer
+  }
 }
 
 }  // namespace
@@ -124,6 +129,7 @@ int run(const RunOptions& options) {
   } else if (std::getenv("LD_PRELOAD") != nullptr) {
     setenv("LD_PRELOAD", preloaded_without_layers().c_str(), 1);
   }
+  setenv("SIDELANE_TORCH", "on", 0);
   return become(*program, options.command);
 }
 

@@ -1,10 +1,39 @@
-"""The allgather with which engines find each other, over PyTorch's store."""
+"""How the ranks of a new group find each other, over PyTorch's store."""
+import json
 import secrets
 import time
 from datetime import timedelta
 from typing import Any
 
 import torch.distributed as dist
+
+
+class RollCall:
+    """Finds out whether all ranks want Sidelane in Gloo's place. A rank that does not runs none of our code,
+    and is known by having given Gloo its address without having answered first."""
+
+    def __init__(self, store: dist.Store, rank: int, size: int, timeout: timedelta, engine: str,
+                 why_not: str) -> None:
+        """Comes before the Gloo group is made. `engine` names one that this rank could share."""
+        self.store, self.timeout = store, timeout
+        self.keys = [f"sidelane/answer/{other}" for other in range(size)]
+        store.set(self.keys[rank], json.dumps([engine, why_not]))
+
+    def hear(self) -> tuple[bool, str]:
+        """Whether all can share one engine, and why one of them cannot have Sidelane."""
+        deadline = time.monotonic() + self.timeout.total_seconds()
+        while not self.store.check(self.keys):
+            without = [rank for rank, key in enumerate(self.keys)
+                       if self.store.check([f"0/{rank}"]) and not self.store.check([key])]
+            if without:
+                raise dist.DistBackendError(
+                    f"sidelane: SIDELANE_TORCH is on here, but not on ranks {without} of the group, or "
+                    "sidelane-torch is not installed there; set it for all ranks or for none")
+            if time.monotonic() > deadline:
+                raise dist.DistBackendError(f"sidelane: not all ranks joined the group within {self.timeout}")
+            time.sleep(0.01)
+        engines, reasons = zip(*map(json.loads, self.store.multi_get(self.keys)))
+        return set(engines) == {engines[0]} != {""}, next(filter(None, reasons), "")
 
 
 class StoreAllgather:

@@ -1,50 +1,17 @@
 #include "engine.hpp"
 
 #include <c10/util/Exception.h>
-#include <pthread.h>
-#include <pybind11/pybind11.h>
 
-#include <atomic>
-#include <csignal>
 #include <cstring>
-#include <optional>
+
+#include "interpreter.hpp"
 
 namespace sidelane::pytorch {
-namespace {
-
-namespace py = pybind11;
-
-std::atomic<int> forks = 0;
-thread_local bool was_interrupted = false;
-thread_local int callback_depth = 0;
-
-// Only for Python's own handler of Ctrl-C. Another might make calls, or want this one to finish, so it runs
-// when the call has returned.
-int is_interrupted(void* /*user*/) noexcept try {
-  if (gettid() != getpid() || Py_IsInitialized() == 0) return 0;
-  const py::gil_scoped_acquire lock;
-  // Not `signal`, whose getsignal() is Python code, and would have the handlers run.
-  const py::module_ signal = py::module_::import("_signal");
-  was_interrupted = signal.attr("getsignal")(SIGINT).is(signal.attr("default_int_handler")) &&
-                    PyOS_InterruptOccurred() != 0;
-  return was_interrupted ? 1 : 0;
-} catch (const std::exception&) {
-  return 0;
-}
-
-}  // namespace
 
 void fail(const std::string& message) { C10_THROW_ERROR(DistBackendError, "sidelane: " + message); }
 
 void check(sidelane_status status) {
   if (status != SIDELANE_OK) fail(sidelane_last_error());
-}
-
-void raise_if_interrupted() {
-  if (!std::exchange(was_interrupted, false)) return;
-  const py::gil_scoped_acquire lock;
-  PyErr_SetNone(PyExc_KeyboardInterrupt);
-  throw py::error_already_set();
 }
 
 Request post(sidelane_team* team, const Call& call, const Request& after) {
@@ -62,20 +29,16 @@ Request post(sidelane_team* team, const Message& message) {
 void on_completion(const Request& request, std::function<void()> callback) {
   using Callback = decltype(callback);
   const auto call = [](sidelane_status /*status*/, void* user) noexcept {
-    ++callback_depth;
     (*std::unique_ptr<Callback>(static_cast<Callback*>(user)))();
-    --callback_depth;
   };
   check(sidelane_on_completion(request.get(), call, new Callback(std::move(callback))));
 }
 
-bool is_in_callback() { return callback_depth > 0; }
-
-Origin::Origin() : forks_(forks) {
-  [[maybe_unused]] static const int counting = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+Team new_team(sidelane_team* parent, const std::vector<int>& ranks, const std::string& name) {
+  sidelane_team* team = nullptr;
+  check(sidelane_team_create(parent, ranks.data(), static_cast<int>(ranks.size()), name.c_str(), &team));
+  return {team, sidelane_team_free};
 }
-
-bool Origin::is_this_process() const { return forks_ == forks; }
 
 Engine::Engine(int rank, int size, const Allgather& allgather, const std::vector<std::string>& settings) {
   std::exception_ptr thrown;
@@ -109,16 +72,12 @@ Engine::Engine(int rank, int size, const Allgather& allgather, const std::vector
 
 // Closing waits for the callbacks, which may want the interpreter's lock.
 Engine::~Engine() {  // NOLINT(bugprone-exception-escape): pybind11 throws only while it first sets itself up
-  std::optional<py::gil_scoped_release> unlocked;
-  if (Py_IsInitialized() != 0 && PyGILState_Check() != 0) unlocked.emplace();
+  const Unlocked unlocked;
   sidelane_context_free(context_);
 }
 
 Team Engine::team(const std::vector<int>& ranks, const std::string& name) {
-  sidelane_team* team = nullptr;
-  check(sidelane_team_create(sidelane_context_world(context_), ranks.data(), static_cast<int>(ranks.size()),
-                             name.c_str(), &team));
-  return {team, sidelane_team_free};
+  return new_team(sidelane_context_world(context_), ranks, name);
 }
 
 Request Engine::event() {

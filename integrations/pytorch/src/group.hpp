@@ -1,55 +1,55 @@
-// A process group's share of an engine: it carries out plans, and ends in good order.
+// A process group's share of an engine: it starts the operations, in the order in which they are asked for.
 #pragma once
 
+#include <deque>
+
+#include "interpreter.hpp"
 #include "mailbox.hpp"
 
 namespace sidelane::pytorch {
 
-using WorkHandle = c10::intrusive_ptr<c10d::Work>;
-
 class Group {
  public:
-  using Timeout = std::chrono::milliseconds;
-  enum class Role { starts_the_engine, shares_it };
+  struct Collective {
+    std::shared_ptr<Operation> operation;
+    Plan::Stages stages;
+    Timeout timeout;
+    Request after;  // or null
+  };
 
   // `ranks` are the engine's.
-  Group(std::shared_ptr<Engine> engine, Role role, const std::vector<int>& ranks, const std::string& name,
-        Timeout timeout);
+  Group(std::shared_ptr<Engine> engine, std::vector<int> ranks, const std::string& name);
+  // `ranks` are this group's. It needs no message.
+  std::unique_ptr<Group> subgroup(const std::vector<int>& ranks, const std::string& name);
 
-  [[nodiscard]] int rank() const { return sidelane_team_rank(team_.get()); }
-  [[nodiscard]] int size() const { return sidelane_team_size(team_.get()); }
   [[nodiscard]] bool is_inherited() const { return !origin_.is_this_process(); }
   [[nodiscard]] bool is_open() const { return !is_inherited() && is_open_; }
-  [[nodiscard]] std::uint64_t collectives() const { return collectives_; }
-  // Throws unless the group is open.
+  void require_open() const;
+  // These two throw unless the group is open.
   std::shared_ptr<Engine> engine();
-  void set_timeout(Timeout timeout);
+  const std::shared_ptr<Mailbox>& mailbox() const;
 
-  // A negative timeout stands for the group's.
-  WorkHandle collective(Plan plan, bool is_async, Timeout timeout);
-  WorkHandle send(Plan plan, const at::Tensor& tensor, int peer, int tag);
-  WorkHandle receive(Plan plan, const at::Tensor& tensor, std::optional<int> peer, int tag);
-
-  // Completes the collectives that the program has not waited for, and has the report written.
-  void shutdown();
-  void abort();
+  // Neither waits for another thread's call. The second may finish the operation before it returns.
+  void post(Collective collective);
+  void run(Collective collective);
+  // Lets go of the engine, and fails the receives that have not been matched.
+  void close();
 
  private:
-  void require_open() const;
-  void post_stages(Operation& operation, std::span<Plan::Stage> stages);
+  void start(Collective& collective);
 
   Origin origin_;
-  Role role_;
+  std::vector<int> ranks_;
   std::atomic<bool> is_open_ = true;
-  std::atomic<Timeout> timeout_;
   std::mutex engine_mutex_;
   std::shared_ptr<Engine> engine_;  // until the group closes
   Team team_;
   std::shared_ptr<Mailbox> mailbox_;
 
-  std::mutex team_mutex_;  // a team takes one collective at a time
-  std::atomic<std::uint64_t> collectives_ = 0;
-  std::vector<std::weak_ptr<Operation>> posted_;
+  // A team takes no call during a blocking one, whose thread then posts those that have come meanwhile.
+  std::mutex team_mutex_;
+  bool is_blocked_ = false;
+  std::deque<std::pair<Collective, Request>> waiting_;  // each with an event that stands for its turn
 };
 
 }  // namespace sidelane::pytorch

@@ -1,52 +1,91 @@
 // A group's sends and receives.
 //
-// Sidelane's messages have no wildcards. So that a receive can take any source, an empty message announces
-// each one. Such a receive listens for every peer's next announcement, and asks for the data of the first
-// that comes.
+// Sidelane's messages have no wildcards, need their exact size, and keep a count for every tag. So an
+// envelope with the tag and the size goes ahead of each message, and receives are matched here. The data's
+// own tag is its number among those between the two ranks.
 #pragma once
 
-#include <deque>
 #include <map>
 
-#include "work.hpp"
+#include "operation.hpp"
 
 namespace sidelane::pytorch {
 
 class Mailbox : public std::enable_shared_from_this<Mailbox> {
  public:
-  Mailbox(Engine& engine, const std::vector<int>& ranks, const std::string& name);
+  // What a receive asks for. `matched` is an event of its own.
+  struct Wish {
+    std::optional<int> source;
+    int tag = 0;
+    Request matched;
+  };
 
-  void set_timeout(std::int64_t timeout_ns);
+  Mailbox(Team team, std::string name);
+
   void send(Operation& operation, Output data, int peer, int tag);
-  void receive(Operation& operation, Output data, int peer, int tag);
-  // `matched` is a new event.
-  void receive_from_any(const std::shared_ptr<Operation>& operation, Output data, int tag,
-                        const Request& matched);
-  // Fails a receive from any source, or all of them if `operation` is null, unless they have been matched.
+  void receive(const std::shared_ptr<Operation>& operation, Output room, const Wish& wish);
+  // Matches on this thread, which is sooner than the callbacks would. False at the deadline, or on Ctrl-C.
+  bool wait_for_match(const Wish& wish, Clock::time_point deadline);
+  // Fails a receive, or all of them if `operation` is null, unless they have been matched.
   void withdraw(const Operation* operation, const std::string& cause);
 
  private:
+  struct Envelope {
+    std::int64_t tag = 0;
+    std::int64_t bytes = 0;
+    Request request;  // which moves the two above
+  };
+  // Where a message's data travels.
+  struct Place {
+    Team team;
+    std::int64_t tag = -1;
+  };
+  struct Arrival {
+    int source;
+    std::int64_t bytes;
+    Place place;
+  };
   struct Receiver {
     std::shared_ptr<Operation> operation;
-    Output data;
-    Request matched;
+    Output room;
+    Wish wish;
   };
-  struct Channel {                         // of one tag
-    std::map<int, Request> announcements;  // by peer: posted, and not yet any receive's
-    std::deque<Receiver> receivers;
-    int last_source = -1;  // peers take turns
+  struct Peer {
+    Place last_sent;
+    Place last_arrived;
+    std::shared_ptr<Envelope> next;  // posted
+    int receivers = 0;               // that name it
+    std::string failure;
   };
+  // What must be done once the lock is free, since it runs callbacks, and those come back here.
+  struct Afterwards {
+    std::vector<Receiver> settled;
+    std::vector<std::shared_ptr<Envelope>> opened;
+    std::vector<std::pair<int, Request>> listening;
+  };
+  using Receivers = std::multimap<int, Receiver>;
 
-  void match(int tag);
-  std::optional<int> find_announced(Channel& channel, std::string& failure) const;
-  void post_receive(Operation& operation, Output data, int peer, int tag, Request announcement);
+  Place next_place(Place& last, int source, int destination) const;
+  int& receivers_from(std::optional<int> source);
+  void listen(std::optional<int> source, Afterwards& afterwards);
+  void listen_to(int source, Afterwards& afterwards);
+  void arrive(int tag, Arrival arrival, Afterwards& afterwards);
+  static void take(const Receiver& receiver, const Arrival& arrival);
+  void fail_receivers(const std::function<bool(const Receiver&)>& is_meant, const std::string& cause,
+                      Afterwards& afterwards);
+  void locked(const std::function<void(Afterwards&)>& action);
 
-  Team data_;
-  Team announcements_;  // without a timeout, since one that is listened for may never come
+  Team envelopes_;
+  std::string name_;
   int rank_;
   int size_;
   std::mutex mutex_;
-  std::map<int, Channel> channels_;
+  std::map<int, Peer> peers_;
+  // Both by tag, and then in the order of their coming.
+  Receivers receivers_;
+  std::multimap<int, Arrival> arrivals_;
+  int receivers_from_any_ = 0;
+  int failed_peers_ = 0;
 };
 
 }  // namespace sidelane::pytorch

@@ -1,42 +1,43 @@
 // sidelane_torch._C, for _groups.py alone.
-#include <pybind11/chrono.h>
 #include <torch/csrc/utils/pybind.h>
-
-#include <numeric>
 
 #include "backend.hpp"
 
 namespace sidelane::pytorch {
 namespace {
 
-c10::intrusive_ptr<Backend> with_new_engine(int rank, int size, const pybind11::function& allgather,
-                                            const std::vector<std::string>& settings, const std::string& name,
-                                            Group::Timeout timeout) {
-  const auto gather = [&](std::string_view mine) {
-    const pybind11::gil_scoped_acquire lock;
-    return allgather(pybind11::bytes(mine)).cast<std::string>();
-  };
-  const pybind11::gil_scoped_release unlocked;
-  std::vector<int> ranks(size);
-  std::iota(ranks.begin(), ranks.end(), 0);
-  return c10::make_intrusive<Backend>(
-      std::make_unique<Group>(std::make_shared<Engine>(rank, size, gather, settings),
-                              Group::Role::starts_the_engine, ranks, name, timeout));
+namespace py = pybind11;
+
+c10::intrusive_ptr<Backend> new_group(const c10::intrusive_ptr<c10d::Store>& store, int rank, int size,
+                                      const Gloo::Options& options, bool replaces_gloo) {
+  const py::gil_scoped_release unlocked;
+  return c10::make_intrusive<Backend>(store, rank, size, c10::make_intrusive<Gloo::Options>(options),
+                                      replaces_gloo);
 }
 
-c10::intrusive_ptr<Backend> subgroup(Backend& first, const std::vector<int>& ranks, const std::string& name,
-                                     Group::Timeout timeout) {
-  return c10::make_intrusive<Backend>(
-      std::make_unique<Group>(first.group().engine(), Group::Role::shares_it, ranks, name, timeout));
+void start_engine(Backend& group, const py::function& allgather, const std::vector<std::string>& settings,
+                  const std::string& name, const std::string& engine_name) {
+  const auto gather = [&](std::string_view mine) {
+    const py::gil_scoped_acquire lock;
+    return allgather(py::bytes(mine)).cast<std::string>();
+  };
+  const py::gil_scoped_release unlocked;
+  group.start_engine(gather, settings, name, engine_name);
 }
 
 }  // namespace
 
 PYBIND11_MODULE(_C, module) {
-  pybind11::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>>(module, "Backend")
-      .def(pybind11::init(&with_new_engine))
-      .def("subgroup", &subgroup)
-      .def_property_readonly("is_open", [](Backend& self) { return self.group().is_open(); });
+  // Gloo's destructor joins threads that may want the interpreter.
+  py::class_<Backend, Gloo, c10::intrusive_ptr<Backend>>(module, "Group",
+                                                         py::release_gil_before_calling_cpp_dtor())
+      .def(py::init(&new_group))
+      .def("start_engine", &start_engine)
+      .def("share_engine", &Backend::share_engine)
+      .def_property_readonly("engine_name", &Backend::engine_name);
+  module.def("all_groups", &Backend::all);
+  module.def("keep_all", &Backend::keep_all);
+  module.def("close_all", &Backend::close_all);
 }
 
 }  // namespace sidelane::pytorch

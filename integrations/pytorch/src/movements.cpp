@@ -48,6 +48,7 @@ Plan::Scattered split(Plan& plan, const at::Tensor& tensor, at::IntArrayRef rows
 }  // namespace
 
 void require_parts(const Plan& plan, const Tensors& list, const at::Tensor& own) {
+  std::for_each(list.begin(), list.end(), Plan::require_dense);
   plan.require(std::ssize(list) == plan.size, "a list has ", list.size(), " tensors, but the group has ",
                plan.size, " ranks");
   for (const at::Tensor& tensor : list) plan.require_alike(tensor, own);
@@ -68,24 +69,26 @@ void plan_broadcast(Plan& plan, const at::Tensor& tensor, std::int64_t root) {
 }
 
 void plan_all_gather(Plan& plan, const Tensors& outputs, const at::Tensor& input) {
-  plan.require_dense_on_cpu(input);
+  Plan::require_dense(input);
   require_parts(plan, outputs, input);
+  plan.require_shapes_on_gloo(outputs, input);
   const Tensors usable = write_all(plan, outputs);
   const auto [buffer, blocks] = plan.scattered(usable);
   plan.add(allgatherv(as_input(bytes_of(plan.read_beside(input, usable))), buffer, blocks));
 }
 
 void plan_all_gather(Plan& plan, const at::Tensor& output, const at::Tensor& input) {
-  plan.require_dense_on_cpu(input);
+  Plan::require_dense(input);
   require_parts(plan, output, input);
   const at::Tensor usable = plan.write(output);
   plan.add(allgather(own_part(plan, input, usable), bytes_of(usable)));
 }
 
 void plan_gather(Plan& plan, const Tensors& outputs, const at::Tensor& input, std::int64_t root) {
-  plan.require_dense_on_cpu(input);
+  Plan::require_dense(input);
   plan.require_rank(root, "destination");
   if (plan.rank == root) require_parts(plan, outputs, input);
+  plan.require_shapes_on_gloo(outputs, input);
   const Tensors usable = write_all(plan, outputs);
   const auto [buffer, blocks] = plan.scattered(usable);
   plan.add(
@@ -105,6 +108,7 @@ void plan_scatter(Plan& plan, const at::Tensor& output, const Tensors& inputs, s
   plan.require_rank(root, "source");
   const at::Tensor usable = plan.write(output);
   if (plan.rank == root) require_parts(plan, inputs, output);
+  plan.require_shapes_on_gloo(inputs, output);
   const auto [buffer, blocks] = read_all(plan, inputs, usable);
   plan.add(scatterv(as_input(buffer), blocks, bytes_of(usable), static_cast<int>(root)));
 }
@@ -122,7 +126,7 @@ void plan_all_to_all(Plan& plan, const Tensors& outputs, const Tensors& inputs) 
 
 void plan_all_to_all(Plan& plan, const at::Tensor& output, const at::Tensor& input,
                      at::IntArrayRef output_rows, at::IntArrayRef input_rows) {
-  plan.require_dense_on_cpu(input);
+  Plan::require_dense(input);
   plan.require_alike(output, input);
   const at::Tensor to = plan.write(output);
   const at::Tensor from = plan.read_beside(input, to);

@@ -13,8 +13,8 @@ std::intptr_t end_of(const at::Tensor& tensor) {
 }
 
 bool is_usable(const at::Tensor& tensor, at::ScalarType type) {
-  return tensor.scalar_type() == type && tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg() &&
-         start_of(tensor) % tensor.element_size() == 0;
+  return tensor.is_cpu() && tensor.scalar_type() == type && tensor.is_contiguous() && !tensor.is_conj() &&
+         !tensor.is_neg() && start_of(tensor) % tensor.element_size() == 0;
 }
 
 }  // namespace
@@ -23,9 +23,14 @@ Output bytes_of(const at::Tensor& tensor) {
   return {tensor.data_ptr(), static_cast<std::int64_t>(tensor.nbytes()), Type::byte};
 }
 
-const at::Tensor& Plan::only(const Tensors& tensors) const {
-  require(tensors.size() == 1, "it takes one tensor on each rank, not ", tensors.size());
-  return tensors[0];
+Tensors joined(const Lists& lists) {
+  Tensors all;
+  for (const Tensors& list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
+
+void Plan::require_shapes_on_gloo(const Tensors& list, const at::Tensor& like) const {
+  for (const at::Tensor& tensor : list) require_on_gloo(tensor.sizes() == like.sizes());
 }
 
 void Plan::require_rank(std::int64_t other, const char* role) const {
@@ -38,14 +43,10 @@ void Plan::require_alike(const at::Tensor& a, const at::Tensor& b) const {
           " and ", b.scalar_type());
 }
 
-void Plan::require_dense_on_cpu(const at::Tensor& tensor) {
-  require(tensor.is_cpu(), "a tensor is on ", tensor.device(),
-          ", but Sidelane moves CPU tensors only; for CUDA tensors, use "
-          "init_process_group(\"cpu:sidelane,cuda:nccl\")");
-  require(tensor.layout() == at::kStrided && !tensor.is_nested() && !tensor.is_quantized(),
-          "sparse, nested, MKL-DNN and quantized tensors are not supported; pass a dense tensor, or use a "
-          "group of new_group(backend=\"gloo\")");
-  if (!subject.defined()) subject = tensor;
+// A tensor on a GPU is not left to Gloo, which lets it meet a CPU tensor on another rank.
+void Plan::require_dense(const at::Tensor& tensor) {
+  if (tensor.layout() != at::kStrided || tensor.is_nested() || tensor.is_quantized() || tensor.is_meta())
+    throw LeftToGloo();
 }
 
 at::Tensor Plan::scratch(at::IntArrayRef sizes, at::ScalarType type) {
@@ -53,21 +54,22 @@ at::Tensor Plan::scratch(at::IntArrayRef sizes, at::ScalarType type) {
 }
 
 at::Tensor Plan::read(const at::Tensor& tensor, at::ScalarType type) {
-  require_dense_on_cpu(tensor);
+  require_dense(tensor);
   return is_usable(tensor, type) ? kept_.emplace_back(tensor) : scratch(tensor.sizes(), type).copy_(tensor);
 }
 
 at::Tensor Plan::write(const at::Tensor& tensor, at::ScalarType type) {
-  require_dense_on_cpu(tensor);
+  require_dense(tensor);
   if (is_usable(tensor, type)) return kept_.emplace_back(tensor);
   at::Tensor copy = scratch(tensor.sizes(), type);
+  if (!tensor.is_cpu()) copy.copy_(tensor);  // waits for the caller's stream, which may still use the tensor
   afterwards([tensor, copy] { tensor.copy_(copy); });
   return copy;
 }
 
 at::Tensor Plan::update(const at::Tensor& tensor, at::ScalarType type) {
   const at::Tensor usable = write(tensor, type);
-  return usable.is_same(tensor) ? usable : usable.copy_(tensor);
+  return usable.is_same(tensor) || !tensor.is_cpu() ? usable : usable.copy_(tensor);
 }
 
 at::Tensor Plan::read_beside(const at::Tensor& tensor, at::TensorList outputs) {
@@ -96,14 +98,30 @@ Plan::Scattered Plan::scattered(at::TensorList tensors, Type type) {
   return {{first->data_ptr(), (end - start_of(*first)) / element, type}, blocks};
 }
 
+bool Plan::has_work_afterwards() const {
+  return !actions_.empty() ||
+         std::any_of(stages.begin(), stages.end(), [](const Stage& stage) { return bool(stage.then); });
+}
+
 void Plan::finish() {
   for (auto action = actions_.rbegin(); action != actions_.rend(); ++action) (*action)();
 }
 
+std::string Plan::title() const {
+  std::string_view call = name;
+  // Gloo has one name for all forms of a collective.
+  for (const std::string_view form : {"_coalesced", "_single"}) {
+    if (replaces_gloo && call.ends_with(form)) call.remove_suffix(form.size());
+  }
+  if (replaces_gloo && kind == c10d::OpType::RECVANYSOURCE) call = "recvAnySource";
+  return std::string(replaces_gloo ? "gloo:" : "sidelane:").append(call);
+}
+
 std::string Plan::failure(const std::string& cause) const {
-  const std::string tensor =
-      subject.defined() ? c10::str(" of ", subject.scalar_type(), subject.sizes()) : "";
-  return c10::str(name, tensor, " failed on rank ", rank, " of the group: ", cause);
+  const Tensors tensors = inputs.empty() ? joined(results) : inputs;
+  const std::string subject =
+      tensors.empty() ? "" : c10::str(" of ", tensors[0].scalar_type(), tensors[0].sizes());
+  return c10::str(name, subject, " failed on rank ", rank, " of the group: ", cause);
 }
 
 }  // namespace sidelane::pytorch

@@ -38,7 +38,7 @@ class Reduction {
  public:
   Reduction(Plan& plan, const at::Tensor& tensor, const ReduceOp& op)
       : plan_(plan), op_(op), type_(c10::toRealValueType(tensor.scalar_type())) {
-    plan.require_dense_on_cpu(tensor);
+    Plan::require_dense(tensor);
     const bool is_floating = at::isFloatingType(type_);
     const bool is_bitwise = op.op_ == ReduceOp::BAND || op.op_ == ReduceOp::BOR || op.op_ == ReduceOp::BXOR;
     const bool can_divide = type_ != at::kBool && !c10::isBarebonesUnsignedType(type_);
@@ -114,7 +114,7 @@ class Reduction {
     return op_.op_ == ReduceOp::SUM || op_.op_ == ReduceOp::AVG || op_.op_ == ReduceOp::PREMUL_SUM;
   }
   [[nodiscard]] double factor() const {
-    const auto* given = dynamic_cast<const c10d::PreMulSumSupplement*>(op_.supplement_.get());
+    const auto* given = dynamic_cast<const c10d::NCCLPreMulSumSupplement*>(op_.supplement_.get());
     plan_.require(given != nullptr, "ReduceOp.PREMUL_SUM has no factor");
     return given->tensor_factor.defined() ? given->tensor_factor.item<double>() : given->double_factor;
   }
@@ -148,9 +148,10 @@ void plan_all_reduce(Plan& plan, const at::Tensor& tensor, const ReduceOp& op) {
 void plan_all_reduce(Plan& plan, const Tensors& tensors, const ReduceOp& op) {
   std::map<at::ScalarType, Tensors> by_type;
   for (const at::Tensor& tensor : tensors) {
-    plan.require_dense_on_cpu(tensor);
+    Plan::require_dense(tensor);
     by_type[tensor.scalar_type()].push_back(tensor);
   }
+  plan.require_on_gloo(by_type.size() == 1);
   for (const auto& [type, alike] : by_type) {
     std::vector<std::int64_t> counts;
     for (const at::Tensor& tensor : alike) counts.push_back(tensor.numel());
@@ -179,7 +180,7 @@ void plan_reduce_scatter(Plan& plan, const at::Tensor& output, const Tensors& in
   require_parts(plan, inputs, output);
   std::size_t bytes = 0;
   for (const at::Tensor& input : inputs) {
-    plan.require_dense_on_cpu(input);
+    Plan::require_dense(input);
     bytes += input.nbytes();
   }
   Tensors parts;
@@ -195,7 +196,7 @@ void plan_reduce_scatter(Plan& plan, const at::Tensor& output, const Tensors& in
 
 void plan_reduce_scatter(Plan& plan, const at::Tensor& output, const at::Tensor& input, const ReduceOp& op) {
   const Reduction reduction(plan, input, op);
-  plan.require_dense_on_cpu(output);
+  Plan::require_dense(output);
   require_parts(plan, input, output);
   if (reduction.sums_apart(input.nbytes()))
     return plan_reduce_scatter(plan, output, plan.read(input).view(-1).tensor_split(plan.size), op);

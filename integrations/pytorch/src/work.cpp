@@ -1,127 +1,40 @@
 #include "work.hpp"
 
-#include <ATen/record_function.h>
+#include <thread>
 
 namespace sidelane::pytorch {
+namespace {
 
-// c10d::Work knows how to show PyTorch's profiler a range that ends on another thread.
-class Operation::ProfiledRange : public c10d::Work {
- public:
-  explicit ProfiledRange(const Plan& plan)
-      : c10d::Work(plan.rank, plan.kind, (std::string("sidelane:") + plan.name).c_str(),
-                   plan.subject.defined() ? Tensors{plan.subject} : Tensors()) {}
-  using c10d::Work::finish;
-};
+using Future = c10::ivalue::Future;
 
-Operation::Operation(Plan plan)
-    : name(plan.name),
-      results(std::move(plan.results)),
-      plan_(std::move(plan)),
-      range_(at::hasCallbacks() ? std::make_shared<ProfiledRange>(*plan_) : nullptr) {}
-
-void Operation::add(Step step) {
-  const std::lock_guard lock(mutex_);
-  steps_.push_back(std::move(step));
+// As Gloo does, several lists stay apart.
+c10::intrusive_ptr<Future> future_for(const Lists& results) {
+  const c10::TypePtr list = c10::ListType::ofTensors();
+  return c10::make_intrusive<Future>(results.size() > 1 ? c10::ListType::create(list) : list);
 }
 
-void Operation::set_error(const std::string& cause) {
-  const std::lock_guard lock(mutex_);
-  attempt([&] { fail(plan_->failure(cause)); });
-}
-
-void Operation::run(sidelane_team* team, const Call& call) {
-  if (sidelane_run(team, &call) != SIDELANE_OK) set_error(sidelane_last_error());
-  end(std::unique_lock(mutex_));
-}
-
-// Under the lock. The first error stays. Autograd is not to see the copies, on whichever thread they are
-// made.
-void Operation::attempt(const std::function<void()>& action) {
-  if (error_) return;
-  try {
-    const at::AutoDispatchBelowADInplaceOrView unrecorded;
-    action();
-  } catch (const std::exception&) {
-    error_ = std::current_exception();
+void complete(Future& future, const Operation& operation, const Lists& results) {
+  if (const std::exception_ptr error = operation.error()) {
+    stay_if_exiting();
+    return future.setError(error);
   }
+  future.markCompleted(results.size() > 1 ? c10::IValue(results) : c10::IValue(joined(results)));
 }
 
-Request Operation::current() {
-  const std::lock_guard lock(mutex_);
-  return steps_.empty() ? nullptr : steps_.front().request;
-}
+}  // namespace
 
-bool Operation::wait(Clock::time_point deadline) {
-  while (const Request request = current()) {
-    std::int64_t timeout_ns = SIDELANE_FOREVER;
-    if (deadline != Clock::time_point::max()) {
-      const Clock::time_point now = Clock::now();
-      timeout_ns = std::chrono::nanoseconds(std::max(deadline, now) - now).count();
-    }
-    const sidelane_status status = sidelane_wait(request.get(), timeout_ns);
-    if (status == SIDELANE_PENDING) return false;
-    end_step(request, status);
-  }
-  return true;
-}
-
-// Requests and tensors are let go of outside the lock: one may run a callback, the other want the
-// interpreter.
-void Operation::end_step(const Request& request, sidelane_status status) {
-  std::list<Step> over;
-  std::unique_lock lock(mutex_);
-  if (steps_.empty() || steps_.front().request != request) return;  // another thread was first
-  const Step& step = steps_.front();
-  if (status != SIDELANE_OK) attempt([&] { fail(plan_->failure(sidelane_last_error())); });
-  if (step.then) attempt(step.then);
-  if (step.gate) attempt([&] { check(sidelane_event_signal(step.gate.get())); });
-  do {
-    over.splice(over.end(), steps_, steps_.begin());
-  } while (error_ && !steps_.empty() && !steps_.front().has_buffers);
-  if (steps_.empty()) end(std::move(lock));
-}
-
-void Operation::end(std::unique_lock<std::mutex> lock) {
-  attempt([&] { plan_->finish(); });
-  const std::optional<Plan> over = std::exchange(plan_, std::nullopt);
-  const auto future = future_;
-  has_ended_ = true;
-  lock.unlock();
-  if (range_) range_->finish();
-  if (future) complete(*future);
-}
-
-void Operation::complete(c10::ivalue::Future& future) const {
-  error_ ? future.setError(error_) : future.markCompleted(c10::IValue(results));
-}
-
-void Operation::follow() {
-  if (!has_ended_ && !is_followed_.exchange(true)) advance();
-}
-
-void Operation::advance() {
-  if (wait(Clock::time_point::min())) return;
-  if (const Request request = current())
-    on_completion(request, [self = shared_from_this()] { self->advance(); });
-}
-
-c10::intrusive_ptr<c10::ivalue::Future> Operation::future() {
-  // A callback that waits for this future, as PowerSGD's do, would keep the one that completes it from
-  // running.
-  if (is_in_callback()) wait(Clock::time_point::max());
-  std::unique_lock lock(mutex_);
-  if (!future_) {
-    future_ = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors());
-    if (has_ended_) complete(*future_);
-  }
-  lock.unlock();
-  follow();
-  return future_;
-}
+Work::Work(int rank, c10d::OpType kind, std::uint64_t number, std::shared_ptr<Operation> operation,
+           Lists results, c10::intrusive_ptr<QueuedCall> queued)
+    : c10d::Work(rank, kind),
+      number_(number),
+      operation_(std::move(operation)),
+      results_(std::move(results)),
+      queued_(std::move(queued)) {}
 
 Work::~Work() {
   if (!origin_.is_this_process()) {
     leak(operation_);
+    leak(queued_);
     return;
   }
   try {
@@ -142,19 +55,85 @@ int Work::sourceRank() const {
 }
 
 Tensors Work::result() {
-  TORCH_CHECK(isCompleted(), "sidelane: wait for the work before asking for its result");
-  if (const std::exception_ptr error = exception()) std::rethrow_exception(error);
-  return operation_->results;
+  TORCH_CHECK(operation().wait(Clock::time_point()),
+              "sidelane: wait for the work before asking for its result");
+  operation_->raise_error();
+  return joined(results_);
 }
 
-bool Work::wait(std::chrono::milliseconds timeout) {
-  const bool has_ended = operation().wait(deadline_after(timeout));
+bool Work::have_callbacks_run(Clock::time_point deadline) {
+  std::unique_lock lock(mutex_);
+  const auto future = future_;
+  const bool is_queued = is_future_queued_;
+  lock.unlock();
+  if (is_queued) return queued_->finishes_by(deadline);
+  if (future) future->wait();  // its thread has only to wake
+  return true;
+}
+
+// A program that has waited for the future may ask before the thread that completed it has moved on.
+bool Work::isCompleted() {
+  constexpr std::chrono::milliseconds time_to_move_on(10);
+  const Unlocked unlocked;
+  return operation().wait(Clock::time_point()) && have_callbacks_run(Clock::now() + time_to_move_on);
+}
+
+void Work::wait_until(Clock::time_point deadline, Timeout timeout) {
+  const bool has_ended = operation().wait(deadline) && have_callbacks_run(deadline);
   operation_->is_abandoned = !has_ended;
   raise_if_interrupted();
   if (!has_ended)
-    fail(
-        c10::str(operation_->name, " has not completed within the ", timeout.count(), " ms given to wait()"));
-  if (const std::exception_ptr error = exception()) std::rethrow_exception(error);
+    fail(c10::str("Operation timed out: ", operation_->name, " has not completed within the ",
+                  timeout.count(), " ms given to wait()"));
+  operation_->raise_error();
+  synchronize();
+}
+
+bool Work::wait(Timeout timeout) {
+  const Unlocked unlocked;
+  wait_until(deadline_after(timeout), timeout);
+  return true;
+}
+
+// A future that a callback asks for has a thread of its own. The callback may wait for it, as PowerSGD's do,
+// and all of Gloo's threads may be in such callbacks.
+c10::intrusive_ptr<Future> Work::getFuture() {
+  operation().follow();
+  const std::lock_guard lock(mutex_);
+  if (future_) return future_;
+  const bool has_ended = operation_->has_ended();
+  is_future_queued_ = !has_ended && queued_ && QueuedCall::of_this_thread() == nullptr;
+  future_ = is_future_queued_ ? queued_->getFuture() : future_for(results_);
+  if (has_ended) {
+    complete(*future_, *operation_, results_);
+  } else if (!is_future_queued_) {
+    std::thread([future = future_, operation = operation_, results = results_] {
+      if (operation->sleep(Clock::time_point::max())) complete(*future, *operation, results);
+    }).detach();
+  }
+  return future_;
+}
+
+void MessageWork::set_receive(std::weak_ptr<Mailbox> mailbox, Mailbox::Wish wish) {
+  mailbox_ = std::move(mailbox);
+  wish_ = std::move(wish);
+}
+
+// After a time of the caller's own, the receive stays posted, and the caller may wait again.
+bool MessageWork::wait(Timeout timeout) {
+  const Unlocked unlocked;
+  const Timeout limit = timeout == kNoTimeout ? timeout_ : timeout;
+  const Clock::time_point deadline = deadline_after(limit);
+  const Operation& receive = operation();
+  if (const auto mailbox = mailbox_.lock(); mailbox && !mailbox->wait_for_match(wish_, deadline)) {
+    raise_if_interrupted();
+    if (timeout == kNoTimeout) {
+      mailbox->withdraw(&receive, c10::str("Timed out waiting ", limit.count(), "ms: ",
+                                           wish_.source ? c10::str("never posted by rank ", *wish_.source)
+                                                        : "no rank has sent it anything"));
+    }
+  }
+  wait_until(deadline, limit);
   return true;
 }
 

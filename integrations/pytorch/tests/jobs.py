@@ -16,11 +16,15 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from sidelane_torch import _hooks
 
 TIME_LIMIT = 150
 check = unittest.TestCase()
 check.maxDiff = None
 torch.set_num_threads(1)
+# Older releases have other names for these.
+all_gather_single = getattr(dist, "all_gather_single", None) or dist.all_gather_into_tensor
+reduce_scatter_single = getattr(dist, "reduce_scatter_single", None) or dist.reduce_scatter_tensor
 
 
 class Rank:
@@ -41,6 +45,8 @@ def _run_rank(body: Callable[[Rank], None], settings: dict[str, str], *place: An
     faulthandler.enable()
     faulthandler.dump_traceback_later(TIME_LIMIT - 5)
     os.environ.update(settings, SIDELANE_STRICT="1", GLOO_SOCKET_IFNAME="lo")
+    if settings.get("SIDELANE_TORCH") == "on":
+        _hooks.replace_gloo()  # `import torch` came before the setting
     body(Rank(*place))
     if dist.is_initialized():
         dist.destroy_process_group()
@@ -101,3 +107,13 @@ def same(actual: torch.Tensor, expected: torch.Tensor, case: object = "") -> Non
 
 def engine_threads() -> int:
     return [name.read_text() for name in Path("/proc/self/task").glob("*/comm")].count("sidelane\n")
+
+
+def is_run_by_sidelane(group: Any = None) -> bool:
+    """Makes a call. Within a host, only Gloo writes its data to sockets."""
+    def written() -> int:
+        return int(Path("/proc/self/io").read_text().split("wchar:")[1].split()[0])
+    before = written()
+    (group or dist.group.WORLD).allreduce([tensor := torch.ones(1 << 18)]).wait()
+    same(tensor, torch.full_like(tensor, (group or dist.group.WORLD).size()))
+    return written() - before < tensor.nbytes // 4

@@ -5,11 +5,13 @@ import unittest
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import torch
 import torch.distributed as dist
-from jobs import Rank, check, placement, run_job, same
+from jobs import (Rank, all_gather_single, check, is_run_by_sidelane, placement, reduce_scatter_single,
+                  run_job, same)
 
 Op = dist.ReduceOp
 Pairs = list[tuple[torch.Tensor, torch.Tensor]]  # what a rank has, and what it should have
@@ -88,13 +90,13 @@ class Case:
         return [(outputs[rank], self.data(rank, 0, rank * self.rows)) for rank in self.ranks]
 
     def all_gather_single(self) -> Pairs:
-        self.call(dist.all_gather_single, output := self.room(self.size * self.rows), self.data(self.rank))
+        self.call(all_gather_single, output := self.room(self.size * self.rows), self.data(self.rank))
         return [(output, torch.cat([self.data(rank) for rank in self.ranks]))]
 
     def all_gather_in_place(self) -> Pairs:
         output = self.room(self.size * self.rows)
         own = output.narrow(0, self.rank * self.rows, self.rows).copy_(self.data(self.rank))
-        self.call(dist.all_gather_single, output, own)
+        self.call(all_gather_single, output, own)
         return [(output, torch.cat([self.data(rank) for rank in self.ranks]))]
 
     def all_gather_coalesced(self) -> Pairs:
@@ -165,13 +167,13 @@ class Case:
 
     def reduce_scatter_single(self) -> Pairs:
         terms = self.joined(self.parts())
-        self.call(dist.reduce_scatter_single, output := self.room(), terms, self.op)
+        self.call(reduce_scatter_single, output := self.room(), terms, self.op)
         return [(output, self.reduced(self.rank))]
 
     def reduce_scatter_in_place(self) -> Pairs:
         terms = self.joined(self.parts())
         own = terms.narrow(0, self.rank * self.rows, self.rows)
-        self.call(dist.reduce_scatter_single, own, terms, self.op)
+        self.call(reduce_scatter_single, own, terms, self.op)
         return [(own, self.reduced(self.rank))]
 
     def coalescing_manager(self) -> Pairs:
@@ -181,11 +183,11 @@ class Case:
         with dist._coalescing_manager(self.group, async_ops=self.asynchronous) as manager:
             for (part, rows), output in zip(shapes, sums):
                 terms = self.joined([self.data(self.rank, part + to, rows) for to in self.ranks])
-                dist.reduce_scatter_single(output, terms, self.op, self.group)
+                reduce_scatter_single(output, terms, self.op, self.group)
         manager.wait()
         with dist._coalescing_manager(self.group, async_ops=self.asynchronous) as manager:
             for own, output in zip(sums, gathered):
-                dist.all_gather_single(output, own, self.group)
+                all_gather_single(output, own, self.group)
         manager.wait()
         return [(output, torch.cat([self.reduced(part + rank, rows) for rank in self.ranks]))
                 for (part, rows), output in zip(shapes, gathered)]
@@ -195,7 +197,9 @@ REDUCTIONS = [Case.all_reduce, Case.all_reduce_coalesced, Case.reduce, Case.redu
               Case.reduce_scatter_single, Case.reduce_scatter_in_place, Case.coalescing_manager]
 MOVEMENTS = [Case.broadcast, Case.all_gather, Case.all_gather_single, Case.all_gather_coalesced, Case.gather,
              Case.scatter, Case.all_to_all, Case.all_to_all_single, Case.all_to_all_uneven]
-BEYOND_GLOO = [Case.all_gather_uneven, Case.all_gather_in_place, Case.gather_single, Case.ring_of_messages]
+BEYOND_GLOO = [Case.all_gather_uneven, Case.all_gather_in_place, Case.ring_of_messages]
+BEYOND_GLOO += [Case.gather_single] * hasattr(dist, "gather_single")
+OLD_TORCH = torch.__version__ < "2.10"
 
 
 def verify(calls: Sequence[Callable[[Case], Pairs]], **arguments: Any) -> None:
@@ -231,13 +235,17 @@ def all_types(rank: Rank) -> None:
 
     dist.all_reduce(largest := torch.tensor(65504, dtype=torch.float16), Op.AVG)
     check.assertEqual(largest.item(), 65504)
-    dist.all_reduce(scaled := torch.full([3], 4.0), Op.PREMUL_SUM(0.25))
+    quarter = Op.PREMUL_SUM(0.25) if callable(Op.PREMUL_SUM) else dist._make_nccl_premul_sum(0.25)
+    dist.all_reduce(scaled := torch.full([3], 4.0), quarter)
     same(scaled, torch.full([3], float(rank.size)))
 
 
 def beside_gloo(rank: Rank) -> None:
     gloo = dist.new_group(backend="gloo")
+    check.assertEqual((is_run_by_sidelane(), is_run_by_sidelane(gloo)), (True, rank.size == 1))
     for call in REDUCTIONS + MOVEMENTS:
+        if OLD_TORCH and call == Case.all_to_all:
+            continue  # which its Gloo lacks
         for (ours, _), (theirs, _) in zip(call(Case(dist.group.WORLD)), call(Case(gloo)), strict=True):
             same(ours, theirs, call.__name__)
 
@@ -283,7 +291,7 @@ def subgroups(rank: Rank) -> None:
             dist.destroy_process_group(group)
     if rank.number < 2 and rank.size > 2:
         verify([Case.all_gather], group=dist.new_group([0, 1], use_local_synchronization=True))
-    dist.monitored_barrier()
+    dist.group.WORLD.monitored_barrier(timedelta(seconds=60))
 
 
 def everything(rank: Rank) -> None:
@@ -296,6 +304,17 @@ class Collectives(unittest.TestCase):
         for size in (1, 2, 3, 5):
             with self.subTest(ranks=size):
                 run_job(size, everything)
+
+    def test_in_place_of_gloo(self) -> None:
+        def body(rank: Rank) -> None:
+            warnings.simplefilter("ignore", FutureWarning)
+            rank.init("gloo")
+            check.assertTrue(is_run_by_sidelane())
+            for rows, asynchronous in itertools.product([3, 20001], [False, True]):
+                verify(REDUCTIONS + MOVEMENTS, rows=rows, asynchronous=asynchronous)
+            for part in (all_types, objects, any_source):
+                part(rank)
+        run_job(3, body, {"SIDELANE_TORCH": "on"})
 
     def test_with_the_engine_elsewhere(self) -> None:
         def body(rank: Rank) -> None:

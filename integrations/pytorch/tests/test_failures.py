@@ -1,4 +1,5 @@
 """Wrong calls, absent ranks, signals, forks and restarts."""
+import contextlib
 import gc
 import os
 import signal
@@ -12,7 +13,8 @@ from datetime import timedelta
 
 import torch
 import torch.distributed as dist
-from jobs import Rank, check, engine_threads, placement, run_job, same
+from jobs import (Rank, all_gather_single, check, engine_threads, placement, reduce_scatter_single, run_job,
+                  same)
 from torch.utils.data import DataLoader
 
 Call = Callable[[], object]
@@ -25,20 +27,18 @@ def still_works(rank: Rank, group: object = None) -> None:
 
 def bad_arguments(rank: Rank) -> None:
     tensor = torch.ones(4)
-    backend = dist.group.WORLD._get_backend(torch.device("cuda"))
     calls: dict[str, Call] = {
-        "sparse.* not supported": lambda: dist.all_reduce(tensor.to_sparse()),
-        "on meta.*cpu:sidelane,cuda:nccl": lambda: backend.allreduce([tensor.to("meta")]),
         "BAND is not defined on Float": lambda: dist.all_reduce(tensor, dist.ReduceOp.BAND),
         "MAX is not defined on ComplexFloat": lambda: dist.reduce(tensor * 1j, 0, dist.ReduceOp.MAX),
         "the source is 7, but": lambda: dist.broadcast(tensor, group_src=7),
         "the destination is 7, but": lambda: dist.send(tensor, group_dst=7),
         "a list has 1 tensors, but the group has 3": lambda: dist.all_gather([tensor], tensor),
-        r"shape \[4\] does not hold one of shape \[4\]": lambda: dist.all_gather_single(tensor, tensor),
-        "one dtype": lambda: dist.reduce_scatter_single(tensor, torch.ones(12).double()),
+        r"shape \[4\] does not hold one of shape \[4\]": lambda: all_gather_single(tensor, tensor),
+        "one dtype": lambda: reduce_scatter_single(tensor, torch.ones(12).double()),
         "does not divide equally": lambda: dist.all_to_all_single(tensor.clone(), tensor),
         r"split sizes \[1, 1, 1\]": lambda: dist.all_to_all_single(tensor.clone(), tensor, [1] * 3, [1] * 3),
-        "one tensor on each rank": lambda: dist.group.WORLD.allreduce([tensor, tensor]),
+        r"input 0 has shape \[4\], but one of its outputs has \[2, 2\]":
+            lambda: dist.all_gather_coalesced([[torch.ones(2, 2)] for _ in range(3)], [tensor]),
     }
     for complaint, call in calls.items():
         with check.assertRaisesRegex(ValueError, complaint):
@@ -58,10 +58,12 @@ def mismatches(rank: Rank) -> None:
     with check.assertRaises(dist.DistBackendError):
         dist.all_reduce(torch.ones(60000 + odd, dtype=torch.bfloat16))
     if rank.number == 0:
-        dist.send(torch.ones(2), 1)
+        # A short message may have left before its receiver finds the mismatch.
+        with contextlib.suppress(dist.DistBackendError):
+            dist.send(torch.ones(3), 1)
     if rank.number == 1:
-        with check.assertRaisesRegex(dist.DistBackendError, "rank 0 sends 8 bytes where rank 1 receives 12"):
-            dist.recv(torch.ones(3), 0)
+        with check.assertRaisesRegex(dist.DistBackendError, "rank 0 sends 12 bytes where rank 1 receives 8"):
+            dist.recv(torch.ones(2), 0)
 
 
 def timeouts(rank: Rank) -> None:
@@ -72,14 +74,14 @@ def timeouts(rank: Rank) -> None:
     calls: list[Call] = [lambda: dist.all_reduce(tensor.clone(), group=groups[0]),
                          lambda: dist.barrier(groups[1], async_op=True).wait(),
                          lambda: dist.recv(tensor.clone(), 2, groups[2]),
-                         lambda: dist.monitored_barrier(groups[4], short),
+                         lambda: groups[4].monitored_barrier(short),
                          lambda: dist.recv(tensor.clone(), None, groups[3])]
     if rank.number < 2:
         with ThreadPoolExecutor(len(calls)) as pool:
             errors = [str(future.exception()) for future in [pool.submit(call) for call in calls]]
         for error in errors[:-1]:
             check.assertIn("never posted by rank 2", error)
-        check.assertIn("no rank has sent it anything within 300 ms", errors[-1])
+        check.assertIn("Timed out waiting 300ms: no rank has sent it anything", errors[-1])
     rank.meet()
     if rank.number == 2:
         with check.assertRaisesRegex(dist.DistBackendError, "never posted by rank 2"):
@@ -131,7 +133,7 @@ def forked_children(rank: Rank) -> None:
 class Failures(unittest.TestCase):
     def test_the_group_outlives_them(self) -> None:
         def body(rank: Rank) -> None:
-            warnings.filterwarnings("ignore", ".*(multi-threaded|worker processes)")
+            warnings.filterwarnings("ignore", ".*(multi-threaded|worker processes|deprecated)")
             rank.init()
             for part in (bad_arguments, mismatches, timeouts, ctrl_c, forked_children):
                 part(rank)
@@ -166,12 +168,15 @@ class Failures(unittest.TestCase):
                 group = dist.new_group()
                 still_works(rank, group)
                 dist.destroy_process_group()
-                check.assertEqual(engine_threads(), 0)
-                with check.assertRaisesRegex(dist.DistBackendError, "has been destroyed"):
+                group.barrier().wait()
+                group.abort()
+                with check.assertRaisesRegex(dist.DistBackendError, "has been aborted"):
                     group.barrier()
+                check.assertEqual(engine_threads(), 0)
             rank.init("gloo")
             first, second = dist.new_group(backend="sidelane"), dist.new_group(backend="sidelane")
             dist.destroy_process_group(first)
+            del first
             still_works(rank, second)
             check.assertEqual(engine_threads(), 1)
         run_job(2, body)

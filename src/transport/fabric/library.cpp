@@ -27,7 +27,11 @@ void bind_symbol(void* library, const char* name, const char* version, Function&
 
 FabricLibrary load() {
   void* library = dlopen(library_name, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-  if (library == nullptr) fail(SIDELANE_UNAVAILABLE, "ranks on several hosts need libfabric: {}", dlerror());
+  if (library == nullptr) {
+    const std::string cause = dlerror();
+    library = dlopen("libsidelane-fabric.so", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);  // a wheel's own copy
+    if (library == nullptr) fail(SIDELANE_UNAVAILABLE, "ranks on several hosts need libfabric: {}", cause);
+  }
   FabricLibrary functions{};
   bind_symbol(library, "fi_getinfo", "FABRIC_1.3", functions.getinfo);
   bind_symbol(library, "fi_dupinfo", "FABRIC_1.3", functions.dupinfo);

@@ -1,0 +1,58 @@
+#include "queued_call.hpp"
+
+namespace sidelane::pytorch {
+namespace {
+
+thread_local const QueuedCall* running = nullptr;
+
+}  // namespace
+
+QueuedCall::QueuedCall(std::shared_ptr<gloo::Context> context, const Plan& plan, std::uint64_t number,
+                       Timeout timeout, bool is_async)
+    : AsyncWork(std::move(context), is_async ? plan.results : Lists(), plan.kind, number, timeout,
+                plan.title().c_str()),
+      is_async_(is_async),
+      inputs_(plan.inputs),
+      outputs_(joined(plan.results)) {}
+
+void QueuedCall::open_after(Queue earlier, Request gate) {
+  earlier_ = std::move(earlier);
+  gate_ = std::move(gate);
+}
+
+const QueuedCall* QueuedCall::of_this_thread() { return running; }
+
+bool QueuedCall::is_over(Gloo::AsyncWork& work) {
+  const auto* ours = dynamic_cast<const QueuedCall*>(&work);
+  return work.isCompleted() ||
+         (ours != nullptr && ours->operation_->has_ended() && (!ours->has_future_ || ours == running));
+}
+
+bool QueuedCall::finishes_by(Clock::time_point deadline) {
+  std::unique_lock lock(mutex_);
+  return this == running || cv_.wait_until(lock, deadline, [&] { return completed_; });
+}
+
+void QueuedCall::run() {
+  running = this;
+  for (const auto& work : std::exchange(earlier_, {})) {
+    try {
+      work->wait();
+    } catch (const std::exception&) {
+      // Whoever waits for that call gets its error.
+    }
+  }
+  if (gate_) check(sidelane_event_signal(gate_.get()));
+  // A program that waits at once ends a short call itself, sooner than another thread could.
+  constexpr std::chrono::milliseconds short_call(1);
+  if (is_async_ && !operation_->sleep(Clock::now() + short_call)) operation_->follow();
+  if (!operation_->sleep(Clock::time_point::max())) fail("the process group has been destroyed");
+  operation_->raise_error();
+}
+
+c10::intrusive_ptr<c10::ivalue::Future> QueuedCall::getFuture() {
+  has_future_ = true;
+  return AsyncWork::getFuture();
+}
+
+}  // namespace sidelane::pytorch
