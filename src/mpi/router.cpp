@@ -128,8 +128,8 @@ int Router::run_blocking(const Observer::Call& observed, const CallSite& site, c
   return finish_blocking(observed, site.comm, call->operation(), meter_.now());
 }
 
-[[gnu::flatten]] void Router::count_blocking(const Observer::Call& observed, MPI_Comm comm,
-                                             const core::Operation& call, Clock::time_point ended) {
+void Router::count_blocking(const Observer::Call& observed, MPI_Comm comm, const core::Operation& call,
+                            Clock::time_point ended) {
   meter_.count_run(call, observed.began(), ended);
   if (observed.is_timed()) observed.count_blocking(offloaded_transfer(comm, call), ended);
 }

@@ -36,9 +36,10 @@ static int exchange_halos(int peer) {
   return MPI_Finalize();
 }
 
-/* Nothing but large all-to-alls between two ranks, so that they are most of the run on any machine. */
+/* Nothing but large all-to-alls between two ranks. They are many, so that the first one's page faults are not
+ * most of the run. */
 static int transpose(const char* how) {
-  enum { STEPS = 12, BYTES = 16 << 20 };
+  enum { STEPS = 40, BYTES = 16 << 20 };
   static char sent[2 * BYTES];
   static char received[2 * BYTES];
   int rank = 0;

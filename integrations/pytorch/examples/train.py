@@ -1,13 +1,13 @@
 """Trains a small network on every rank's own batches.
 
-    torchrun --nproc-per-node 2 train.py [sidelane | gloo]
+    SIDELANE_TORCH=on torchrun --nproc-per-node 2 train.py [BACKEND]
 """
 import sys
 
 import torch
 import torch.distributed as dist
 
-dist.init_process_group(sys.argv[1] if len(sys.argv) > 1 else "sidelane")
+dist.init_process_group(sys.argv[1] if len(sys.argv) > 1 else "gloo")
 torch.manual_seed(dist.get_rank())
 model = torch.nn.parallel.DistributedDataParallel(
     torch.nn.Sequential(torch.nn.Linear(8, 256), torch.nn.ReLU(), torch.nn.Linear(256, 1)))
@@ -20,7 +20,7 @@ for step in range(101):
     loss.backward()
     optimizer.step()
     if step % 50 == 0:
-        dist.all_reduce(mean := loss.detach(), dist.ReduceOp.AVG)
+        dist.all_reduce(mean := loss.detach() / dist.get_world_size())
         if dist.get_rank() == 0:
             print(f"step {step}: loss {mean:.4f}")
 

@@ -52,8 +52,8 @@ def _new_group(request: Request, store: Any, replaces_gloo: bool) -> Any:
     """Under its own name, Sidelane has Gloo connect only when a call is left to it."""
     gloo, lazy = dist.ProcessGroupGloo, None if replaces_gloo else True
     options = gloo._Options()
-    options._devices = [gloo.create_device(interface=name, lazy_init=lazy)
-                        for name in _settings.gloo_interfaces()] or [gloo.create_default_device(lazy_init=lazy)]
+    devices = [gloo.create_device(interface=name, lazy_init=lazy) for name in _settings.gloo_interfaces()]
+    options._devices = devices or [gloo.create_default_device(lazy_init=lazy)]
     options._threads, options._timeout = 2 * len(options._devices), request.timeout
     options.global_ranks_in_group, options.group_name = request.global_ranks, request.group_id
     return _extension().Group(store, request.rank, request.size, options, replaces_gloo)

@@ -10,7 +10,7 @@ from torch.distributed import distributed_c10d as c10d
 
 
 def keep_default_backends() -> None:
-    """Older releases forget the default back end of a group such as "cpu:gloo" once any name is registered."""
+    """Older releases give a group such as "cpu:gloo" no default back end once any name is registered."""
     if hasattr(c10d, "_get_default_backend_type_for_backend_config"):
         return
     make = c10d._new_process_group_helper
@@ -20,7 +20,8 @@ def keep_default_backends() -> None:
         group, store = make(*arguments, **keywords)
         if type(group) is dist.ProcessGroup and group._get_backend_name() == "undefined" and \
                 torch.device("cpu") in group._device_types:
-            group._set_default_backend(dist.Backend.backend_type_map[group._get_backend(torch.device("cpu")).name()])
+            name = group._get_backend(torch.device("cpu")).name()
+            group._set_default_backend(dist.Backend.backend_type_map.get(name, group.BackendType.CUSTOM))
         return group, store
     c10d._new_process_group_helper = with_default
 
@@ -51,7 +52,8 @@ def replace_gloo() -> None:
             if request is None or keywords.get("enable_reconfigure"):
                 return gloo(*arguments, **keywords)
             from . import _groups
-            group = _groups.Request(*arguments, keywords["timeout"], request["global_ranks_in_group"],
+            store, rank, size = arguments
+            group = _groups.Request(store, rank, size, keywords["timeout"], request["global_ranks_in_group"],
                                     request["group_name"])
             return _groups.create_in_place_of_gloo(group)
 

@@ -12,6 +12,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from . import _settings
+
 Step = Callable[[], torch.Tensor]
 SECONDS_A_ROUND = 0.03
 
@@ -90,6 +92,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.rounds < 1 or not set(arguments.cases) <= set(CASES):
         parser.error(f"--rounds must be at least 1, and the cases are {', '.join(CASES)}")
+    if _settings.replaces_gloo():
+        parser.error("it compares with Gloo, so SIDELANE_TORCH must be off")
 
     torch.set_num_threads(1)
     dist.init_process_group("sidelane")

@@ -2,6 +2,7 @@
 #include "backend.hpp"
 
 #include <pthread.h>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
 #include <numeric>
 #include <thread>
@@ -87,8 +88,9 @@ c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::
   chosen->global_ranks_in_group.clear();
   for (const int rank : ranks)
     chosen->global_ranks_in_group.push_back(global.empty() ? rank : global.at(rank));
-  auto part =
-      c10::make_intrusive<Backend>(store->clone(), own - ranks.begin(), ranks.size(), chosen, replaces_gloo_);
+  // Older releases pass the parent's store, where Gloo would find the parent's addresses.
+  const auto fresh = c10::make_intrusive<c10d::PrefixStore>("part/" + chosen->group_name, store->clone());
+  auto part = c10::make_intrusive<Backend>(fresh, own - ranks.begin(), ranks.size(), chosen, replaces_gloo_);
   part->share_engine(*this, ranks, "a part of group " + getGroupUid());
   return part;
 }

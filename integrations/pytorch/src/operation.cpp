@@ -5,6 +5,14 @@
 #include "interpreter.hpp"
 
 namespace sidelane::pytorch {
+namespace {
+
+// Programs know Gloo's timeouts by these words.
+std::string cause_of(sidelane_status status) {
+  return std::string(status == SIDELANE_TIMED_OUT ? "Timed out with " : "") + sidelane_last_error();
+}
+
+}  // namespace
 
 Clock::time_point deadline_after(Timeout timeout) {
   constexpr std::chrono::years as_good_as_never(100);
@@ -46,7 +54,8 @@ void Operation::set_error(const std::string& cause) {
 }
 
 void Operation::run(sidelane_team* team, const Call& call) {
-  if (sidelane_run(team, &call) != SIDELANE_OK) set_error(sidelane_last_error());
+  if (const sidelane_status status = sidelane_run(team, &call); status != SIDELANE_OK)
+    set_error(cause_of(status));
   end(std::unique_lock(mutex_));
 }
 
@@ -100,7 +109,7 @@ void Operation::end_step(const Request& request, sidelane_status status) {
   std::unique_lock lock(mutex_);
   if (steps_.empty() || steps_.front().request != request) return;  // another thread was first
   const Step& step = steps_.front();
-  if (status != SIDELANE_OK) attempt([&] { fail(plan_->failure(sidelane_last_error())); });
+  if (status != SIDELANE_OK) attempt([&] { fail(plan_->failure(cause_of(status))); });
   if (step.then) attempt(step.then);
   if (step.gate) attempt([&] { check(sidelane_event_signal(step.gate.get())); });
   over.splice(over.end(), steps_, steps_.begin());

@@ -80,7 +80,7 @@ def timeouts(rank: Rank) -> None:
         with ThreadPoolExecutor(len(calls)) as pool:
             errors = [str(future.exception()) for future in [pool.submit(call) for call in calls]]
         for error in errors[:-1]:
-            check.assertIn("never posted by rank 2", error)
+            check.assertRegex(error, " Timed out .*never posted by rank 2")
         check.assertIn("Timed out waiting 300ms: no rank has sent it anything", errors[-1])
     rank.meet()
     if rank.number == 2:

@@ -11,7 +11,7 @@ from datetime import timedelta
 
 import torch
 import torch.distributed as dist
-from jobs import Rank, check, is_run_by_sidelane, run_job, same
+from jobs import check, is_run_by_sidelane, run_job, same
 from torch.distributed._shard import shard_parameter
 from torch.distributed._shard.sharding_spec import ChunkShardingSpec
 
@@ -154,7 +154,8 @@ def sparse_and_several_tensors(rank):
     same(table.weight.grad.to_dense()[:, 0], torch.tensor([1, 0, 0, 0, 0, 0.5, 0.5, 0, 0, 0]))
     options = dist.BroadcastOptions()
     options.rootRank = options.rootTensor = 1
-    dist.group.WORLD.broadcast(several := [torch.tensor(rank.number), torch.tensor(10 * rank.number)], options).wait()
+    several = [torch.tensor(rank.number), torch.tensor(10 * rank.number)]
+    dist.group.WORLD.broadcast(several, options).wait()
     same(torch.stack(several), torch.tensor([10, 10]))
 
 
@@ -170,8 +171,11 @@ def options_and_parts(rank):
     group = dist.new_group(timeout=timedelta(seconds=77), pg_options=dist.ProcessGroupGloo._Options())
     backend = group._get_backend(CPU)
     check.assertIsInstance(backend, dist.distributed_c10d.ProcessGroupGloo)
-    check.assertEqual((backend.options._timeout, backend.options.global_ranks_in_group, backend.options._threads),
+    options = backend.options
+    check.assertEqual((options._timeout, options.global_ranks_in_group, options._threads),
                       (timedelta(seconds=77), [0, 1], 2))
+    if not is_run_by_sidelane() and torch.__version__ < "2.14":
+        return  # Gloo's own split may hang there
     part = group.split_group([0, 1], group_name="part")
     check.assertEqual(is_run_by_sidelane(part), is_run_by_sidelane())
 
@@ -191,7 +195,8 @@ def calls_are_recorded(rank):
         dist.all_reduce(torch.ones(2, 3), group=group)
         dist.broadcast(torch.ones(5), 0, group, async_op=True).wait()
         (dist.send if rank.number else dist.recv)(torch.ones(7), 1 - rank.number, group)
-    ours = [(event.name, event.input_shapes) for event in profile.function_events if event.name.startswith(prefix)]
+    ours = [(event.name, event.input_shapes) for event in profile.function_events
+            if event.name.startswith(prefix)]
     calls = [(prefix + "all_reduce", [[2, 3]]), (prefix + "broadcast", [[5]])]
     check.assertEqual(ours, [*calls, (prefix + ("send" if rank.number else "recv"), [[7]])])
 
@@ -224,8 +229,8 @@ def a_group_outlives_its_destruction(rank):
 def gloos_own_errors(rank):
     world, tensor = dist.group.WORLD, torch.ones(4)
     calls = {"ProcessGroupGloo::broadcast: invalid root rank": lambda: dist.broadcast(tensor, group_src=7),
-             "invalid tensor size at index 1": lambda: dist.all_gather([tensor.clone(), torch.ones(2, 2)], tensor),
-             "tensors must all have the same type": lambda: world.allreduce_coalesced([tensor, tensor.double()]),
+             "invalid tensor size at index 1": lambda: dist.all_gather([+tensor, torch.ones(2, 2)], tensor),
+             "all have the same type": lambda: world.allreduce_coalesced([tensor, tensor.double()]),
              "Tag must be nonnegative": lambda: dist.send(tensor, 1 - rank.number, tag=-1)}
     for complaint, call in calls.items():
         with check.assertRaisesRegex(RuntimeError, complaint):
@@ -299,7 +304,8 @@ class LikeGloo(unittest.TestCase):
                     future = dist.all_reduce(torch.ones(1), async_op=True).get_future()
                 both_wait.wait(60)
                 return future.wait()[0]
-            futures = [dist.all_reduce(torch.ones(1), async_op=True).get_future().then(nested) for _ in range(2)]
+            futures = [dist.all_reduce(torch.ones(1), async_op=True).get_future().then(nested)
+                       for _ in range(2)]
             rank.meet()
             both_wait.wait(60)
             rank.meet()

@@ -43,7 +43,8 @@ class Processes(unittest.TestCase):
                  for rank, own in enumerate(settings)]
         for rank in ranks:
             self.addCleanup(rank.kill)
-        outputs = [re.sub(r"\[Gloo\] Rank.*\n", "", rank.communicate(timeout=TIME_LIMIT)[0]) for rank in ranks]
+        outputs = [re.sub(r"\[Gloo\] Rank.*\n", "", rank.communicate(timeout=TIME_LIMIT)[0])
+                   for rank in ranks]
         self.assertEqual([rank.returncode for rank in ranks], list(codes), outputs)
         return outputs
 
