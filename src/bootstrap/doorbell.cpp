@@ -8,8 +8,11 @@
 namespace sidelane::core {
 namespace {
 
+// Without allocating, since every call that finds its peer asleep comes here.
 SocketAddress address_of(Doorbell::Name name) {
-  return SocketAddress::local(fmt::format("{:016x}", static_cast<std::uint64_t>(name)));
+  std::array<char, 2 * sizeof name> digits{};
+  fmt::format_to(digits.data(), "{:016x}", static_cast<std::uint64_t>(name));
+  return SocketAddress::local({digits.data(), digits.size()});
 }
 
 FileDescriptor datagram_socket() {

@@ -60,9 +60,12 @@ MPI_TEST(repeated_calls_allocate_nothing) {
   };
   CHECK(allocations_in(2, 0) + allocations_in(2, 1) > 0);
   // A pool still grows the first time that messages meet in some new order, but not call after call.
-  long fewest = allocations_in(20, -1);
-  for (int attempt = 0; attempt < 5; ++attempt) fewest = std::min(fewest, allocations_in(20, -1));
-  CHECK_THAT(fewest == 0, std::to_string(fewest) + " allocations");
+  // With a late rank, the other one sleeps and is woken.
+  for (const int late_rank : {-1, 0}) {
+    long fewest = allocations_in(20, late_rank);
+    for (int attempt = 0; attempt < 5; ++attempt) fewest = std::min(fewest, allocations_in(20, late_rank));
+    CHECK_THAT(fewest == 0, std::to_string(fewest) + " allocations");
+  }
 }
 
 }  // namespace

@@ -44,6 +44,9 @@ def replace_gloo() -> None:
         def __instancecheck__(cls, instance: object) -> bool:
             return isinstance(instance, gloo)
 
+        def __subclasscheck__(cls, subclass: type) -> bool:
+            return issubclass(subclass, gloo)
+
         def __getattr__(cls, name: str) -> Any:
             return getattr(gloo, name)
 

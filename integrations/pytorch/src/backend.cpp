@@ -169,7 +169,6 @@ void Backend::keep_all() {
 }
 
 void Backend::close_all(bool has_failed) {
-  keep_all();
   auto open = all();
   std::erase_if(open,
                 [](const auto& backend) { return backend->is_on_gloo() || !backend->group_->is_open(); });
@@ -183,9 +182,10 @@ void Backend::close_all(bool has_failed) {
     // Ctrl-C, and we are leaving anyway.
   }
   begin_exit();
-  for (const auto& backend : open) {
+  for (auto& backend : open) {
     backend->is_on_gloo_ = backend->replaces_gloo_;  // for a call in an object's finalizer
     backend->abort();
+    if (!backend->queued().empty()) leak(backend);  // its destructor would wait for threads that stay
   }
 }
 

@@ -30,7 +30,7 @@ class Backend final : public Gloo {
 
   // In the order of their making.
   static std::vector<c10::intrusive_ptr<Backend>> all();
-  // For a forked child and the exit, where destroying a group would wait for threads that never end.
+  // For a forked child, where destroying a group would wait for threads that do not exist.
   static void keep_all();
   // A process that `has_failed` waits for nobody.
   static void close_all(bool has_failed);

@@ -46,8 +46,13 @@ void Group::start(Collective& collective) try {
 
 void Group::post(Collective collective) {
   const std::lock_guard lock(team_mutex_);
-  if (!is_blocked_) return start(collective);
-  const Request turn = engine()->event();
+  Request turn;
+  try {
+    if (is_blocked_) turn = engine()->event();
+  } catch (const c10::Error& error) {
+    return collective.operation->give_up(error.msg());
+  }
+  if (!turn) return start(collective);
   collective.operation->add({turn});
   waiting_.emplace_back(std::move(collective), turn);
 }

@@ -283,7 +283,7 @@ int neighbor_across_hosts(const Hosts& hosts, int rank, int step) {
   do {
     host += step;
     if (host < 0 || host == hosts.count()) {
-      host = (host + hosts.count()) % hosts.count();
+      host = host < 0 ? hosts.count() - 1 : 0;
       member = (member + step + most_members) % most_members;
     }
   } while (member >= static_cast<int>(hosts.members(host).size()));
