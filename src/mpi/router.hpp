@@ -26,7 +26,7 @@ class Router {
                                                      LibraryCall library) {
     FastPath call(kind);
     if (!has_fast_path_ || !call.describe(*offloader_, site, arguments))
-      return route(site, arguments, nullptr, library);
+      return passes_unseen(kind, site.comm) ? library(nullptr) : route(site, arguments, nullptr, library);
     const Observer::Call observed(Observer::if_watching(), meter_.quick_now());
     try {
       call.run(offloader_->waiter.policy());
@@ -44,6 +44,17 @@ class Router {
     const Communicators::Entry* communicator = nullptr;
     std::pair<Type, Op> reduction{};
   };
+
+  // Whether the library has all sizes of a blocking call, and nobody counts or watches it.
+  [[nodiscard]] bool passes_unseen(core::Collective kind, MPI_Comm comm) const {
+    if (meter_.is_on() || Observer::if_watching() != nullptr) return false;
+    if (offloader_ == nullptr) return true;
+    const Communicators::Entry* entry = Communicators::find_cached(comm);
+    if (entry == nullptr || !(*entry)->team) return false;
+    const std::vector<core::Route>& rows = (*entry)->team->routes().rows(kind, core::CallForm::blocking);
+    return std::all_of(rows.begin(), rows.end(),
+                       [](const core::Route& row) { return row.runner == core::Runner::library; });
+  }
 
   int finish_blocking(const Observer::Call& observed, MPI_Comm comm, const core::Operation& call,
                       core::Clock::time_point ended) {

@@ -116,6 +116,7 @@ Queue Backend::queued() {
 // Until Gloo's threads have nothing left, since a callback may post more. False at the deadline, or on
 // Ctrl-C.
 bool Backend::drain(Clock::time_point deadline) {
+  batching_->hurry();
   for (;; std::this_thread::sleep_for(100us)) {
     bool is_empty = true;
     bool is_any_abandoned = false;

@@ -96,6 +96,7 @@ class Backend final : public Gloo {
 
   bool replaces_gloo_;
   std::unique_ptr<Group> group_;
+  std::shared_ptr<Batching> batching_ = std::make_shared<Batching>();
   std::string engine_name_;
   std::atomic<bool> is_shut_down_ = false;
   std::atomic<bool> is_on_gloo_ = false;

@@ -51,7 +51,9 @@ WorkHandle Backend::collective(Plan plan, const auto& options, Describe describe
   } catch (const c10::ValueError&) {
     if (!replaces_gloo_) throw;
   }
-  return is_ours ? start(std::move(plan), options.asyncOp, options.timeout) : on_gloo();
+  if (is_ours) return start(std::move(plan), options.asyncOp, options.timeout);
+  batching_->hurry();
+  return on_gloo();
 }
 
 // A negative timeout stands for the group's.
@@ -76,6 +78,7 @@ WorkHandle Backend::start(Plan plan, bool is_async, Timeout timeout, Queue earli
 
   // A call is queued before it can block, so that the flight recorder has one that hangs.
   const bool is_posted = is_async || gate;
+  is_posted ? batching_->hurry() : queued->join_batch(batching_);
   if (is_posted) group_->post(std::move(collective));
   enqueue(queued);
   if (!is_posted) group_->run(std::move(collective));  // NOLINT(bugprone-use-after-move)

@@ -7,6 +7,23 @@ thread_local const QueuedCall* running = nullptr;
 
 }  // namespace
 
+Batching::Batch Batching::current() const {
+  using Period = std::chrono::duration<Clock::rep, std::centi>;
+  return {std::chrono::ceil<Period>(Clock::now()), hurries_};
+}
+
+void Batching::wait_for(Batch batch) {
+  if (Clock::now() >= batch.due) return;
+  std::unique_lock lock(mutex_);
+  hurried_.wait_until(lock, batch.due, [&] { return hurries_ != batch.hurries; });
+}
+
+void Batching::hurry() {
+  const std::lock_guard lock(mutex_);
+  ++hurries_;
+  hurried_.notify_all();
+}
+
 QueuedCall::QueuedCall(std::shared_ptr<gloo::Context> context, const Plan& plan, std::uint64_t number,
                        Timeout timeout, bool is_async)
     : AsyncWork(std::move(context), is_async ? plan.results : Lists(), plan.kind, number, timeout,
@@ -18,6 +35,11 @@ QueuedCall::QueuedCall(std::shared_ptr<gloo::Context> context, const Plan& plan,
 void QueuedCall::open_after(Queue earlier, Request gate) {
   earlier_ = std::move(earlier);
   gate_ = std::move(gate);
+}
+
+void QueuedCall::join_batch(std::shared_ptr<Batching> batching) {
+  batch_ = batching->current();
+  batching_ = std::move(batching);
 }
 
 const QueuedCall* QueuedCall::of_this_thread() { return running; }
@@ -35,6 +57,7 @@ bool QueuedCall::finishes_by(Clock::time_point deadline) {
 
 void QueuedCall::run() {
   running = this;
+  if (batching_) batching_->wait_for(batch_);
   for (const auto& work : std::exchange(earlier_, {})) {
     try {
       work->wait();

@@ -12,6 +12,26 @@ namespace sidelane::pytorch {
 using Gloo = c10d::ProcessGroupGloo;
 using Queue = std::vector<c10::intrusive_ptr<Gloo::AsyncWork>>;
 
+// Waking one of Gloo's threads costs more than a small call, and nobody waits for a synchronous call's entry.
+// So the threads sleep over those, and then take many at once.
+class Batching {
+ public:
+  struct Batch {
+    Clock::time_point due;
+    std::uint64_t hurries = 0;
+  };
+
+  Batch current() const;
+  void wait_for(Batch batch);
+  // Before anything is queued that somebody may wait for.
+  void hurry();
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable hurried_;
+  std::atomic<std::uint64_t> hurries_ = 0;
+};
+
 class QueuedCall final : public Gloo::AsyncWork {
  public:
   // Nobody gets the future of a call that is not asynchronous.
@@ -21,6 +41,7 @@ class QueuedCall final : public Gloo::AsyncWork {
   // These come before it is queued. `gate` is an event, which is signalled once `earlier` have finished.
   void stand_for(std::shared_ptr<Operation> operation) { operation_ = std::move(operation); }
   void open_after(Queue earlier, Request gate);
+  void join_batch(std::shared_ptr<Batching> batching);
 
   // The entry whose callbacks this thread may be running. Null if this is not one of Gloo's threads.
   static const QueuedCall* of_this_thread();
@@ -47,6 +68,8 @@ class QueuedCall final : public Gloo::AsyncWork {
   Tensors outputs_;
   Queue earlier_;
   Request gate_;
+  std::shared_ptr<Batching> batching_;
+  Batching::Batch batch_;
 };
 
 }  // namespace sidelane::pytorch
