@@ -275,15 +275,16 @@ class LikeGloo(unittest.TestCase):
         def body(rank):
             def resident_after(tags):
                 for tag in tags:
-                    (dist.send if rank.number else dist.recv)(tensor, 1 - rank.number, tag=tag)
+                    # In turns, or a sender that is ahead would fill buffers in one round and not the other.
+                    (dist.send if rank.number == tag % 2 else dist.recv)(tensor, 1 - rank.number, tag=tag)
                 dist.barrier()
                 gc.collect()
                 with open("/proc/self/statm") as sizes:
                     return int(sizes.read().split()[1]) * os.sysconf("SC_PAGESIZE")
             rank.init()
             tensor = torch.ones(1)
-            before = resident_after([0] * 20000)
-            check.assertLess(resident_after(range(40000)) - before, 2 << 20)
+            before = resident_after([0, 1] * 2000)
+            check.assertLess(resident_after(range(30000)) - before, 1 << 20)
         run_job(2, body)
 
     def test_callbacks_that_wait_do_not_use_up_the_threads(self):

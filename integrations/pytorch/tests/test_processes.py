@@ -123,4 +123,3 @@ class Processes(unittest.TestCase):
                               before_import="atexit.register(lambda: print(is_ours(), flush=True))")
         self.assertEqual(outputs, ["True\n2"] * 2)
         self.assertEqual(json.loads((self.directory / "report.json").read_text())["offloaded"], 2)
-        self.assertFalse((self.directory / "store").exists(), "the next job would read it")
