@@ -65,7 +65,8 @@ std::vector<std::string> interpreter_words(const fs::path& program) {
 // it.
 std::string python_module(const fs::path& program, std::string_view name) {
   std::vector<std::string> words = interpreter_words(program);
-  words.push_back(program);  // pyenv's python is a shell script
+  // pyenv's python is a shell script.
+  if (words != std::vector<std::string>{program}) words.push_back(program);
   for (const std::string& word : words) {
     if (!fs::path(word).filename().string().starts_with("python")) continue;
     // Importing the module would start MPI; this only finds its file.
