@@ -6,6 +6,7 @@
 namespace sidelane::core {
 
 void dissemination_barrier(Builder& build, const Problem& problem);
+void host_aware_barrier(Builder& build, const Problem& problem);
 
 void knomial_bcast(Builder& build, const Problem& problem);
 void pipelined_bcast(Builder& build, const Problem& problem);
@@ -15,9 +16,12 @@ void linear_gather(Builder& build, const Problem& problem);
 void linear_scatter(Builder& build, const Problem& problem);
 void binomial_gather(Builder& build, const Problem& problem);
 void binomial_scatter(Builder& build, const Problem& problem);
+void host_aware_gather(Builder& build, const Problem& problem);
+void host_aware_scatter(Builder& build, const Problem& problem);
 
 void bruck_allgather(Builder& build, const Problem& problem);
 void ring_allgather(Builder& build, const Problem& problem);
+void host_aware_allgather(Builder& build, const Problem& problem);
 
 void pairwise_alltoall(Builder& build, const Problem& problem);
 void bruck_alltoall(Builder& build, const Problem& problem);
@@ -25,6 +29,7 @@ void host_aware_alltoall(Builder& build, const Problem& problem);
 
 void binomial_reduce(Builder& build, const Problem& problem);
 void pipelined_reduce(Builder& build, const Problem& problem);
+void host_aware_reduce(Builder& build, const Problem& problem);
 
 void recursive_doubling_allreduce(Builder& build, const Problem& problem);
 void rabenseifner_allreduce(Builder& build, const Problem& problem);
@@ -34,6 +39,7 @@ void multi_leader_allreduce(Builder& build, const Problem& problem);
 
 void recursive_halving_reduce_scatter(Builder& build, const Problem& problem);
 void ring_reduce_scatter(Builder& build, const Problem& problem);
+void host_aware_reduce_scatter(Builder& build, const Problem& problem);
 
 void recursive_doubling_scan(Builder& build, const Problem& problem);
 void recursive_doubling_exscan(Builder& build, const Problem& problem);

@@ -1,28 +1,64 @@
-// Bruck's allgather. In round k a rank has the 2^k blocks from its own on, sends them 2^k ranks down, and
-// gets as many from above. The blocks stay in their final places, so a run that wraps round goes as two
-// messages. Steps: ceil(log2 P). Bytes: (P - 1) n.
+// Bruck's allgather. In round r a rank has the k^r blocks from its own on, sends them to k - 1 ranks below,
+// and gets as many from above. The blocks stay in their final places, so a run that wraps round goes as two
+// messages. Steps: ceil(log_k P). Bytes: (P - 1) n.
+//
+// Run backwards at radix 2 it is a reduce-scatter, and the two make an allreduce that sends the fewest bytes
+// on any number of ranks. Steps: 2 ceil(log2 P). Bytes: 2 n (P - 1) / P.
 #include <array>
+#include <bit>
 
 #include "algorithms/algorithms.hpp"
-#include "algorithms/peers.hpp"
+#include "algorithms/phases.hpp"
 
 namespace sidelane::core {
+namespace {
+
+std::array<Range, 2> run_of(const Group& group, Range all, BlockStarts starts, int number, int count) {
+  const int first = wrap(number, group.size());
+  const int end = std::min(first + count, group.size());
+  return {all.slice(starts(first), starts(end) - starts(first)), all.slice(0, starts(first + count - end))};
+}
+
+}  // namespace
+
+void allgather_in_rounds(Builder& build, const Group& group, int radix, Range all, BlockStarts starts) {
+  for (std::int64_t held = 1; held < group.size(); held *= radix) {
+    for (std::int64_t far = held; far < std::min<std::int64_t>(held * radix, group.size()); far += held) {
+      const auto distance = static_cast<int>(far);
+      const int count = std::min(static_cast<int>(held), group.size() - distance);
+      for (const Range part : run_of(group, all, starts, group.me(), count))
+        build.send(group[group.me() - distance], part);
+      for (const Range part : run_of(group, all, starts, group.me() + distance, count))
+        build.receive(group[group.me() + distance], part);
+    }
+  }
+}
+
+void allreduce_in_parts(Builder& build, const Problem& problem, const Group& group, Range input,
+                        Range output) {
+  const auto starts = [&](int number) { return problem.even_start(output, group.size(), number); };
+  const auto run = [&](Range whole, int distance, int count) {
+    return run_of(group, whole, starts, group.me() + distance, count);
+  };
+  Range sums = input;
+  for (auto kept = static_cast<int>(std::bit_floor(group.size() - 1U)); kept > 0; kept /= 2) {
+    const int count = std::min(kept, group.size() - kept);
+    for (const Range part : run(sums, kept, count)) build.send(group[group.me() + kept], part);
+    for (const int piece : {0, 1}) {
+      build.receive_reduce(group[group.me() - kept], Side::left, run(sums, 0, count).at(piece),
+                           run(output, 0, count).at(piece));
+      build.copy(run(sums, count, kept - count).at(piece), run(output, count, kept - count).at(piece));
+    }
+    sums = output;
+  }
+  build.copy(sums, output);
+  allgather_in_rounds(build, group, 2, output, starts);
+}
 
 void bruck_allgather(Builder& build, const Problem& problem) {
-  const Group ring(problem);
-  const auto run = [&](int first, int count) {
-    const int end = std::min(first + count, problem.size);
-    return std::array{blocks_of(problem.whole_output(), problem.shape.receive, first, end),
-                      blocks_of(problem.whole_output(), problem.shape.receive, 0, first + count - end)};
-  };
-
   build.copy(problem.input(), problem.output(problem.rank));
-  for (int distance = 1; distance < problem.size; distance *= 2) {
-    const int count = std::min(distance, problem.size - distance);
-    const int above = ring[problem.rank + distance];
-    for (const Range part : run(problem.rank, count)) build.send(ring[problem.rank - distance], part);
-    for (const Range part : run(above, count)) build.receive(above, part);
-  }
+  allgather_in_rounds(build, Group(problem), 2, problem.whole_output(),
+                      [&](int rank) { return problem.shape.receive.offset(rank); });
 }
 
 }  // namespace sidelane::core

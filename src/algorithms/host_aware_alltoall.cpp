@@ -13,7 +13,7 @@ class Relay {
   Relay(Builder& build, const Problem& problem)
       : build_(build),
         problem_(problem),
-        hosts_(*problem.team.hosts),
+        hosts_(problem.hosts()),
         home_(hosts_.of(problem.rank)),
         local_(hosts_.members(home_), problem.rank, hosts_.members(home_).front()),
         block_(problem.shape.agreed_bytes()),

@@ -8,7 +8,7 @@
 namespace sidelane::core {
 
 void multi_leader_allreduce(Builder& build, const Problem& problem) {
-  const Hosts& hosts = *problem.team.hosts;
+  const Hosts& hosts = problem.hosts();
   const RankSpan<int> local = hosts.members(hosts.of(problem.rank));
   const auto me = static_cast<std::size_t>(local.position(problem.rank).value());
   const auto leaders = static_cast<std::size_t>(hosts.fewest_members());
@@ -25,7 +25,7 @@ void multi_leader_allreduce(Builder& build, const Problem& problem) {
     build.receive_reduce(local[extra], Side::right, std::exchange(input, output), output);
 
   const Group across(hosts, static_cast<int>(me), problem.rank, hosts.members(0)[me]);
-  const auto sum_across_hosts = [&](Range part) { allreduce_by_halving(build, problem, across, part, part); };
+  const auto sum_across_hosts = [&](Range sum, Range result) { allreduce_with_fewest_bytes(build, problem, across, sum, result); };
   allreduce_on_ring(build, problem, Group(local.subspan(0, leaders), problem.rank, local[0]), input, output,
                     sum_across_hosts);
   for (std::size_t extra = me + leaders; extra < local.size(); extra += leaders)

@@ -11,16 +11,20 @@ namespace {
 // Enough to hide a late peer, and too few for all ranks to fall on one receiver.
 constexpr std::size_t window = 8;
 
-// In round k, a rank sends k ranks up and receives from k ranks down.
+// In round k, a rank sends k ranks up and receives from k ranks down. Where flows get in each other's way,
+// large blocks leave for other hosts one at a time.
 void exchange(Builder& build, const Problem& problem) {
   const Group ring(problem);
   std::array<Builder::Handle, window> in_flight;
+  Builder::Handle last_large;
   std::size_t sent = 0;
   for (int round = 1; round < problem.size; ++round) {
     const int to = ring[problem.rank + round];
     const int from = ring[problem.rank - round];
     if (const Builder::Handle send = build.send(to, problem.input(to))) {
-      build.order(std::exchange(in_flight[sent++ % window], send), send);
+      const bool takes_link = problem.costs.contention > 1 && problem.input(to).bytes > problem.costs.shortest_segment &&
+                              problem.hosts().of(to) != problem.hosts().of(problem.rank);
+      build.order(std::exchange(takes_link ? last_large : in_flight[sent++ % window], send), send);
     }
     build.receive(from, problem.output(from));
   }

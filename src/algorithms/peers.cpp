@@ -38,12 +38,27 @@ Tree knomial_tree(const Group& group, int radix) {
   return tree;
 }
 
-Tree chain(const Group& group) {
+Tree chain(const Group& group, Flow flow) {
+  const int outwards = flow == Flow::from_root ? 1 : -1;
+  const int depth = wrap(outwards * group.me(), group.size());
   Tree tree;
-  tree.subtree = group.size() - group.me();
-  if (group.me() > 0) tree.parent = group[group.me() - 1];
-  if (tree.subtree > 1) tree.children.push_back({group[group.me() + 1], 1, tree.subtree - 1});
+  if (depth > 0) tree.parent = group[group.me() - outwards];
+  if (depth < group.size() - 1) tree.children.push_back({.rank = group[group.me() + outwards]});
   return tree;
+}
+
+// A heap's first half has the children, and the second tree counts the ranks backwards.
+std::array<Tree, 2> double_tree(const Group& group) {
+  const auto tree = [&](int direction) {
+    const int me = wrap(direction * group.me(), group.size());
+    Tree heap;
+    if (me > 0) heap.parent = group[direction * (me / 2)];
+    for (const int child : {2 * me + 1, 2 * me}) {
+      if (child > 0 && child < group.size()) heap.children.push_back({.rank = group[direction * child]});
+    }
+    return heap;
+  };
+  return {tree(1), tree(-1)};
 }
 
 Hypercube::Hypercube(const Group& group)

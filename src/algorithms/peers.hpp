@@ -1,6 +1,7 @@
 // Peer arithmetic: rings, trees and hypercubes over some of a team's ranks.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <vector>
 
@@ -57,7 +58,13 @@ struct Tree {
 };
 
 Tree knomial_tree(const Group& group, int radix);
-Tree chain(const Group& group);
+// Data flows to ever higher numbers in both kinds. So all pipelines use the same connections, and where the
+// root moves on by one from call to call, as in a factorisation, one call starts while the last still ends.
+enum class Flow { from_root, to_root };
+Tree chain(const Group& group, Flow flow);
+// Two binary trees below the root. No rank has children in both, so if each carries half of the data, no
+// rank sends more than the whole.
+std::array<Tree, 2> double_tree(const Group& group);
 
 // Fits a group onto a hypercube. If the size is no power of two, the first ranks pair up: the even one of a
 // pair hands its data to the odd one, sits out, and gets its result at the end.

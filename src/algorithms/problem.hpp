@@ -1,7 +1,7 @@
 // What an algorithm is given. Each file states its cost with P ranks, H hosts and n bytes in a block.
 #pragma once
 
-#include "base/system.hpp"
+#include "algorithms/cost_model.hpp"
 #include "schedule/builder.hpp"
 #include "schedule/shape.hpp"
 #include "schedule/topology.hpp"
@@ -15,12 +15,17 @@ inline constexpr std::uint64_t default_segment_bytes = 256 * KiB;
 inline constexpr std::uint64_t pipeline_depth = 4;
 
 struct Problem {
-  Problem(const Shape& call, const Topology& ranks, std::uint64_t segment_bytes = default_segment_bytes)
+  Problem(const Shape& call, const Topology& ranks, const CostModel& network,
+          std::uint64_t segment_bytes = default_segment_bytes)
       : shape(call),
         team(ranks),
+        costs(network),
         rank(ranks.rank),
         size(ranks.size()),
         segment(std::max<std::uint64_t>(segment_bytes / call.element, 1) * call.element) {}
+
+  [[nodiscard]] Problem with_segment(std::uint64_t bytes) const { return {shape, team, costs, bytes}; }
+  [[nodiscard]] const Hosts& hosts() const { return *team.hosts; }
 
   [[nodiscard]] Range input(int block = 0) const { return shape.input(rank, block); }
   [[nodiscard]] Range output(int block = 0) const { return shape.output(block); }
@@ -28,6 +33,10 @@ struct Problem {
   [[nodiscard]] Range whole_output() const { return {Space::receive, 0, shape.receive.total()}; }
 
   [[nodiscard]] std::uint64_t segments(std::uint64_t bytes) const { return (bytes + segment - 1) / segment; }
+  // Short segments come in greater number, so that as many bytes cover a link's round trip.
+  [[nodiscard]] std::uint64_t segments_in_flight() const {
+    return pipeline_depth * std::clamp<std::uint64_t>(default_segment_bytes / segment, 1, 8);
+  }
   [[nodiscard]] Range segment_of(Range range, std::uint64_t index) const {
     return range.slice(index * segment, segment);
   }
@@ -36,8 +45,15 @@ struct Problem {
     return Partition::even(whole.bytes, shape.element, count);
   }
 
+  // Where one of those starts, without the list.
+  [[nodiscard]] std::uint64_t even_start(Range whole, std::uint64_t count, std::uint64_t part) const {
+    const std::uint64_t elements = whole.bytes / shape.element;
+    return (part * (elements / count) + std::min(part, elements % count)) * shape.element;
+  }
+
   const Shape& shape;
   const Topology& team;
+  const CostModel& costs;
   int rank;
   int size;
   std::uint64_t segment;
@@ -51,6 +67,12 @@ inline Range block_of(Range whole, const Partition& parts, int block) {
   return blocks_of(whole, parts, block, block + 1);
 }
 
+inline std::uint64_t largest_block(const Partition& parts) {
+  std::uint64_t largest = 0;
+  for (int block = 0; block < parts.count(); ++block) largest = std::max(largest, parts.bytes(block));
+  return largest;
+}
+
 // Scratch space that a pipeline uses in turn. Reusing a slot waits for its last use, which bounds the
 // pipeline.
 class Slots {
@@ -59,7 +81,7 @@ class Slots {
       : all_(build.scratch(count * slot_bytes)), count_(count), slot_bytes_(slot_bytes) {}
   // Enough for a pipeline over `bytes`, with `per_segment` slots for each segment in flight.
   Slots(Builder& build, const Problem& problem, std::uint64_t bytes, std::uint64_t per_segment)
-      : Slots(build, std::min(problem.segments(bytes), pipeline_depth) * per_segment,
+      : Slots(build, std::min(problem.segments(bytes), problem.segments_in_flight()) * per_segment,
               std::min(bytes, problem.segment)) {}
 
   [[nodiscard]] Range get(std::uint64_t turn, std::uint64_t bytes) const {

@@ -8,9 +8,6 @@
 namespace sidelane::core {
 namespace {
 
-// Where each corner's block starts. It is a function, since a list would be as long as the team.
-using BlockStarts = FunctionRef<std::uint64_t(int corner)>;
-
 // The `count` blocks, aligned to `count`, that hold block `corner`.
 Range half(Range whole, BlockStarts parts, int corner, int count) {
   const int first = corner / count * count;
@@ -51,15 +48,12 @@ void recursive_halving_reduce_scatter(Builder& build, const Problem& problem) {
   build.copy(block_of(sums, blocks, problem.rank), problem.output());
 }
 
-void allreduce_by_halving(Builder& build, const Problem& problem, const Group& group, Range input,
-                          Range output) {
-  const Hypercube cube(group);
+void rabenseifner_allreduce(Builder& build, const Problem& problem) {
+  const Hypercube cube{Group(problem)};
+  const Range input = problem.input();
+  const Range output = problem.output();
   if (sit_out(build, cube, input, output)) return;
-  const std::uint64_t elements = input.bytes / problem.shape.element;
-  const auto parts = [&](std::uint64_t corner) {
-    return (corner * (elements / cube.corners()) + std::min(corner, elements % cube.corners())) *
-           problem.shape.element;
-  };
+  const auto parts = [&](int corner) { return problem.even_start(input, cube.corners(), corner); };
   build.copy(halve(build, cube, parts, input, output), output);
   for (int count = 1; count < cube.corners(); count *= 2) {
     const int partner = cube.me() ^ count;
@@ -67,10 +61,6 @@ void allreduce_by_halving(Builder& build, const Problem& problem, const Group& g
     build.receive(cube.rank_at(partner), half(output, parts, partner, count));
   }
   if (cube.paired()) build.send(cube.mate(), output);
-}
-
-void rabenseifner_allreduce(Builder& build, const Problem& problem) {
-  allreduce_by_halving(build, problem, Group(problem), problem.input(), problem.output());
 }
 
 }  // namespace sidelane::core

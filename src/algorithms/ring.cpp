@@ -7,12 +7,6 @@
 namespace sidelane::core {
 namespace {
 
-std::uint64_t largest_block(const Partition& parts) {
-  std::uint64_t largest = 0;
-  for (int block = 0; block < parts.count(); ++block) largest = std::max(largest, parts.bytes(block));
-  return largest;
-}
-
 // One segment of every block, on its way round.
 struct Lap {
   [[nodiscard]] Range part(Range whole, int block) const {
@@ -84,18 +78,28 @@ void ring_reduce_scatter(Builder& build, const Problem& problem) {
 }
 
 void allreduce_on_ring(Builder& build, const Problem& problem, const Group& group, Range input, Range output,
-                       std::optional<FunctionRef<void(Range)>> finish) {
+                       FunctionRef<void(Range, Range)> finish) {
   for_each_lap({build, problem, group, problem.even_parts(input, group.size())}, [&](const Lap& lap) {
     const Range sum =
         lap.reduce_scatter(input, [&](int /*step*/, int block) { return lap.part(output, block); });
-    build.copy(sum, lap.part(output, group.me()));
-    if (finish) (*finish)(lap.part(output, group.me()));
+    finish(sum, lap.part(output, group.me()));
     lap.allgather(lap.part(output, group.me()), output);
   });
 }
 
+void allreduce_with_fewest_bytes(Builder& build, const Problem& problem, const Group& group, Range input,
+                                 Range output) {
+  if (problem.costs.prefers_ring(group.size(), input.bytes)) {
+    return allreduce_on_ring(build, problem, group, input, output,
+                             [&](Range sum, Range result) { build.copy(sum, result); });
+  }
+  for (std::uint64_t i = 0; i < problem.segments(input.bytes); ++i)
+    allreduce_in_parts(build, problem, group, problem.segment_of(input, i), problem.segment_of(output, i));
+}
+
 void ring_allreduce(Builder& build, const Problem& problem) {
-  allreduce_on_ring(build, problem, Group(problem), problem.input(), problem.output());
+  allreduce_on_ring(build, problem, Group(problem), problem.input(), problem.output(),
+                    [&](Range sum, Range result) { build.copy(sum, result); });
 }
 
 }  // namespace sidelane::core

@@ -9,13 +9,14 @@ namespace {
 
 // Where all get the data from the root itself, segments would only add round trips.
 Problem whole_if(bool is_flat, const Problem& problem) {
-  return {problem.shape, problem.team, is_flat ? problem.output().bytes : problem.segment};
+  return is_flat ? problem.with_segment(problem.output().bytes) : problem;
 }
 
 }  // namespace
 
-void bcast_down(Builder& build, const Problem& problem, const Tree& tree, Range data) {
+void bcast_down(Builder& build, const Problem& problem, std::span<const Tree> trees, Range data) {
   for (std::uint64_t i = 0; i < problem.segments(data.bytes); ++i) {
+    const Tree& tree = trees[i % trees.size()];
     const Range segment = problem.segment_of(data, i);
     if (tree.parent) build.receive(*tree.parent, segment);
     // The largest subtree has the longest way to go.
@@ -26,11 +27,11 @@ void bcast_down(Builder& build, const Problem& problem, const Tree& tree, Range 
 
 void knomial_bcast(Builder& build, const Problem& problem) {
   bcast_down(build, whole_if(problem.size <= bcast_radix, problem),
-             knomial_tree(Group(problem, problem.shape.root), bcast_radix), problem.output());
+             std::array{knomial_tree(Group(problem, problem.shape.root), bcast_radix)}, problem.output());
 }
 
 void pipelined_bcast(Builder& build, const Problem& problem) {
-  bcast_down(build, whole_if(problem.size <= 2, problem), chain(Group(problem, problem.shape.root)),
+  bcast_down(build, whole_if(problem.size <= 2, problem), std::array{chain(Group(problem, problem.shape.root), Flow::from_root)},
              problem.output());
 }
 

@@ -48,7 +48,8 @@ Context::Context(const Bootstrap& bootstrap, const Configuration& settings, Clie
       placement_(settings.engine),
       host_{.limits = {settings.warn_after, settings.timeout}},
       engine_(start_engine(bootstrap, settings)),
-      routes_({settings.rules, client, settings.offload, network_of(*engine_, settings, has_rdma)}),
+      routes_({settings.rules, client, settings.offload, network_of(*engine_, settings, has_rdma),
+               engine_->costs(), placement_ != Placement::thread}),
       world_(make_team(Sequence(), PeerSpan::strided(0, 1, bootstrap.size()), bootstrap.rank())) {
   host_.scratch = &engine_->scratch();
   world_.rename("the world team");

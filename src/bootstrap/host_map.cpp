@@ -16,12 +16,16 @@ std::string host_name() {
   return &names.nodename[0];
 }
 
-std::uint64_t network_stack_id() {
+std::uint64_t machine_id() {
   std::string boot;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  return hash_text(boot.empty() ? host_name() : boot);
+}
+
+std::uint64_t network_stack_id() {
   struct stat network_namespace {};
   stat("/proc/self/ns/net", &network_namespace);
-  return hash_pair(hash_text(boot.empty() ? host_name() : boot), network_namespace.st_ino);
+  return hash_pair(machine_id(), network_namespace.st_ino);
 }
 
 CoreRuns CoreRuns::of(const cpu_set_t& cores) {

@@ -13,6 +13,8 @@
 namespace sidelane::core {
 
 std::string host_name();
+// Equal for processes that share a kernel.
+std::uint64_t machine_id();
 // Equal for processes that share their network interfaces.
 std::uint64_t network_stack_id();
 

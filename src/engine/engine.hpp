@@ -15,6 +15,7 @@ class Engine {
     Clock::duration linger{};  // for how long polling beats sleeping
     bool has_our_long_double = true;
     bool is_over_tcp = false;  // between hosts
+    bool is_within_machine = false;
   };
 
   virtual ~Engine() = default;

@@ -17,7 +17,8 @@ class LocalEngine final : public Engine, Listener {
         traits_{
             .polls_without_system_calls = network_.has_shared_memory() && network_.transports().size() == 1,
             .linger = network_.has_shared_memory() ? ring_linger : Clock::duration(),
-            .is_over_tcp = network_.is_over_tcp()} {}
+            .is_over_tcp = network_.is_over_tcp(),
+ .is_within_machine = network_.is_within_machine()} {}
 
   void start(Operation& operation) override { executor_.start(operation); }
   void cancel(Operation& operation) override { executor_.cancel(operation); }

@@ -83,7 +83,6 @@ struct Completion {
   // A hint, set at any time: a thread waits for this and does nothing else.
   std::atomic<bool> awaited = false;
   bool timed = false;
-  std::uint64_t broadcast_bytes = 0;  // what the root has sent
 
   std::optional<Error> error;
   bool is_error_reported = false;  // by this rank or another, once for all calls

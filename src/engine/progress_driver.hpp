@@ -67,6 +67,7 @@ class ProgressDriver {
   [[nodiscard]] const Hosts& hosts() const { return engine_->hosts(); }
   [[nodiscard]] std::string transports() const { return engine_->transports(); }
   [[nodiscard]] bool is_over_tcp() const { return traits_.is_over_tcp; }
+  [[nodiscard]] CostModel costs() const { return costs_of(traits_.is_over_tcp, traits_.is_within_machine); }
   [[nodiscard]] bool has_own_core() const { return supply_ >= Supply::some_spare; }
   // The same on all ranks.
   [[nodiscard]] bool can_reduce(Type type) const {

@@ -46,6 +46,8 @@ struct JobFacts {
   Client client = Client::native;
   Offload offload = Offload::automatic;
   NetworkKind network = NetworkKind::tcp;
+  CostModel costs = tcp_costs;  // of the engine's transport between hosts
+  bool is_engine_elsewhere = false;
 };
 
 // Which of a team's ranks share memory with each other.

@@ -43,7 +43,7 @@ std::vector<Route> rows_of(const JobFacts& job, const TeamFacts& team, Collectiv
 
 }  // namespace
 
-RouteTable::RouteTable(const JobFacts& job, const TeamFacts& team) {
+RouteTable::RouteTable(const JobFacts& job, const TeamFacts& team) : costs_(job.costs) {
   for (std::size_t i = 0; i < collective_count; ++i) {
     const auto collective = static_cast<Collective>(i);
     rows_[i] = {rows_of(job, team, collective, CallForm::blocking),

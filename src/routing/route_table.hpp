@@ -62,8 +62,12 @@ class RouteTable {
   [[nodiscard]] const Algorithm& algorithm_for(const Shape& shape) const {
     return *find(shape.collective, CallForm::nonblocking, shape.agreed_bytes()).algorithm;
   }
+  [[nodiscard]] Schedule plan(const Shape& shape, const Topology& team) const {
+    return algorithm_for(shape).plan({shape, team, costs_});
+  }
 
  private:
+  CostModel costs_;
   std::array<std::array<std::vector<Route>, 2>, collective_count> rows_;
 };
 

@@ -58,8 +58,7 @@ class RunnerRules {
     const std::uint64_t ranks = team_.ranks;
     const std::uint64_t fits_a_leader = 4 * MiB / ranks;
     switch (kind_.pattern) {
-      case Pattern::barrier:
-      case Pattern::bcast: return Bounds();
+      case Pattern::barrier: return Bounds();
       case Pattern::reduce:
       case Pattern::allreduce: return Bounds{0, largest_vector};
       case Pattern::reduce_scatter: return Bounds{0, largest_vector / ranks};
@@ -112,13 +111,20 @@ class RunnerRules {
     if (team_.hosts > 1 && job_.network == NetworkKind::rdma)
       return leave({}, Reason::blocking, "no gain has been measured on RDMA");
     if (direct) take(*direct, "one rank of each host uses the network");
-    const bool gains_when_large = collective_ == Collective::allgather ||
-                                  collective_ == Collective::alltoall || collective_ == Collective::reduce ||
-                                  collective_ == Collective::allreduce;
-    if (team_.hosts > 1 && gains_when_large) take({128 * KiB + 1}, "it keeps the links busier");
-    if (team_.hosts > 2 && collective_ == Collective::bcast)
-      take({}, "large ones gain more than small ones lose");
+    if (team_.hosts > 1 && kind_.pattern <= Pattern::reduce_scatter) add_between_hosts();
     leave({}, Reason::blocking, "no gain has been measured");
+  }
+
+  void add_between_hosts() {
+    constexpr Bounds large{128 * KiB + 1};
+    if (team_.ranks == 2) {
+      if (collective_ == Collective::allreduce) take(large, "both directions of the link stay busy");
+      return leave({}, Reason::blocking, "two ranks have no round and no byte to save");
+    }
+    if (!job_.is_engine_elsewhere || collective_ == Collective::bcast)
+      return take({}, "it takes fewer rounds, and keeps the links busier");
+    if (kind_.has_agreed_size() && !kind_.allows_spare_room()) take(large, "it keeps the links busier");
+    leave({}, Reason::blocking, "the way to the engine would cost more than it saves");
   }
 
   const JobFacts& job_;

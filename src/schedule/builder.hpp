@@ -34,6 +34,9 @@ class Builder {
   Handle await_signal(int peer) { return add({.peer = peer, .action = Action::receive}); }
 
   void order(Handle before, Handle after);
+  void order(const std::vector<Handle>& before, Handle after) {
+    for (const Handle each : before) order(each, after);
+  }
 
   Schedule finish() && { return {std::move(steps_), edges_, scratch_bytes_}; }
 

@@ -75,6 +75,8 @@ PeerRoute Network::add(Transport& transport, std::optional<std::uint64_t> eager_
 
 bool Network::is_over_tcp() const { return !fabrics_.empty() && !fabrics_[0]->chosen().is_rdma(); }
 
+bool Network::is_within_machine() const { return !fabrics_.empty() && fabrics_[0]->is_within_machine(); }
+
 std::string Network::description() const {
   if (fabrics_.empty()) return shm_ ? "shm" : "none";
   std::string text = (shm_ ? "shm and " : "") + fabrics_[0]->description();

@@ -44,6 +44,7 @@ class Network {
     return remote_[(index(self_) + index(peer)) % remote_.size()];  // the same at both ends
   }
   [[nodiscard]] bool is_over_tcp() const;
+  [[nodiscard]] bool is_within_machine() const;
   // "shm", "net on eth0", or both.
   [[nodiscard]] std::string description() const;
 

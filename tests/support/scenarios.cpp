@@ -22,7 +22,7 @@ core::Scenario plan_scenario(const Sketch& sketch, const core::Algorithm& algori
                           (!kind.rooted() || rank == sketch.root);
     plan.shape.element = kind.reduces() ? sketch.element : 1;
     divide(plan.shape, plan.team, bytes);
-    plan.schedule = algorithm.plan(core::Problem(plan.shape, plan.team, sketch.segment));
+    plan.schedule = algorithm.plan({plan.shape, plan.team, sketch.costs, sketch.segment});
   }
   return scenario;
 }

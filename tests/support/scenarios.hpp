@@ -16,6 +16,7 @@ struct Sketch {
   std::uint64_t segment = core::default_segment_bytes;
   std::uint64_t seed = 0;
   std::vector<core::Neighbors> neighbors;
+  core::CostModel costs = core::rdma_costs;
 };
 
 core::Scenario plan_scenario(const Sketch& sketch, const core::Algorithm& algorithm);

@@ -173,7 +173,7 @@ TEST_F(LargeJob, TakesLittleForATeamAndItsLogarithmicSchedules) {
     const core::Algorithm& algorithm = core::find_algorithm(operation.shape.collective, name);
     const std::int64_t start = heap_in_use();
     core::Builder builder(0);
-    algorithm.state_steps(builder, core::Problem(operation.shape, team.topology()));
+    algorithm.state_steps(builder, {operation.shape, team.topology(), core::tcp_costs});
     EXPECT_LT(heap_in_use() - start, 24 * 1024) << name;
     const core::Schedule schedule = std::move(builder).finish();
     EXPECT_LT(heap_in_use() - start, 24 * 1024) << name;

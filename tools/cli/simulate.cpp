@@ -53,11 +53,11 @@ Scenario set_up(const SimulateOptions& options, Collective collective, std::uint
 }
 
 // False if the schedules would not fit in memory.
-bool plan_all(Scenario& scenario, const Algorithm& algorithm) {
+bool plan_all(Scenario& scenario, const Algorithm& algorithm, const CostModel& costs) {
   std::uint64_t steps = 0;
   for (RankPlan& plan : scenario) plan.schedule = {};
   for (RankPlan& plan : scenario) {
-    plan.schedule = algorithm.plan(Problem(plan.shape, plan.team));
+    plan.schedule = algorithm.plan({plan.shape, plan.team, costs});
     steps += plan.schedule.size();
     if (steps > most_steps) return false;
   }
@@ -78,6 +78,8 @@ int simulate(const SimulateOptions& options) {
   if (bytes > (std::uint64_t{1} << 38) / blocks)
     reject("--bytes: {} makes a rank's buffer larger than 256 GiB", options.bytes);
   const Machine machine = machine_of(options);
+  // Sidelane plans for one of two kinds of network. This is the nearer one.
+  const CostModel& costs = costs_of(machine.network.latency > std::sqrt(tcp_costs.latency * rdma_costs.latency));
   const auto algorithms = options.algorithm.empty()
                               ? algorithms_for(collective)
                               : std::vector{&find_algorithm(collective, options.algorithm)};
@@ -94,7 +96,7 @@ int simulate(const SimulateOptions& options) {
   for (const Algorithm* algorithm : algorithms) {
     fmt::print("{} {:<20}", algorithm == &chosen ? '*' : ' ', algorithm->name);
     std::fflush(stdout);
-    if (!plan_all(scenario, *algorithm)) {
+    if (!plan_all(scenario, *algorithm, costs)) {
       fmt::print("not simulated: over {} steps in all\n", most_steps);
       continue;
     }

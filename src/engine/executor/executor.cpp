@@ -229,7 +229,6 @@ void Executor::finish(Execution& execution) {
   if (execution.is_open()) {
     messages_.close(execution);
     history_.add(execution);
-    operation.broadcast_bytes = execution.call().bytes;
   }
   give_back_memory(execution);
   for (Execution* follower : execution.followers) begin(*follower, execution.error);

@@ -13,8 +13,7 @@ const std::shared_ptr<const Schedule>& PlanCache::get(const Shape& shape, const 
     entry.last_use = ++uses_;
     return entry.schedule;
   }
-  const Algorithm& algorithm = routes.algorithm_for(shape);
-  Entry planned{shape, std::make_shared<const Schedule>(algorithm.plan(Problem(shape, team))), ++uses_};
+  Entry planned{shape, std::make_shared<const Schedule>(routes.plan(shape, team)), ++uses_};
   if (entries_.size() < most_entries) return entries_.emplace_back(std::move(planned)).schedule;
   const auto used_earlier = [](const Entry& a, const Entry& b) { return a.last_use < b.last_use; };
   Entry& oldest = *std::min_element(entries_.begin(), entries_.end(), used_earlier);

@@ -38,7 +38,6 @@ void HierarchicalBackend::run(Operation& call, const WaitPolicy& policy) {
   try {
     host_.run(call, policy, [&] {
       switch (traits(call.shape.collective).pattern) {
-        case Pattern::bcast: return broadcast();
         case Pattern::allgather: return allgather();
         case Pattern::alltoall: return alltoall();
         default: return reduce();
@@ -113,20 +112,6 @@ void HierarchicalBackend::gather_to_leader(PackedBuffer own, std::byte* all, con
   if (leads()) own.read(0, local_sizes_.bytes(0), all);
   host_.gather(leads() ? all : own, local_sizes_, 0, is_regular);
   host_.channel().next_phase();
-}
-
-// The network goes first, since it takes longer.
-void HierarchicalBackend::broadcast() {
-  const std::uint64_t bytes = call_->shape.receive.total();
-  if (leads()) {
-    describe_between_hosts(Collective::bcast, {}, {});
-    between_.shape.receive.assign(1, bytes);
-    between_.shape.accepts_less = call_->shape.accepts_less;
-    between_.receive = call_->receive;
-    run_between_hosts();
-    host_.channel().shorten(between_.broadcast_bytes);
-  }
-  host_.broadcast(PackedBuffer(call_->receive), bytes, leader_);
 }
 
 // Also the barrier, which is a reduction of nothing.

@@ -32,7 +32,6 @@ class HierarchicalBackend {
   void run_between_hosts();
   void gather_to_leader(PackedBuffer own, std::byte* all, const Partition& blocks, bool is_regular);
 
-  void broadcast();
   void reduce();
   void allgather();
   void alltoall();

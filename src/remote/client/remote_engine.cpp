@@ -232,7 +232,6 @@ void RemoteEngine::on_done(const control::Done& done) {
   const std::span carried = bytes_of(done.carried());
   check_within(slot.operation->receive, 0, carried.size());
   slot.operation->receive.unpack(0, carried);
-  slot.operation->broadcast_bytes = std::min(done.broadcast_bytes(), slot.operation->receive.size());
   finish(*slot.operation, error_of(done.fault()));
 }
 

@@ -61,7 +61,7 @@ Session::Session(Channel& channel, const control::Join& join, const Service& ser
     throw account_.refusal(fmt::format("a rank of this job would need {} to start", format_bytes(tables)));
   for_the_job_.set(tables);
   const Settings settings = settings_of(join, service);
-  routes_.emplace(JobFacts{rules_from_text(settings.algorithms, text_of(join.tuning()))});
+  std::vector<TuningRule> rules = rules_from_text(settings.algorithms, text_of(join.tuning()));
   Executor::Options options{{settings.warn_after, settings.timeout}};
   if (join.traced()) options.timeline = (timeline_ = std::make_unique<Timeline>(join.size())).get();
   const Bootstrap engines = through_the_rank(channel, join.rank(), join.size());
@@ -84,6 +84,7 @@ Session::Session(Channel& channel, const control::Join& join, const Service& ser
   // A node daemon's network writes to the ranks' own buffers, and only closing an endpoint takes those back.
   service.is_node || least.peer_workers > 1 ? network_.emplace(engines, settings, job, service.peer_workers)
                                             : network_.emplace(engines, settings, job, worker);
+  routes_.emplace(JobFacts{.rules = std::move(rules), .costs = costs_of(network_->is_over_tcp())});
   executor_.emplace(network_->get(), *access_, static_cast<Listener&>(*this), options);
 
   const std::vector host_of = network_->get().hosts().labels();
@@ -329,8 +330,7 @@ void Session::report() {
     }
     const auto carried =
         request->writes && !request->error ? build_bytes(builder, request->received.carried) : 0;
-    channel_.send(control::CreateDone(builder, slot, build_fault(builder, request->error), carried,
-                                      request->broadcast_bytes));
+    channel_.send(control::CreateDone(builder, slot, build_fault(builder, request->error), carried));
   }
   finished_.clear();
 }

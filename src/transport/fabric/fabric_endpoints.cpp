@@ -92,6 +92,7 @@ SocketAddress FabricTransport::probe_address(Peer peer) const {
 void FabricTransport::end_trial(const Findings& findings) {
   is_on_trial_ = false;
   signal_ = findings.signal;
+  is_within_machine_ = findings.is_within_machine;
   if (!findings.descriptor_wakes) domain_.ignore_wait_descriptor();
   if (!findings.probes_reach) liveness_.close();
   for (auto& [peer, link] : links_) link.contacted = false;  // so that closing does not wait for them

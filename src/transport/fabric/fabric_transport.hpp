@@ -40,6 +40,7 @@ class FabricTransport final : public Transport, Writer {
     WriteSignal signal;
     bool descriptor_wakes;
     bool probes_reach;
+    bool is_within_machine;  // all ranks share a kernel, and no slower link lies between them
   };
 
   // The steps of start_fabric(), in order. None is collective. Frames sent before end_trial() are never
@@ -47,13 +48,14 @@ class FabricTransport final : public Transport, Writer {
   FabricTransport(Candidate chosen, FabricPtr<fi_info> info, const Options& options);
   [[nodiscard]] std::string own_addresses() const;
   void connect(AddressTable addresses) { addresses_.emplace(std::move(addresses)); }
-  [[nodiscard]] bool probe_reaches(Peer peer) const { return liveness_.reaches(probe_address(peer)); }
+  [[nodiscard]] std::optional<Clock::duration> round_trip(Peer peer) const { return liveness_.round_trip(probe_address(peer)); }
   void end_trial(const Findings& findings);
   ~FabricTransport() override { registrar_.close_bound(); }
 
   [[nodiscard]] const Domain& domain() const { return domain_; }
   [[nodiscard]] const Candidate& chosen() const { return chosen_; }
   [[nodiscard]] WriteSignal write_signal() const { return signal_; }
+  [[nodiscard]] bool is_within_machine() const { return is_within_machine_; }
   [[nodiscard]] bool is_sending() const { return sends_.taken() > 0; }
   // "cxi on cxi0", and what the trial has found lacking.
   [[nodiscard]] std::string description() const;
@@ -169,6 +171,7 @@ class FabricTransport final : public Transport, Writer {
   Candidate chosen_;
   WriteSignal signal_;
   bool is_on_trial_ = true;
+  bool is_within_machine_ = false;
   std::size_t frame_bytes_;  // with its header
   std::size_t inject_bytes_;
 

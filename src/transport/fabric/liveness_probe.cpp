@@ -1,5 +1,8 @@
 #include "transport/fabric/liveness_probe.hpp"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
 #include <algorithm>
 
 #include "base/error.hpp"
@@ -26,10 +29,16 @@ LivenessProbe::LivenessProbe(const std::string& address, Clock::duration limit)
   }
 }
 
-bool LivenessProbe::reaches(const SocketAddress& address) const try {
-  return is_usable() && address.length > 0 && Connecting(address).result(first_attempt) == 0;
+std::optional<Clock::duration> LivenessProbe::round_trip(const SocketAddress& address) const try {
+  if (!is_usable() || address.length == 0) return std::nullopt;
+  Connecting connection(address);
+  if (connection.result(first_attempt) != 0) return std::nullopt;
+  tcp_info info{};
+  socklen_t length = sizeof info;
+  getsockopt(connection.socket().get(), IPPROTO_TCP, TCP_INFO, &info, &length);
+  return std::chrono::microseconds(info.tcpi_rtt);
 } catch (const Error&) {
-  return false;
+  return std::nullopt;
 }
 
 void LivenessProbe::attempt(const SocketAddress& address, PeerConnection& state) const {

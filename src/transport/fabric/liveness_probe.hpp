@@ -22,9 +22,9 @@ class LivenessProbe {
   [[nodiscard]] SocketAddress address() const {
     return listener_ ? SocketAddress::of(listener_) : SocketAddress();
   }
-  // Waits for the answer. Unless every rank reaches another, as it may not through a firewall, all must
-  // close().
-  [[nodiscard]] bool reaches(const SocketAddress& address) const;
+  // Waits for an answer, and gives the kernel's round-trip time for it. Unless every rank gets one, as it may
+  // not through a firewall, all must close().
+  [[nodiscard]] std::optional<Clock::duration> round_trip(const SocketAddress& address) const;
   [[nodiscard]] bool is_usable() const { return static_cast<bool>(listener_); }
   // To be called again and again, for as long as the peer is waited for.
   Liveness probe(Peer peer, const SocketAddress& address);

@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/hash.hpp"
 #include "base/host_resources.hpp"
+#include "bootstrap/host_map.hpp"
 #include "transport/fabric/cards.hpp"
 #include "transport/fabric/trial.hpp"
 
@@ -16,6 +17,8 @@ using namespace std::chrono_literals;
 using WriteSignal = FabricTransport::WriteSignal;
 
 constexpr Clock::duration longest_trial = 10s;
+// A handshake between containers takes a few tens of microseconds.
+constexpr Clock::duration longest_trip_within_kernel = 150us;
 
 class FabricStartUp {
  public:
@@ -40,6 +43,8 @@ class FabricStartUp {
     bool needs_tokens;
     bool slept_through_frames;
     bool probe_reaches;
+    bool has_no_delay;
+    std::uint64_t machine;
   };
 
   void agree_on_choices();
@@ -232,23 +237,28 @@ FabricStartUp::Outcome FabricStartUp::judge(FabricTransport& transport, Trial& t
   using Failure = Trial::Failure;
   trial.run(settings_.link_timeout > 0s ? std::min<Clock::duration>(settings_.link_timeout, longest_trial)
                                         : longest_trial);
+  const auto trip = trial.failure() == Failure::none
+                        ? transport.round_trip(Peer{neighbor_across_hosts(stacks_, bootstrap_.rank(), 1)})
+                        : std::nullopt;
   const Verdict own{trial.failure(), transport.write_signal() == WriteSignal::token,
-                    trial.slept_through_frames(),
-                    trial.failure() == Failure::none &&
-                        transport.probe_reaches(Peer{neighbor_across_hosts(stacks_, bootstrap_.rank(), 1)})};
+                    trial.slept_through_frames(), trip.has_value(), trip && *trip <= longest_trip_within_kernel, machine_id()};
+  bool is_one_machine = true;
   Verdict all{Failure::none, false, false, true};
   int slept = 0;
   for (const Verdict& verdict : bootstrap_.gather(own)) {
     all.failure = std::max(all.failure, verdict.failure);  // a failed write also stops a neighbour's messages
     all.needs_tokens |= verdict.needs_tokens;
     all.probe_reaches &= verdict.probe_reaches;
+    all.has_no_delay |= verdict.has_no_delay;  // a busy machine only ever lengthens a trip
+    is_one_machine &= verdict.machine == own.machine;
     slept += verdict.slept_through_frames ? 1 : 0;
   }
   if (all.failure == Failure::none) {
     // In a large job some rank misses its wake-ups by chance, which must not make all the others poll.
     transport.end_trial({.signal = all.needs_tokens ? WriteSignal::token : WriteSignal::completion_data,
                          .descriptor_wakes = !own.slept_through_frames && 4 * slept < bootstrap_.size(),
-                         .probes_reach = all.probe_reaches});
+                         .probes_reach = all.probe_reaches,
+ .is_within_machine = is_one_machine && all.has_no_delay});
     return Outcome::works;
   }
   transport.disconnect();
