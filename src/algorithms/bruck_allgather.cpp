@@ -1,8 +1,8 @@
-// Bruck's allgather. In round r a rank has the k^r blocks from its own on, sends them to k - 1 ranks below,
-// and gets as many from above. The blocks stay in their final places, so a run that wraps round goes as two
-// messages. Steps: ceil(log_k P). Bytes: (P - 1) n.
+// Bruck's allgather. In round k a rank has the 2^k blocks from its own on, sends them 2^k ranks down, and
+// gets as many from above. The blocks stay in their final places, so a run that wraps round goes as two
+// messages. Steps: ceil(log2 P). Bytes: (P - 1) n.
 //
-// Run backwards at radix 2 it is a reduce-scatter, and the two make an allreduce that sends the fewest bytes
+// Run backwards it is a reduce-scatter, and the two make an allreduce that sends the fewest bytes
 // on any number of ranks. Steps: 2 ceil(log2 P). Bytes: 2 n (P - 1) / P.
 #include <array>
 #include <bit>
@@ -19,20 +19,16 @@ std::array<Range, 2> run_of(const Group& group, Range all, BlockStarts starts, i
   return {all.slice(starts(first), starts(end) - starts(first)), all.slice(0, starts(first + count - end))};
 }
 
-}  // namespace
-
-void allgather_in_rounds(Builder& build, const Group& group, int radix, Range all, BlockStarts starts) {
-  for (std::int64_t held = 1; held < group.size(); held *= radix) {
-    for (std::int64_t far = held; far < std::min<std::int64_t>(held * radix, group.size()); far += held) {
-      const auto distance = static_cast<int>(far);
-      const int count = std::min(static_cast<int>(held), group.size() - distance);
-      for (const Range part : run_of(group, all, starts, group.me(), count))
-        build.send(group[group.me() - distance], part);
-      for (const Range part : run_of(group, all, starts, group.me() + distance, count))
-        build.receive(group[group.me() + distance], part);
-    }
+void allgather(Builder& build, const Group& group, Range all, BlockStarts starts) {
+  for (int held = 1; held < group.size(); held *= 2) {
+    const int count = std::min(held, group.size() - held);
+    for (const Range part : run_of(group, all, starts, group.me(), count)) build.send(group[group.me() - held], part);
+    for (const Range part : run_of(group, all, starts, group.me() + held, count))
+      build.receive(group[group.me() + held], part);
   }
 }
+
+}  // namespace
 
 void allreduce_in_parts(Builder& build, const Problem& problem, const Group& group, Range input,
                         Range output) {
@@ -52,12 +48,12 @@ void allreduce_in_parts(Builder& build, const Problem& problem, const Group& gro
     sums = output;
   }
   build.copy(sums, output);
-  allgather_in_rounds(build, group, 2, output, starts);
+  allgather(build, group, output, starts);
 }
 
 void bruck_allgather(Builder& build, const Problem& problem) {
   build.copy(problem.input(), problem.output(problem.rank));
-  allgather_in_rounds(build, Group(problem), 2, problem.whole_output(),
+  allgather(build, Group(problem), problem.whole_output(),
                       [&](int rank) { return problem.shape.receive.offset(rank); });
 }
 

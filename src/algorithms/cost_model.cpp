@@ -20,7 +20,8 @@ CostModel::Rounds CostModel::fastest(int members, FunctionRef<double(int)> messa
   constexpr int largest_radix = 64;
   Rounds best{2, std::numeric_limits<double>::infinity()};
   for (int radix = 2; radix <= std::clamp(members, 2, largest_radix); ++radix) {
-    const double round = latency + (radix - 1) * (overhead + message_bytes(radix) * per_byte);
+    const double bytes = message_bytes(radix);
+    const double round = (bytes > static_cast<double>(eager_limit) ? 3 : 1) * latency + (radix - 1) * (overhead + bytes * per_byte);
     if (const double seconds = rounds_at(radix, members) * round; seconds < best.seconds)
       best = {radix, seconds};
   }
@@ -41,8 +42,8 @@ int CostModel::alltoall_radix(int members, std::uint64_t block_bytes) const {
 CostModel::Pipeline CostModel::pipeline(int members, std::uint64_t bytes) const {
   const auto total = static_cast<double>(bytes);
   const auto cost = [&](bool is_chain, int hops, int segments_ahead) {
-    const auto best = static_cast<std::uint64_t>(std::sqrt(total * overhead / (segments_ahead * per_byte)));
-    const std::uint64_t segment = std::max(std::bit_floor(best), shortest_segment);
+    const auto best = static_cast<std::uint64_t>(std::sqrt(total * overhead / (segments_ahead * fastest_per_byte)));
+    const std::uint64_t segment = bytes <= eager_limit ? eager_limit : std::max(std::bit_floor(best), (eager_limit + 1) / 2);
     const auto carried = static_cast<double>(std::min(segment, bytes));
     const double messages = std::ceil(total / static_cast<double>(segment));
     return Pipeline{is_chain, segment,
@@ -63,7 +64,7 @@ double CostModel::in_parts(int members, std::uint64_t bytes) const {
 
 bool CostModel::prefers_ring(int members, std::uint64_t bytes) const {
   const double further_rounds = (members - 1 - rounds_at(2, members)) * (latency + overhead);
-  return 2 * bytes / members >= shortest_segment &&
+  return 4 * bytes / members >= eager_limit &&
          further_rounds <= static_cast<double>(bytes) * per_byte * (contention - 1);
 }
 

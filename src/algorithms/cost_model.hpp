@@ -29,19 +29,16 @@ struct CostModel {
   // Whether those two should go round a ring, which takes more rounds and has one flow on each link.
   [[nodiscard]] bool prefers_ring(int members, std::uint64_t bytes) const;
 
-  // How small data travels between all members. Neither changes a bit of any result.
+  // For small data that travels between all members. It changes no bit of any result.
   [[nodiscard]] int exchange_radix(int members, std::uint64_t bytes) const {
     return is_within_machine ? 2 : rounds(members, bytes).radix;
-  }
-  // To one member and back, which takes the fewest messages.
-  [[nodiscard]] bool goes_through_one(int members, std::uint64_t bytes) const {
-    return is_within_machine && members > 2 && static_cast<double>(bytes) * per_byte <= 2 * overhead;
   }
 
   double latency;
   double overhead;  // processor time for a message, at both ends together
   double per_byte;
-  std::uint64_t shortest_segment;
+  double fastest_per_byte;  // sets the length of segments, as short ones lose most on a fast link
+  std::uint64_t eager_limit;  // a longer message first takes a round trip
   double contention = 1;  // how much longer bytes take where several flows meet on each link
   // The hosts are containers on one machine. A round then costs nothing, and every message takes from the
   // same processors.
@@ -52,8 +49,8 @@ struct CostModel {
 };
 
 // TCP is taken for 1 Gbit/s: extra bytes lose more on a slow link than extra rounds do on a fast one.
-inline constexpr CostModel tcp_costs{50e-6, 8e-6, 8e-9, 32 * KiB, 4.0 / 3};
-inline constexpr CostModel rdma_costs{2e-6, 0.3e-6, 0.08e-9, 16 * KiB};
+inline constexpr CostModel tcp_costs{50e-6, 8e-6, 8e-9, 0.5e-9, 64 * KiB, 4.0 / 3};
+inline constexpr CostModel rdma_costs{2e-6, 0.3e-6, 0.08e-9, 0.02e-9, 16 * KiB};
 
 constexpr CostModel costs_of(bool is_over_tcp, bool is_within_machine = false) {
   CostModel costs = is_over_tcp ? tcp_costs : rdma_costs;

@@ -4,6 +4,7 @@
 // Segments follow each other through both levels, so the steps within a host overlap those between hosts.
 #include "algorithms/algorithms.hpp"
 #include "algorithms/phases.hpp"
+#include "algorithms/rounds.hpp"
 #include "algorithms/two_levels.hpp"
 
 namespace sidelane::core {
@@ -71,16 +72,20 @@ std::vector<int> order_of_blocks(const Problem& problem, const TwoLevels& levels
 
 void host_aware_barrier(Builder& build, const Problem& problem) {
   const TwoLevels levels(problem);
-  const int radix = radix_for(problem, 0);
-  const bool is_one_tree = problem.costs.goes_through_one(problem.hosts().count(), 0);
-  const Tree tree = is_one_tree ? levels.knomial(radix) : knomial_tree(levels.local(), bcast_radix);
-  Signals heard;
+  const Tree tree = knomial_tree(levels.local(), bcast_radix);
+  std::vector<Builder::Handle> heard;
   for (const Tree::Child& child : tree.children) heard.push_back(build.await_signal(child.rank));
   if (tree.parent) {
     build.order(heard, build.signal(*tree.parent));
     heard = {build.await_signal(*tree.parent)};
-  } else if (!is_one_tree) {
-    heard = disseminate(build, levels.leaders(), radix, heard);
+  } else {
+    const Group leaders = levels.leaders();
+    for (Rounds round(leaders, problem.costs.exchange_radix(leaders.size(), 0)); round.next();) {
+      round.for_each_receiver([&](int rank) { build.order(heard, build.signal(rank)); });
+      for (int part = 0; part < round.parts(); ++part) {
+        if (const std::optional<int> sender = round.sender(part)) heard.push_back(build.await_signal(*sender));
+      }
+    }
   }
   for (auto child = tree.children.rbegin(); child != tree.children.rend(); ++child)
     build.order(heard, build.signal(child->rank));
@@ -117,19 +122,15 @@ void host_aware_allreduce(Builder& build, const Problem& problem) {
   const Range output = problem.output();
   const std::uint64_t bytes = output.bytes;
   const Range sum = reduce_to_leader(build, problem, levels, output);
-  Tree down = knomial_tree(levels.local(), bcast_radix);
   if (levels.leads()) {
     const Group leaders = levels.leaders();
     if (costs.in_parts(hosts, bytes) < costs.rounds(hosts, bytes).seconds) {
       allreduce_with_fewest_bytes(build, problem, leaders, sum, output);
-    } else if (costs.goes_through_one(hosts, bytes)) {
-      reduce_in_rounds(build, leaders, radix_for(problem, bytes), sum, output);
-      down = levels.knomial(radix_for(problem, bytes));
     } else {
       allreduce_in_rounds(build, leaders, costs.exchange_radix(hosts, bytes), sum, output);
     }
   }
-  bcast_down(build, problem, {&down, 1}, output);
+  bcast_down(build, problem, std::array{knomial_tree(levels.local(), bcast_radix)}, output);
 }
 
 void host_aware_gather(Builder& build, const Problem& problem) {

@@ -5,6 +5,7 @@
 // turns at that. Small blocks of an allgather travel together, among the leaders, in ceil(log_k H) rounds.
 #include "algorithms/algorithms.hpp"
 #include "algorithms/phases.hpp"
+#include "algorithms/rounds.hpp"
 #include "algorithms/two_levels.hpp"
 
 namespace sidelane::core {
@@ -78,7 +79,6 @@ void allgather_among_leaders(Builder& build, const Problem& problem) {
   const TwoLevels levels(problem);
   const Hosts& hosts = problem.hosts();
   const Range output = problem.whole_output();
-  Tree down = knomial_tree(levels.local(), bcast_radix);
   if (!levels.leads()) build.send(levels.local()[0], problem.input());
   if (levels.leads()) {
     bool is_sorted = true;
@@ -96,30 +96,25 @@ void allgather_among_leaders(Builder& build, const Problem& problem) {
     }
     build.copy(problem.input(), places[problem.rank]);
     for (int i = 1; i < levels.local().size(); ++i) build.receive(levels.local()[i], places[levels.local()[i]]);
+    const auto blocks = [&](Rounds::Part part) {
+      return sorted.slice(starts[part.first], starts[part.end] - starts[part.first]);
+    };
     const Group leaders = levels.leaders();
-    if (problem.costs.goes_through_one(hosts.count(), output.bytes)) {
-      const int radix = problem.costs.rounds(hosts.count(), 0).radix;
-      const auto blocks = [&](int distance, int count) {
-        const std::uint64_t start = starts[leaders.me() + distance];
-        return sorted.slice(start, starts[leaders.me() + distance + count] - start);
-      };
-      const Tree up = knomial_tree(leaders, radix);
-      for (const Tree::Child& child : up.children) build.receive(child.rank, blocks(child.distance, child.subtree));
-      if (up.parent) build.send(*up.parent, blocks(0, up.subtree));
-      down = levels.knomial(radix);
-    } else {
-      allgather_in_rounds(build, leaders, problem.costs.exchange_radix(hosts.count(), 0), sorted,
-                          [&](int host) { return starts[host]; });
+    for (Rounds round(leaders, problem.costs.exchange_radix(hosts.count(), 0)); round.next();) {
+      round.for_each_receiver([&](int rank) { build.send(rank, blocks(round.part(round.own()))); });
+      for (int part = 0; part < round.parts(); ++part) {
+        if (const std::optional<int> sender = round.sender(part)) build.receive(*sender, blocks(round.part(part)));
+      }
     }
-    for (int rank = 0; !down.parent && rank < problem.size; ++rank) build.copy(places[rank], problem.output(rank));
+    for (int rank = 0; rank < problem.size; ++rank) build.copy(places[rank], problem.output(rank));
   }
-  bcast_down(build, problem, {&down, 1}, output);
+  bcast_down(build, problem, std::array{knomial_tree(levels.local(), bcast_radix)}, output);
 }
 
 }  // namespace
 
 void host_aware_allgather(Builder& build, const Problem& problem) {
-  const bool is_small = problem.shape.agreed_bytes() < problem.costs.shortest_segment;
+  const bool is_small = 2 * problem.shape.agreed_bytes() < problem.costs.eager_limit;
   (is_small ? allgather_among_leaders : allgather_round_hosts)(build, problem);
 }
 

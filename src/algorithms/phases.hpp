@@ -8,10 +8,6 @@ namespace sidelane::core {
 
 inline constexpr int bcast_radix = 4;
 
-// Steps that must all be over before the next ones of a barrier.
-using Signals = std::vector<Builder::Handle>;
-Signals disseminate(Builder& build, const Group& group, int radix, Signals heard);
-
 // The segments take the trees in turn.
 void bcast_down(Builder& build, const Problem& problem, std::span<const Tree> trees, Range data);
 // `output` matters at the root only.
@@ -30,8 +26,6 @@ void reduce_in_rounds(Builder& build, const Group& group, int radix, Range input
 // would be as long as the team.
 using BlockStarts = FunctionRef<std::uint64_t(int number)>;
 
-// Each member has its own block of `all`, and gets the others.
-void allgather_in_rounds(Builder& build, const Group& group, int radix, Range all, BlockStarts starts);
 void allreduce_in_parts(Builder& build, const Problem& problem, const Group& group, Range input,
                         Range output);
 // `finish` is given each segment whose sum over the group has ended on this rank, before that goes to the

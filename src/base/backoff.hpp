@@ -61,14 +61,14 @@ class Backoff {
   bool stay_awake(const Profile& profile, const WaitPolicy& policy = {}) {
     if (is_spinning(profile)) return ++idle_polls_, true;
     if (policy.longest_sleep > Clock::duration() && waited() >= profile.awake_for) return false;
-    // Where the core is known to be shared, the rank that is awaited gets it first.
-    constexpr unsigned yields_before_polling = 4;
-    if (idle_polls_ < yields_before_polling) {
-      ++idle_polls_;
-    } else if (policy.when_idle) {
+    // Where the core is shared, the rank that is awaited gets it first. The library may yield in its poll, and
+    // a second yield would then give away a turn without a look at what is awaited.
+    constexpr unsigned turns_per_poll = 8;
+    if (policy.when_idle && ++idle_polls_ % turns_per_poll == 0) {
       (*policy.when_idle)();
+    } else if (profile.yields) {
+      std::this_thread::yield();
     }
-    if (profile.yields) std::this_thread::yield();
     return true;
   }
 

@@ -42,6 +42,7 @@ struct MessageContext {
   std::uint32_t element = 1;                      // bytes that are never split between frames
   const std::atomic<bool>* is_awaited = nullptr;  // a hint: a thread waits for this and does nothing else
   std::optional<Error> error;
+  bool has_requested = false;  // to send
   bool has_moved = true;  // set with every byte moved; the user may clear it
 };
 

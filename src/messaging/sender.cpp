@@ -59,6 +59,7 @@ void Sender::request_to_send(Message& message, const PeerRoute& route, bool lack
     outgoing.can_write = request.source != Source::frames_only;
   }
   message.phase = Message::Phase::requested;
+  message.context->has_requested = true;
   request.sender = outgoing_.insert(std::move(outgoing));
   outbox_.send(message.peer, encode(message.envelope(FrameKind::request_to_send, 0)), encode(request));
 }

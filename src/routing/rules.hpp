@@ -6,6 +6,9 @@
 
 namespace sidelane::core {
 
+// Of a gather or scatter. In a smaller team each block goes straight to its place, and so may be short.
+inline constexpr int least_ranks_for_trees = 16;
+
 template <class T>
 struct Rule {
   Bounds bytes;

@@ -115,12 +115,28 @@ class RunnerRules {
     leave({}, Reason::blocking, "no gain has been measured");
   }
 
+  // What the libraries too send straight to its place, or where they combine no less than the executor would.
+  [[nodiscard]] std::optional<Bounds> sizes_without_gain() const {
+    const Bounds eager{0, job_.costs.eager_limit};
+    const auto below = [&](int ranks, Bounds sizes) { return team_.ranks < ranks ? std::optional(sizes) : std::nullopt; };
+    switch (kind_.pattern) {
+      case Pattern::gather: return below(4, {});
+      case Pattern::scatter: return below(least_ranks_for_trees, {});
+      case Pattern::reduce: return below(4, eager);
+      case Pattern::alltoall: return kind_.has_agreed_size() ? below(8, eager) : Bounds();
+      case Pattern::reduce_scatter: return Bounds{0, 16 * KiB};
+      default: return std::nullopt;
+    }
+  }
+
   void add_between_hosts() {
     constexpr Bounds large{128 * KiB + 1};
     if (team_.ranks == 2) {
       if (collective_ == Collective::allreduce) take(large, "both directions of the link stay busy");
       return leave({}, Reason::blocking, "two ranks have no round and no byte to save");
     }
+    if (const std::optional<Bounds> level = sizes_without_gain())
+      leave(*level, Reason::blocking, "the library takes no more rounds");
     if (!job_.is_engine_elsewhere || collective_ == Collective::bcast)
       return take({}, "it takes fewer rounds, and keeps the links busier");
     if (kind_.has_agreed_size() && !kind_.allows_spare_room()) take(large, "it keeps the links busier");

@@ -87,6 +87,7 @@ void Executor::begin(Execution& execution, const std::optional<Error>& initial_e
   execution.state = Execution::State::running;
   execution.running = 1;
   execution.has_moved = true;
+  execution.has_requested = false;
   execution.stall = {};
   execution.undivided = operation.team && operation.divides ? operation.shape.receive.total() : 0;
   if (initial_error) tracker_.fail(execution, *initial_error);

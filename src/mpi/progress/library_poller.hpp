@@ -45,7 +45,7 @@ class LibraryPoller {
  private:
   [[gnu::noinline]] void ask_clock() {
     constexpr std::uint64_t pause_per_poll = 64;
-    constexpr std::uint64_t longest_pause = 1 << 17;  // tens of microseconds; a poll may have been preempted
+    constexpr std::uint64_t longest_pause = 1 << 21;  // under a millisecond; a poll may have been preempted
     const std::uint64_t began = core::cycle_count();
     // Even the cycle counter is a tenth of a small call.
     if (began < due_.load(std::memory_order_relaxed))

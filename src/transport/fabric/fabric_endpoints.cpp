@@ -23,7 +23,7 @@ FabricTransport::FabricTransport(Candidate chosen, FabricPtr<fi_info> info, cons
       signal_(options.signal),
       // Over TCP each frame costs a system call, and rxm would split a large one again.
       frame_bytes_(chosen_.is_rdma() || chosen_.provider.ends_with("ofi_rxm") ? 8 * KiB
-                                                                              : 32 * KiB + room_for_headers),
+                                                                              : 64 * KiB + room_for_headers),
       inject_bytes_(std::min(info->tx_attr->inject_size, most_injected_bytes)),
       domain_(std::move(info), options.share),
       registrar_(domain_.get(), *domain_.info().domain_attr),
@@ -32,7 +32,7 @@ FabricTransport::FabricTransport(Candidate chosen, FabricPtr<fi_info> info, cons
   if (!chosen_.is_rdma() && !domain_.is_scalable()) endpoints_[writes] = {domain_.open_endpoint()};
   const auto senders = static_cast<std::size_t>(options.peers) + 1;
   add_frames(send_frames,
-             std::min({senders * (credits_per_peer + 2), most_receive_frames, domain_.info().rx_attr->size}));
+             std::min({senders * (buffers_per_peer + 2), most_receive_frames, domain_.info().rx_attr->size}));
   retry_backlog();
 }
 

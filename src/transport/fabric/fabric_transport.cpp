@@ -256,7 +256,7 @@ void FabricTransport::deliver(Link& from, std::span<const std::byte> frame, Tran
       send_frame(from, FrameKind::goodbye, 0);
     lose(from, "it has closed its context");
   }
-  if (from.owed >= credits_per_peer / 2 || (!from.tokens.empty() && from.credits > 0)) queue_notice(from);
+  if (from.owed >= credits_per_peer_ / 2 || (!from.tokens.empty() && from.credits > 0)) queue_notice(from);
 }
 
 void FabricTransport::release(Work& work, TransportEvents& events) {

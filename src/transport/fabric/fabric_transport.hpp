@@ -76,7 +76,7 @@ class FabricTransport final : public Transport, Writer {
   Watch prepare_to_sleep(bool expecting) override;
 
  private:
-  static constexpr int credits_per_peer = 16;
+  static constexpr int buffers_per_peer = 16;
   static constexpr std::size_t send_frames = 128;
 
   // Over TCP, writes get connections of their own, or frames would queue behind megabytes in the socket.
@@ -106,7 +106,7 @@ class FabricTransport final : public Transport, Writer {
   };
 
   struct Link {
-    explicit Link(Peer to) : peer(to) {}
+    Link(Peer to, int initial_credits) : peer(to), credits(initial_credits) {}
 
     Peer peer;
     std::array<fi_addr_t, lanes> addresses{FI_ADDR_NOTAVAIL, FI_ADDR_NOTAVAIL};
@@ -115,7 +115,7 @@ class FabricTransport final : public Transport, Writer {
     std::uint16_t frames_sent = 0;           // both wrap
     std::uint16_t frames_received = 0;
     std::uint16_t frames_held = 0;
-    int credits = credits_per_peer;
+    int credits;
     int owed = 0;
     bool contacted = false;  // since the trial
     bool notice_queued = false;
@@ -147,7 +147,7 @@ class FabricTransport final : public Transport, Writer {
     return endpoints_[endpoints_[lane].transmit ? lane : frames].transmit.get();
   }
   static Lane lane_of(const Work& work) { return work.kind == Work::Kind::write ? writes : frames; }
-  Link& link(Peer peer) { return links_.get(peer, peer); }
+  Link& link(Peer peer) { return links_.get(peer, peer, credits_per_peer_); }
 
   void send_frame(Link& to, FrameKind kind, std::size_t payload_bytes);
   void queue_notice(Link& to);
@@ -169,6 +169,8 @@ class FabricTransport final : public Transport, Writer {
   Peer self_;
   std::size_t ranks_;
   Candidate chosen_;
+  // Over TCP the socket holds what finds no buffer, and returning credits costs as much as a message.
+  int credits_per_peer_ = chosen_.is_rdma() ? buffers_per_peer : 4 * buffers_per_peer;
   WriteSignal signal_;
   bool is_on_trial_ = true;
   bool is_within_machine_ = false;

@@ -13,8 +13,8 @@
 namespace sidelane::core {
 namespace {
 
-// Below this, two copies through a ring that stays in cache beat pinning pages for one.
-constexpr std::uint64_t single_copy_from = 256 * KiB;
+// Below this, two copies through a ring beat pinning pages for one, even between cores that share no cache.
+constexpr std::uint64_t single_copy_from = 32 * KiB;
 // So that a peer that keeps writing cannot starve the others.
 constexpr std::size_t frames_per_poll = 64;
 // Nothing signals that a ring has been unlocked, or that the kernel has memory again.
@@ -55,7 +55,7 @@ SharedMemory ShmTransport::allocate(std::size_t bytes) {
 
 Transport::Abilities ShmTransport::abilities() {
   return {.frame_bytes = 16 * KiB + Ring::line,
-          .eager_limit = Inbox::ring_capacity(members_.size()) / 4,
+          .eager_limit = std::min<std::uint64_t>(Inbox::ring_capacity(members_.size()) / 4, single_copy_from),
           .reader = this};
 }
 
