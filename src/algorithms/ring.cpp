@@ -50,15 +50,13 @@ void for_each_lap(Lap lap, const auto& go_round) {
 
 void ring_allgather(Builder& build, const Problem& problem) {
   if (problem.size == 2) {  // nothing is passed on, so segments would only add messages
-    // The copy goes first, since the peer's reads take the input out of this core's cache.
-    const Builder::Handle copy = build.copy(problem.input(), problem.output(problem.rank));
-    build.order(copy, build.send(1 - problem.rank, problem.input()));
+    build.send(1 - problem.rank, problem.input());
     build.receive(1 - problem.rank, problem.output(1 - problem.rank));
-    return;
+  } else {
+    for_each_lap({build, problem, Group(problem), problem.shape.receive}, [&](const Lap& lap) {
+      lap.allgather(problem.segment_of(problem.input(), lap.segment), problem.whole_output());
+    });
   }
-  for_each_lap({build, problem, Group(problem), problem.shape.receive}, [&](const Lap& lap) {
-    lap.allgather(problem.segment_of(problem.input(), lap.segment), problem.whole_output());
-  });
   build.copy(problem.input(), problem.output(problem.rank));
 }
 
