@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(Sidelane VERSION 0.2.0 DESCRIPTION "An offload engine for MPI collectives" LANGUAGES C CXX)
+project(Sidelane VERSION 0.3.0 DESCRIPTION "An offload engine for MPI collectives" LANGUAGES C CXX)
 
 option(SIDELANE_WERROR "Treat warnings as errors" OFF)
 # In another project's build these are that project's to choose.

@@ -58,6 +58,22 @@ unpack_packages() {
   rm -rf "$directory/.apt"
 }
 
+# Builds the product. Without root, what the machine lacks comes from conda-forge.
+build_product() {
+  local tools
+  if ((EUID == 0)) || sudo -n true 2>/dev/null; then install_missing "${build_packages[@]}"; fi
+  if [[ ! -f $build/build.ninja && ! -f $build/Makefile ]] &&
+    ! cmake -S "$root" -B "$build" -G Ninja -DBUILD_TESTING=OFF >/dev/null 2>&1; then
+    tools=$("$root/scripts/conda-forge")/bin
+    "$tools/cmake" --fresh -S "$root" -B "$build" -G Ninja -DBUILD_TESTING=OFF -DCMAKE_MAKE_PROGRAM="$tools/ninja" \
+      --toolchain "$root/cmake/conda-forge.cmake" >/dev/null
+  fi
+  "$(cached CMAKE_COMMAND)" --build "$build" --parallel "$(core_count)"
+}
+
+# Prints a variable of the build's.
+cached() { sed -n "s/^$1:[A-Z]*=//p" "$build/CMakeCache.txt"; }
+
 # Arguments are CMake's.
 configure_and_build() {
   local generator=(-G Ninja)

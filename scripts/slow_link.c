@@ -31,16 +31,17 @@ static long now(void) {
 }
 
 /* With offloads, TCP hands over 64 KiB at a time, so the link takes little of the processor. */
-static struct pollfd make_tap(const char *name) {
+static struct pollfd make_tap(const char* name) {
   struct ifreq request = {.ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR};
   for (int i = 0; i < IFNAMSIZ - 1 && name[i] != 0; ++i) request.ifr_name[i] = name[i];
   const int tap = open("/dev/net/tun", O_RDWR | O_NONBLOCK);
-  if (tap < 0 || ioctl(tap, TUNSETIFF, &request) != 0 || ioctl(tap, TUNSETOFFLOAD, TUN_F_CSUM | TUN_F_TSO4) != 0)
+  if (tap < 0 || ioctl(tap, TUNSETIFF, &request) != 0 ||
+      ioctl(tap, TUNSETOFFLOAD, TUN_F_CSUM | TUN_F_TSO4) != 0)
     err(1, "cannot make %s through /dev/net/tun", name);
   return (struct pollfd){.fd = tap, .events = POLLIN};
 }
 
-int main(int argc, char **argv) {
+int main(int argc, char** argv) {
   if (argc != 4) errx(2, "needs a number of microseconds and two names");
   const long delay = strtol(argv[1], NULL, 10) * 1000;
   struct pollfd ends[2] = {make_tap(argv[2]), make_tap(argv[3])};
@@ -55,7 +56,7 @@ int main(int argc, char **argv) {
     ppoll(ends, held < most_held ? 2 : 0, &(struct timespec){wait / second, wait % second}, NULL);
     for (int end = 0; end < 2; ++end) {
       for (; ends[end].revents != 0 && held < most_held; ++held) {
-        struct Frame *frame = &queue[(oldest + held) % most_held];
+        struct Frame* frame = &queue[(oldest + held) % most_held];
         frame->bytes = read(ends[end].fd, frame->data, largest_frame);
         if (frame->bytes <= 0) break;
         frame->due = now() + delay;

@@ -7,7 +7,7 @@ add_library(test_model STATIC support/model.cpp support/faulty_net.cpp native/na
 target_include_directories(test_model PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_model PUBLIC sidelane_daemon)
 
-add_library(checker STATIC checker/checker.cpp checker/local_checks.cpp checker/symbols.cpp)
+add_library(checker STATIC checker/card_checker.cpp checker/checker.cpp checker/local_checks.cpp checker/symbols.cpp)
 target_include_directories(checker PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(checker PUBLIC sidelane_core)
 
@@ -57,6 +57,9 @@ core_group(native.requests 300 "Hosts/Requests.*")
 core_group(native.failures 300 "On/Failures.*")
 core_group(native.stalls 120 "Over/Stalls.*")
 core_group(native.daemon 300 "Daemon.*")
+core_group(native.triggered 120 "Triggered.*")
+core_group(checker.card 300 "Card*")
+core_group(simulator.4096_ranks 300 "AtFourThousandRanks.*:LogGP.*4096*")
 core_group(faulty_network 300 "FaultyNetwork*")
 core_test(core.rest 300 "-${groups}")
 
@@ -68,6 +71,8 @@ foreach(engine node dpu)
   core_test(${engine}.failures.fabric 300 "On/Failures.*/1" ${on_${engine}} SIDELANE_TRANSPORT=fabric)
   core_test(${engine}.stalls 120 "Over/Stalls.*/auto" ${on_${engine}})
 endforeach()
+
+core_test(nic.collectives 600 "On/Collectives.*/shm_3:Hosts/Requests.*" env SIDELANE_ENGINE=nic SIDELANE_PROVIDER=sockets SIDELANE_STRICT=1)
 
 set(with_peer_workers env "DPU_OPTIONS=--peer-workers 3" ${on_dpu} SIDELANE_TRANSPORT=fabric)
 core_test(dpu.peer_workers 300 "On/Collectives.*/fabric_4:On/Failures.*/1:Over/Stalls.OneRank*/fabric" ${with_peer_workers})

@@ -16,6 +16,7 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 Python_add_library(_C MODULE WITH_SOABI ${sources})
 # It only describes calls, and PyTorch's headers take long to optimise.
 target_compile_options(_C PRIVATE -O1 -Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${SIDELANE_WERROR}>:-Werror>)
+target_include_directories(_C PRIVATE ../../src)
 target_link_libraries(_C PRIVATE sidelane torch_with_gloo)
 # PyTorch's libraries are loaded before it.
 set_target_properties(_C PROPERTIES CXX_VISIBILITY_PRESET hidden INSTALL_RPATH $ORIGIN/lib)

@@ -53,7 +53,8 @@ void scatter_down(Builder& build, const Problem& problem, const Tree& tree, std:
   if (tree.parent) {
     build.receive(*tree.parent, held.all);
   } else {
-    held.for_each_run(order, problem.whole_input(), [&](Range here, Range there) { build.copy(there, here); });
+    held.for_each_run(order, problem.whole_input(),
+                      [&](Range here, Range there) { build.copy(there, here); });
   }
   for (auto child = tree.children.rbegin(); child != tree.children.rend(); ++child)
     build.send(child->rank, held.of(*child));

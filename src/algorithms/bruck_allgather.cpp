@@ -22,7 +22,8 @@ std::array<Range, 2> run_of(const Group& group, Range all, BlockStarts starts, i
 void allgather(Builder& build, const Group& group, Range all, BlockStarts starts) {
   for (int held = 1; held < group.size(); held *= 2) {
     const int count = std::min(held, group.size() - held);
-    for (const Range part : run_of(group, all, starts, group.me(), count)) build.send(group[group.me() - held], part);
+    for (const Range part : run_of(group, all, starts, group.me(), count))
+      build.send(group[group.me() - held], part);
     for (const Range part : run_of(group, all, starts, group.me() + held, count))
       build.receive(group[group.me() + held], part);
   }
@@ -54,7 +55,7 @@ void allreduce_in_parts(Builder& build, const Problem& problem, const Group& gro
 void bruck_allgather(Builder& build, const Problem& problem) {
   build.copy(problem.input(), problem.output(problem.rank));
   allgather(build, Group(problem), problem.whole_output(),
-                      [&](int rank) { return problem.shape.receive.offset(rank); });
+            [&](int rank) { return problem.shape.receive.offset(rank); });
 }
 
 }  // namespace sidelane::core

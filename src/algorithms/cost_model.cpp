@@ -21,7 +21,8 @@ CostModel::Rounds CostModel::fastest(int members, FunctionRef<double(int)> messa
   Rounds best{2, std::numeric_limits<double>::infinity()};
   for (int radix = 2; radix <= std::clamp(members, 2, largest_radix); ++radix) {
     const double bytes = message_bytes(radix);
-    const double round = (bytes > static_cast<double>(eager_limit) ? 3 : 1) * latency + (radix - 1) * (overhead + bytes * per_byte);
+    const double round = (bytes > static_cast<double>(eager_limit) ? 3 : 1) * latency +
+                         (radix - 1) * (overhead + bytes * per_byte);
     if (const double seconds = rounds_at(radix, members) * round; seconds < best.seconds)
       best = {radix, seconds};
   }
@@ -34,7 +35,8 @@ CostModel::Rounds CostModel::rounds(int members, std::uint64_t bytes) const {
 
 int CostModel::alltoall_radix(int members, std::uint64_t block_bytes) const {
   if (is_within_machine) return 2;
-  return fastest(members, [&](int radix) { return static_cast<double>(block_bytes) * members / radix; }).radix;
+  return fastest(members, [&](int radix) { return static_cast<double>(block_bytes) * members / radix; })
+      .radix;
 }
 
 // The last member starts to receive once a segment has passed all before it. Short segments cut that wait,
@@ -42,8 +44,10 @@ int CostModel::alltoall_radix(int members, std::uint64_t block_bytes) const {
 CostModel::Pipeline CostModel::pipeline(int members, std::uint64_t bytes) const {
   const auto total = static_cast<double>(bytes);
   const auto cost = [&](bool is_chain, int hops, int segments_ahead) {
-    const auto best = static_cast<std::uint64_t>(std::sqrt(total * overhead / (segments_ahead * fastest_per_byte)));
-    const std::uint64_t segment = bytes <= eager_limit ? eager_limit : std::max(std::bit_floor(best), (eager_limit + 1) / 2);
+    const auto best =
+        static_cast<std::uint64_t>(std::sqrt(total * overhead / (segments_ahead * fastest_per_byte)));
+    const std::uint64_t segment =
+        bytes <= eager_limit ? eager_limit : std::max(std::bit_floor(best), (eager_limit + 1) / 2);
     const auto carried = static_cast<double>(std::min(segment, bytes));
     const double messages = std::ceil(total / static_cast<double>(segment));
     return Pipeline{is_chain, segment,

@@ -37,9 +37,9 @@ struct CostModel {
   double latency;
   double overhead;  // processor time for a message, at both ends together
   double per_byte;
-  double fastest_per_byte;  // sets the length of segments, as short ones lose most on a fast link
+  double fastest_per_byte;    // sets the length of segments, as short ones lose most on a fast link
   std::uint64_t eager_limit;  // a longer message first takes a round trip
-  double contention = 1;  // how much longer bytes take where several flows meet on each link
+  double contention = 1;      // how much longer bytes take where several flows meet on each link
   // The hosts are containers on one machine. A round then costs nothing, and every message takes from the
   // same processors.
   bool is_within_machine = false;

@@ -83,7 +83,8 @@ void host_aware_barrier(Builder& build, const Problem& problem) {
     for (Rounds round(leaders, problem.costs.exchange_radix(leaders.size(), 0)); round.next();) {
       round.for_each_receiver([&](int rank) { build.order(heard, build.signal(rank)); });
       for (int part = 0; part < round.parts(); ++part) {
-        if (const std::optional<int> sender = round.sender(part)) heard.push_back(build.await_signal(*sender));
+        if (const std::optional<int> sender = round.sender(part))
+          heard.push_back(build.await_signal(*sender));
       }
     }
   }
@@ -95,8 +96,8 @@ void host_aware_bcast(Builder& build, const Problem& problem) {
   const TwoLevels levels(problem);
   const Range data = problem.output();
   if (const auto pipeline = pipeline_for(problem)) {
-    bcast_down(build, problem.with_segment(pipeline->segment), pipeline_trees(levels, *pipeline, Flow::from_root),
-               data);
+    bcast_down(build, problem.with_segment(pipeline->segment),
+               pipeline_trees(levels, *pipeline, Flow::from_root), data);
   } else {
     bcast_down(build, problem, std::array{levels.knomial(radix_for(problem, data.bytes))}, data);
   }

@@ -39,7 +39,8 @@ class HostRing {
     for (std::size_t place = 0; place < owners.size(); ++place) {
       const auto agent_on = [&](int host) {
         const RankSpan<int> members = hosts_.members(wrap(host, hosts_.count()));
-        return wrap(host, hosts_.count()) == origin ? owners[place] : members[(place + origin) % members.size()];
+        return wrap(host, hosts_.count()) == origin ? owners[place]
+                                                    : members[(place + origin) % members.size()];
       };
       visit(Visit{owners[place], agent_on(home_ - 1), agent_on(home_), agent_on(home_ + 1),
                   static_cast<int>(place / local_.size())});
@@ -59,8 +60,8 @@ void allgather_round_hosts(Builder& build, const Problem& problem) {
   for (std::uint64_t lap = 0; lap < laps; ++lap) {
     for (int step = 0; step < hosts; ++step) {
       ring.for_each_block(step, [&](const HostRing::Visit& block) {
-        const Range part =
-            problem.segment_of(block.owner == problem.rank ? problem.input() : problem.output(block.owner), lap);
+        const Range part = problem.segment_of(
+            block.owner == problem.rank ? problem.input() : problem.output(block.owner), lap);
         if (block.agent != problem.rank || step > 0)
           build.receive(block.agent == problem.rank ? block.previous : block.agent, part);
         if (block.agent != problem.rank) return;
@@ -95,7 +96,8 @@ void allgather_among_leaders(Builder& build, const Problem& problem) {
       starts.push_back(end);
     }
     build.copy(problem.input(), places[problem.rank]);
-    for (int i = 1; i < levels.local().size(); ++i) build.receive(levels.local()[i], places[levels.local()[i]]);
+    for (int i = 1; i < levels.local().size(); ++i)
+      build.receive(levels.local()[i], places[levels.local()[i]]);
     const auto blocks = [&](Rounds::Part part) {
       return sorted.slice(starts[part.first], starts[part.end] - starts[part.first]);
     };
@@ -103,7 +105,8 @@ void allgather_among_leaders(Builder& build, const Problem& problem) {
     for (Rounds round(leaders, problem.costs.exchange_radix(hosts.count(), 0)); round.next();) {
       round.for_each_receiver([&](int rank) { build.send(rank, blocks(round.part(round.own()))); });
       for (int part = 0; part < round.parts(); ++part) {
-        if (const std::optional<int> sender = round.sender(part)) build.receive(*sender, blocks(round.part(part)));
+        if (const std::optional<int> sender = round.sender(part))
+          build.receive(*sender, blocks(round.part(part)));
       }
     }
     for (int rank = 0; rank < problem.size; ++rank) build.copy(places[rank], problem.output(rank));
@@ -136,7 +139,8 @@ void host_aware_reduce_scatter(Builder& build, const Problem& problem) {
         const Range target = step == hosts ? problem.segment_of(result, lap)
                                            : slots.get((2 * lap + step % 2) * turns + block.turn, sum.bytes);
         for (const int rank : ring.local()) {
-          if (rank != problem.rank) build.receive_reduce(rank, Side::right, std::exchange(sum, target), target);
+          if (rank != problem.rank)
+            build.receive_reduce(rank, Side::right, std::exchange(sum, target), target);
         }
         if (step > 1) build.receive_reduce(block.previous, Side::left, std::exchange(sum, target), target);
         step < hosts ? build.send(block.next, sum) : build.copy(sum, target);

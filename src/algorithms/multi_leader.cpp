@@ -25,7 +25,9 @@ void multi_leader_allreduce(Builder& build, const Problem& problem) {
     build.receive_reduce(local[extra], Side::right, std::exchange(input, output), output);
 
   const Group across(hosts, static_cast<int>(me), problem.rank, hosts.members(0)[me]);
-  const auto sum_across_hosts = [&](Range sum, Range result) { allreduce_with_fewest_bytes(build, problem, across, sum, result); };
+  const auto sum_across_hosts = [&](Range sum, Range result) {
+    allreduce_with_fewest_bytes(build, problem, across, sum, result);
+  };
   allreduce_on_ring(build, problem, Group(local.subspan(0, leaders), problem.rank, local[0]), input, output,
                     sum_across_hosts);
   for (std::size_t extra = me + leaders; extra < local.size(); extra += leaders)

@@ -22,7 +22,8 @@ void exchange(Builder& build, const Problem& problem) {
     const int to = ring[problem.rank + round];
     const int from = ring[problem.rank - round];
     if (const Builder::Handle send = build.send(to, problem.input(to))) {
-      const bool takes_link = problem.costs.contention > 1 && problem.input(to).bytes > problem.costs.eager_limit &&
+      const bool takes_link = problem.costs.contention > 1 &&
+                              problem.input(to).bytes > problem.costs.eager_limit &&
                               problem.hosts().of(to) != problem.hosts().of(problem.rank);
       build.order(std::exchange(takes_link ? last_large : in_flight[sent++ % window], send), send);
     }

@@ -1,8 +1,8 @@
 // Who meets whom when a group exchanges small data in few rounds.
 //
 // The group is halved again and again, into parts that differ by one member at most. A round at radix 2^b
-// undoes b halvings: it joins 2^b parts, and each member hears from one member of every other. Most pairs send
-// both ways, so over TCP their acknowledgements need no packets of their own.
+// undoes b halvings: it joins 2^b parts, and each member hears from one member of every other. Most pairs
+// send both ways, so over TCP their acknowledgements need no packets of their own.
 #pragma once
 
 #include <bit>
@@ -22,7 +22,9 @@ class Rounds {
   };
 
   Rounds(const Group& group, int radix)
-      : group_(group), level_(bits_for(group.size())), left_((level_ + bits_for(radix) - 1) / bits_for(radix)) {}
+      : group_(group),
+        level_(bits_for(group.size())),
+        left_((level_ + bits_for(radix) - 1) / bits_for(radix)) {}
 
   // Begins a round, if any is left. The halvings are shared evenly among them.
   bool next() {
@@ -57,7 +59,9 @@ class Rounds {
   }
 
  private:
-  static int bits_for(int count) { return static_cast<int>(std::bit_width(static_cast<unsigned>(count - 1))); }
+  static int bits_for(int count) {
+    return static_cast<int>(std::bit_width(static_cast<unsigned>(count - 1)));
+  }
   [[nodiscard]] int place() const { return group_.me() - part(own()).first; }
 
   const Group& group_;

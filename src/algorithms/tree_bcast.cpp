@@ -31,8 +31,8 @@ void knomial_bcast(Builder& build, const Problem& problem) {
 }
 
 void pipelined_bcast(Builder& build, const Problem& problem) {
-  bcast_down(build, whole_if(problem.size <= 2, problem), std::array{chain(Group(problem, problem.shape.root), Flow::from_root)},
-             problem.output());
+  bcast_down(build, whole_if(problem.size <= 2, problem),
+             std::array{chain(Group(problem, problem.shape.root), Flow::from_root)}, problem.output());
 }
 
 }  // namespace sidelane::core

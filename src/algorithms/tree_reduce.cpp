@@ -13,9 +13,11 @@ void reduce_to_root(Builder& build, const Problem& problem, const Tree& tree) {
 
 }  // namespace
 
-void reduce_up(Builder& build, const Problem& problem, std::span<const Tree> trees, Range input, Range output) {
+void reduce_up(Builder& build, const Problem& problem, std::span<const Tree> trees, Range input,
+               Range output) {
   const auto passes_sums_on = [](const Tree& tree) { return tree.parent && !tree.children.empty(); };
-  const Slots slots(build, problem, std::any_of(trees.begin(), trees.end(), passes_sums_on) ? input.bytes : 0, 1);
+  const Slots slots(build, problem, std::any_of(trees.begin(), trees.end(), passes_sums_on) ? input.bytes : 0,
+                    1);
   for (std::uint64_t i = 0; i < problem.segments(input.bytes); ++i) {
     const Tree& tree = trees[i % trees.size()];
     Range sum = problem.segment_of(input, i);

@@ -9,7 +9,9 @@ namespace sidelane::core {
 class TwoLevels {
  public:
   explicit TwoLevels(const Problem& problem)
-      : problem_(problem), root_host_(problem.hosts().of(problem.shape.root)), local_(host_of(problem.rank)) {}
+      : problem_(problem),
+        root_host_(problem.hosts().of(problem.shape.root)),
+        local_(host_of(problem.rank)) {}
 
   // This rank's host, from its leader on.
   [[nodiscard]] const Group& local() const { return local_; }

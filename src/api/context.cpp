@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/local_engine.hpp"
+#include "engine/nic/nic_engine.hpp"
 #include "remote/client/node_daemon.hpp"
 #include "remote/client/remote_engine.hpp"
 #include "remote/protocol/admission.hpp"
@@ -49,7 +49,7 @@ Context::Context(const Bootstrap& bootstrap, const Configuration& settings, Clie
       host_{.limits = {settings.warn_after, settings.timeout}},
       engine_(start_engine(bootstrap, settings)),
       routes_({settings.rules, client, settings.offload, network_of(*engine_, settings, has_rdma),
-               engine_->costs(), placement_ != Placement::thread}),
+               engine_->costs(), placement_ == Placement::nic, !is_in_process(placement_)}),
       world_(make_team(Sequence(), PeerSpan::strided(0, 1, bootstrap.size()), bootstrap.rank())) {
   host_.scratch = &engine_->scratch();
   world_.rename("the world team");
@@ -62,7 +62,7 @@ std::shared_ptr<SharedFile> Context::share_host(const Bootstrap& bootstrap, cons
   const bool is_any_host_shared = where.hosts.count() < where.hosts.ranks();
   if (settings.transport != TransportChoice::automatic || (!is_any_host_shared && bootstrap.size() > 1))
     return nullptr;
-  const std::size_t offset = placement_ == Placement::thread ? Network::shared_bytes(settings, where) : 0;
+  const std::size_t offset = is_in_process(placement_) ? Network::shared_bytes(settings, where) : 0;
   const auto prepare = [&](std::span<std::byte> memory) {
     HostSegment::prepare(memory.subspan(offset), where, is_oversubscribed);
   };
@@ -83,7 +83,14 @@ std::unique_ptr<ProgressDriver> Context::start_engine(const Bootstrap& bootstrap
   const HostCores cores(where);
   EngineCores for_engine = engine_cores(cores, std::ssize(where.members), settings.cores);
   const std::shared_ptr<SharedFile> file = share_host(bootstrap, where, settings, cores.is_oversubscribed);
-  if (placement_ != Placement::thread) {
+  const auto fall_back = [&](const Error& error) {  // which all ranks have
+    if (settings.strict) throw Error(error);
+    if (bootstrap.rank() == 0)
+      say(fmt::format("falling back to SIDELANE_ENGINE=thread, as {} cannot start: {}", name(placement_),
+                      error.what()));
+    placement_ = Placement::thread;
+  };
+  if (!is_in_process(placement_)) {
     const bool is_dpu = placement_ == Placement::dpu;
     try {
       Channel channel = is_dpu ? reach_dpu(bootstrap, where, settings)
@@ -92,16 +99,23 @@ std::unique_ptr<ProgressDriver> Context::start_engine(const Bootstrap& bootstrap
           std::make_unique<RemoteEngine>(bootstrap, where, settings, std::move(channel), timeline());
       if (is_dpu) for_engine.supply = std::max(for_engine.supply, EngineCores::Supply::some_spare);
       return std::make_unique<ProgressDriver>(bootstrap, std::move(engine), for_engine);
-    } catch (const Error& error) {  // which all ranks have
-      if (settings.strict) throw;
-      if (bootstrap.rank() == 0)
-        say(fmt::format("falling back to SIDELANE_ENGINE=thread, as {} cannot start: {}", name(placement_),
-                        error.what()));
-      placement_ = Placement::thread;
+    } catch (const Error& error) {
+      fall_back(error);
     }
   }
   const Executor::Options options{{settings.warn_after, settings.timeout}, timeline()};
-  auto engine = std::make_unique<LocalEngine>(bootstrap, settings, where, options, file);
+  std::unique_ptr<LocalEngine> engine;
+  if (placement_ == Placement::nic) {
+    auto with_card = std::make_unique<NicEngine>(bootstrap, settings, where, options, file);
+    try {
+      with_card->open_card(bootstrap, settings, where);
+    } catch (const Error& error) {
+      fall_back(error);
+    }
+    engine = std::move(with_card);
+  } else {
+    engine = std::make_unique<LocalEngine>(bootstrap, settings, where, options, file);
+  }
   host_.buffers = engine->shared_buffers();
   return std::make_unique<ProgressDriver>(bootstrap, std::move(engine), for_engine);
 }

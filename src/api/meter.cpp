@@ -1,5 +1,6 @@
 #include "api/meter.hpp"
 
+#include "api/unreported_tag.hpp"
 #include "telemetry/report.hpp"
 #include "telemetry/trace_file.hpp"
 
@@ -50,7 +51,7 @@ void Meter::count_passed(Collective collective, CallForm form, Reason reason, Cl
 }
 
 void Meter::count_post(const Operation& call, Times& times, Clock::time_point since) {
-  if (!is_on_) return;
+  if (!is_on_ || (traits(call.shape.collective).is_message() && call.tag == unreported_tag)) return;
   const std::lock_guard lock(mutex_);
   times = {true, since, Clock::now()};
   count_call(call, times.hidden_since - since);
@@ -75,6 +76,7 @@ void Meter::count_end(const Operation& call, Times& times) {
   if (!is_on_) return;
   const std::lock_guard lock(mutex_);
   if (call.pending() || !std::exchange(times.is_open, false)) return;
+  if (call.is_triggered && !call.error) counters_.add(call.shape.collective, Measure::triggered, 1U);
   const Clock::duration hidden = call.finished_at - times.hidden_since;
   counters_.add(call.shape.collective, Measure::hidden_ns, hidden);
   if (10 * hidden < call.finished_at - times.began)
@@ -86,17 +88,28 @@ void Meter::finish(Context* context, RunCall run) {
   if (is_finished_.exchange(true)) return;
   using JobMeasure = mpi::Counters::JobMeasure;
   mpi::Counters totals = counters_;
-  totals.add(JobMeasure::run_ns, Clock::now() - started_at_);
-  mpi::JobFacts job{ranks_, "none", "none", is_verified_, profile_.get()};
+  const Clock::duration run_time = Clock::now() - started_at_;
+  totals.add(JobMeasure::run_ns, run_time);
+  mpi::JobFacts job{ranks_, "none", "none", is_verified_};
   if (context != nullptr) {
     if (!context->engine().has_own_core()) totals.add(JobMeasure::ranks_sharing_a_core, 1U);
     if (context->timeline() != nullptr) gather_trace(*context, run, trace_file_);
     job.engine = name(context->placement());
     job.transports = context->engine().transports();
   }
-  const auto sum = [&](std::span<std::uint64_t> values) { run(allreduce(in_place, values, Op::sum)); };
-  sum(totals.counters());
-  if (profile_) sum(profile_->counters());
+  run(allreduce(in_place, totals.counters(), Op::sum));
+  std::unique_ptr<mpi::JobProfile> all;
+  if (profile_) {
+    constexpr auto outside = mpi::Profile::Total::outside_ns;
+    const std::chrono::duration<double> in_mpi(profile_->mpi_seconds());
+    profile_->add(outside, std::chrono::duration_cast<Clock::duration>(run_time - in_mpi));
+    all = std::make_unique<mpi::JobProfile>(
+        mpi::JobProfile{ranks_, *profile_, *profile_, profile_->get(outside)});
+    run(allreduce(in_place, all->sum.counters(), Op::sum));
+    run(allreduce(in_place, all->least.counters(), Op::min));
+    run(allreduce(in_place, std::span(&all->most_outside_ns, 1), Op::max));
+    job.profile = all.get();
+  }
   if (!report_file_.empty()) mpi::write_report(totals, job, report_file_);
 }
 

@@ -61,8 +61,8 @@ class Backoff {
   bool stay_awake(const Profile& profile, const WaitPolicy& policy = {}) {
     if (is_spinning(profile)) return ++idle_polls_, true;
     if (policy.longest_sleep > Clock::duration() && waited() >= profile.awake_for) return false;
-    // Where the core is shared, the rank that is awaited gets it first. The library may yield in its poll, and
-    // a second yield would then give away a turn without a look at what is awaited.
+    // Where the core is shared, the rank that is awaited gets it first. The library may yield in its poll,
+    // and a second yield would then give away a turn without a look at what is awaited.
     constexpr unsigned turns_per_poll = 8;
     if (policy.when_idle && ++idle_polls_ % turns_per_poll == 0) {
       (*policy.when_idle)();

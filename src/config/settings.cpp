@@ -111,8 +111,9 @@ constexpr std::array declarations = std::to_array<SettingDeclaration>({
      "host states that collectives never use GPU memory, so that they are offloaded beside a GPU-aware MPI "
      "library too.",
      choice<&Settings::buffers>},
-    {"SIDELANE_ENGINE", "thread, node, dpu", "thread", Scope::all_ranks_alike,
-     "Where the engine runs: in a thread of each rank, in a daemon on each host, or on a DPU.",
+    {"SIDELANE_ENGINE", "thread, node, dpu, nic", "thread", Scope::all_ranks_alike,
+     "Where the engine runs: in a thread of each rank, in a daemon on each host, or on a DPU. nic is a "
+     "thread, and the network card for persistent collectives.",
      choice<&Settings::engine>},
     {"SIDELANE_DPU", "HOST[:PORT] or +N[:PORT]", "", Scope::per_rank,
      "Where this host's DPU engine listens. +N is this host's IPv4 address plus N. The port is 9999 by "

@@ -16,12 +16,15 @@ namespace sidelane::core {
 
 enum class Progress { automatic, on, off };
 enum class Buffers { automatic, host };
-enum class Placement { thread, node, dpu };
+enum class Placement { thread, node, dpu, nic };
 enum class TransportChoice { automatic, fabric };
 enum class CoreChoice { automatic, inherit };
 
 constexpr std::string_view name(Placement engine) {
-  return std::array{"thread", "node", "dpu"}[static_cast<std::size_t>(engine)];
+  return std::array{"thread", "node", "dpu", "nic"}[static_cast<std::size_t>(engine)];
+}
+constexpr bool is_in_process(Placement engine) {
+  return engine == Placement::thread || engine == Placement::nic;
 }
 
 struct Settings {

@@ -16,6 +16,7 @@ class Engine {
     bool has_our_long_double = true;
     bool is_over_tcp = false;  // between hosts
     bool is_within_machine = false;
+    bool has_card = false;  // which runs persistent collectives
   };
 
   virtual ~Engine() = default;
@@ -31,6 +32,8 @@ class Engine {
   virtual void abort(const Error& error) = 0;
 
   virtual void prepare_to_sleep(Sleeper& sleeper) = 0;
+  // Whether a card is running operations. They need no progress(), but nothing signals their end.
+  [[nodiscard]] virtual bool needs_polling() const { return false; }
   // A persistent operation will not start again.
   virtual void retire(Operation& /*operation*/) {}
   // Brings the engine's steps so far into the rank's timeline.

@@ -7,7 +7,7 @@
 
 namespace sidelane::core {
 
-class LocalEngine final : public Engine, Listener {
+class LocalEngine : public Engine, protected Listener {
  public:
   // Collective. `file` is as for a Network.
   LocalEngine(const Bootstrap& bootstrap, const Configuration& settings, const HostMap& where,
@@ -18,7 +18,7 @@ class LocalEngine final : public Engine, Listener {
             .polls_without_system_calls = network_.has_shared_memory() && network_.transports().size() == 1,
             .linger = network_.has_shared_memory() ? ring_linger : Clock::duration(),
             .is_over_tcp = network_.is_over_tcp(),
- .is_within_machine = network_.is_within_machine()} {}
+            .is_within_machine = network_.is_within_machine()} {}
 
   void start(Operation& operation) override { executor_.start(operation); }
   void cancel(Operation& operation) override { executor_.cancel(operation); }
@@ -41,7 +41,7 @@ class LocalEngine final : public Engine, Listener {
   [[nodiscard]] const Hosts& hosts() const override { return network_.hosts(); }
   [[nodiscard]] std::string transports() const override { return network_.description(); }
 
- private:
+ protected:
   static Executor::Options keeping_registrations(Executor::Options options) {
     options.keeps_registrations = true;
     return options;

@@ -83,6 +83,7 @@ struct Completion {
   // A hint, set at any time: a thread waits for this and does nothing else.
   std::atomic<bool> awaited = false;
   bool timed = false;
+  bool is_triggered = false;  // a card runs it
 
   std::optional<Error> error;
   bool is_error_reported = false;  // by this rank or another, once for all calls
@@ -138,6 +139,8 @@ class Listener {
   // For the user. `about` may be null.
   virtual void on_note(const Operation* about, const std::string& text);
   virtual void on_block(Operation& /*operation*/, int /*block*/) {}
+  // The owner is to start the steps of an operation that is triggered. What this throws fails the operation.
+  virtual void on_trigger(Operation& /*operation*/) {}
   virtual void on_finish(Operation& /*operation*/) {}
 
  protected:

@@ -85,11 +85,14 @@ void ProgressDriver::post(Operation& operation, Caller caller) {
     // The descriptor leaves now, whatever becomes of this process.
     const std::lock_guard lock(mutex_);
     start_now(operation);
-  } else if (operation.after != nullptr || stopping_.load(relaxed)) {
-    // The client may free the predecessor as soon as we return, so the two are linked now.
+  } else if (operation.after != nullptr || stopping_.load(relaxed) ||
+             (traits_.has_card && operation.persistent)) {
+    // The client may free the predecessor as soon as we return, so the two are linked now. And a card needs
+    // no thread.
     const DriverScope scope(*this);
     const std::lock_guard lock(mutex_);
     start_now(operation);
+    if (operation.is_triggered && !busy_) return;
   } else if ((bytes <= cheaper_than_handing_over || caller == Caller::waits) && mutex_.try_lock()) {
     const std::lock_guard lock(mutex_, std::adopt_lock);
     start_now(operation);
@@ -313,6 +316,8 @@ void ProgressDriver::idle(Activity& seen, Clock::time_point now, bool busy,
   awake.yields |= supply_ == Supply::oversubscribed;
   if (busy && preempts_ && sleepers_ == 0 && quiet < longest_busy_sleep && seen.program.is_computing(now)) {
     rest(ThreadState::napping, backoff::beside_program.nap_after(since_post), std::move(lock));
+  } else if (engine_->needs_polling() && (busy || sleepers_ > 0)) {
+    rest(ThreadState::napping, backoff::unsignalled.nap_after(quiet), std::move(lock));
   } else if (quiet < awake.awake_for) {
     lock.unlock();
     seen.backoff.stay_awake(awake);

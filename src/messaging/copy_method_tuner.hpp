@@ -49,7 +49,9 @@ class CopyMethodTuner {
     Clock::time_point began;
   };
 
-  Record& record_for(const Message& message) { return records_[message.context->has_requested ? 1 : 0][std::bit_width(message.bytes / 2)]; }
+  Record& record_for(const Message& message) {
+    return records_[message.context->has_requested ? 1 : 0][std::bit_width(message.bytes / 2)];
+  }
 
   std::array<std::array<Record, 64>, 2> records_{};
   Timed timed_;

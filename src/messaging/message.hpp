@@ -43,7 +43,7 @@ struct MessageContext {
   const std::atomic<bool>* is_awaited = nullptr;  // a hint: a thread waits for this and does nothing else
   std::optional<Error> error;
   bool has_requested = false;  // to send
-  bool has_moved = true;  // set with every byte moved; the user may clear it
+  bool has_moved = true;       // set with every byte moved; the user may clear it
 };
 
 // A send or a receive. Its key is the context, the peer and the tag. It stays in place until it is complete.

@@ -25,12 +25,13 @@ void Reporter::add_profile() {
 }
 
 void Reporter::finish_without_engine(MPI_Comm comm) {
-  const auto sum = [&](const Call& call) {
+  const auto reduce = [&](const Call& call) {
+    MPI_Op op = call.op == SIDELANE_SUM ? MPI_SUM : call.op == SIDELANE_MIN ? MPI_MIN : MPI_MAX;
     return LIBRARY(MPI_Allreduce)(MPI_IN_PLACE, const_cast<void*>(call.receive.data),
-                                  static_cast<int>(call.receive.count), MPI_UINT64_T, MPI_SUM,
+                                  static_cast<int>(call.receive.count), MPI_UINT64_T, op,
                                   comm) == MPI_SUCCESS;
   };
-  if (is_on()) finish(nullptr, sum);
+  if (is_on()) finish(nullptr, reduce);
 }
 
 }  // namespace sidelane::mpi

@@ -8,6 +8,7 @@ namespace {
 using core::Clock;
 
 core::CallForm form_of(Mode mode) {
+  if (mode == Mode::persistent) return core::CallForm::persistent;
   return mode == Mode::blocking ? core::CallForm::blocking : core::CallForm::nonblocking;
 }
 

@@ -33,7 +33,7 @@ Runtime::Runtime(const core::Bootstrap& bootstrap, MPI_Comm own_comm, core::Conf
       router_(settings_, reporter_, offloader_.get(), !job_.gpu_user.empty()) {
   if (serves != Serves::whole_job) return;
   reporter_.add_profile();
-  observer_ = start_observer(bootstrap, settings_, job_, own_comm_, reporter_, offloader_.get());
+  observer_ = start_observer(bootstrap, settings_, job_, reporter_, offloader_.get());
 }
 
 // A rank cannot know where the others' buffers are, and the library moves GPU memory far better than we can.

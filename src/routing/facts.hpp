@@ -47,6 +47,7 @@ struct JobFacts {
   Offload offload = Offload::automatic;
   NetworkKind network = NetworkKind::tcp;
   CostModel costs = tcp_costs;  // of the engine's transport between hosts
+  bool has_card = false;        // which runs persistent collectives
   bool is_engine_elsewhere = false;
 };
 

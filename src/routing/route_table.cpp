@@ -47,7 +47,8 @@ RouteTable::RouteTable(const JobFacts& job, const TeamFacts& team) : costs_(job.
   for (std::size_t i = 0; i < collective_count; ++i) {
     const auto collective = static_cast<Collective>(i);
     rows_[i] = {rows_of(job, team, collective, CallForm::blocking),
-                rows_of(job, team, collective, CallForm::nonblocking)};
+                rows_of(job, team, collective, CallForm::nonblocking),
+                rows_of(job, team, collective, CallForm::persistent)};
   }
 }
 

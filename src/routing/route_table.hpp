@@ -9,8 +9,8 @@
 
 namespace sidelane::core {
 
-// A persistent call counts as a nonblocking one.
-enum class CallForm : std::uint8_t { blocking, nonblocking };
+// A persistent call has the routes of a nonblocking one, unless a card may run it.
+enum class CallForm : std::uint8_t { blocking, nonblocking, persistent };
 
 enum class Runner : std::uint8_t { library, shared_memory, hierarchical, executor };
 
@@ -68,7 +68,7 @@ class RouteTable {
 
  private:
   CostModel costs_;
-  std::array<std::array<std::vector<Route>, 2>, collective_count> rows_;
+  std::array<std::array<std::vector<Route>, 3>, collective_count> rows_;
 };
 
 // A job's tables. Teams with equal facts share one. Any thread may call.

@@ -10,7 +10,11 @@ namespace {
 class RunnerRules {
  public:
   RunnerRules(const JobFacts& job, const TeamFacts& team, Collective collective, CallForm form)
-      : job_(job), team_(team), collective_(collective), blocks_(form == CallForm::blocking) {}
+      : job_(job),
+        team_(team),
+        collective_(collective),
+        blocks_(form == CallForm::blocking),
+        is_for_card_(form == CallForm::persistent && job.has_card) {}
 
   std::vector<Rule<Route>> list() && {
     if (job_.client == Client::native) {
@@ -94,6 +98,7 @@ class RunnerRules {
   }
 
   void add_nonblocking_defaults() {
+    if (is_for_card_) return take({}, "the card runs it if it fits");
     const bool all_know_one_size =
         kind_.pattern == Pattern::barrier || (kind_.has_agreed_size() && !kind_.allows_spare_room());
     if (team_.ranks == 2 && all_know_one_size) {
@@ -118,7 +123,9 @@ class RunnerRules {
   // What the libraries too send straight to its place, or where they combine no less than the executor would.
   [[nodiscard]] std::optional<Bounds> sizes_without_gain() const {
     const Bounds eager{0, job_.costs.eager_limit};
-    const auto below = [&](int ranks, Bounds sizes) { return team_.ranks < ranks ? std::optional(sizes) : std::nullopt; };
+    const auto below = [&](int ranks, Bounds sizes) {
+      return team_.ranks < ranks ? std::optional(sizes) : std::nullopt;
+    };
     switch (kind_.pattern) {
       case Pattern::gather: return below(4, {});
       case Pattern::scatter: return below(least_ranks_for_trees, {});
@@ -148,6 +155,7 @@ class RunnerRules {
   Collective collective_;
   const CollectiveTraits& kind_ = traits(collective_);
   bool blocks_;
+  bool is_for_card_;
   std::vector<Rule<Route>> rules_;
 };
 

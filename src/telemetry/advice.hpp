@@ -1,4 +1,4 @@
-// What Sidelane did for a program and what else would help, going by the report's measurements.
+// What may be worth trying, going by the times that one run has shown. Only a second run can show a gain.
 #pragma once
 
 #include <string>
@@ -14,9 +14,8 @@ struct Advice {
   std::string text;
 };
 
-// Its user may be unable to change a program, so settings come first and changes of code last. There is no
-// `profile` on the native API or on a compatibility library.
-std::vector<Advice> advise(const Counters& totals, const Profile* profile, int ranks);
-std::string summarise(const Counters& totals, const Profile& profile, int ranks);
+// Its user may be unable to change a program, so settings come first and changes of code last.
+std::vector<Advice> advise(const Counters& totals, const JobProfile& profile);
+std::string summarise(const Counters& totals, const JobProfile& profile);
 
 }  // namespace sidelane::mpi

@@ -8,12 +8,21 @@ namespace sidelane::mpi {
 
 using core::Reason;
 
-inline constexpr std::size_t measure_count = 7;
+inline constexpr std::size_t measure_count = 8;
 inline constexpr std::size_t counters_of_a_call = measure_count + core::reason_names.size();
 
 class Counters : public Tallies<core::call_count * counters_of_a_call + 2> {
  public:
-  enum class Measure { calls, bytes, hidden_ns, exposed_ns, blocking_ns, waited_at_once_ns, differences };
+  enum class Measure {
+    calls,
+    bytes,
+    hidden_ns,
+    exposed_ns,
+    blocking_ns,
+    waited_at_once_ns,
+    differences,
+    triggered
+  };
   enum class JobMeasure { run_ns, ranks_sharing_a_core };
 
   void add(core::Collective collective, auto what, auto amount) { add_at(index(collective, what), amount); }

@@ -29,25 +29,24 @@ constexpr std::string_view name(CallKind kind) {
 inline constexpr std::array<std::uint64_t, 5> size_classes{0, core::KiB, 16 * core::KiB, 256 * core::KiB,
                                                            4 * core::MiB};
 inline constexpr std::size_t row_count = call_kind_count * 2 * size_classes.size();
-inline constexpr std::size_t column_count = 7;
+inline constexpr std::size_t column_count = 4;
 inline constexpr std::size_t total_count = 9;
 
 class Profile : public Tallies<row_count * column_count + total_count> {
  public:
-  static constexpr std::size_t first_large_class = 2;
-
   struct Row {
     CallKind kind;
     bool is_nonblocking;
     std::size_t size_class;
   };
-  enum class Column { calls, bytes, mpi_ns, moving_ns, late_ns, between_ns, at_once_ns };
+  enum class Column { calls, bytes, mpi_ns, between_ns };
   enum class Total {
-    saved_ns,           // by work in the background, and by faster blocking collectives
-    shared_core_ns,     // what work in the background took from the program
-    progress_would_ns,  // what SIDELANE_PROGRESS=on would save
-    offload_would_ns,   // the same for the library's nonblocking collectives alone
-    between_hosts_ns,   // of moving_ns
+    outside_ns,  // of MPI
+    // Waits for large transfers, where another thread could move their data at little cost to the program.
+    unprogressed_ns,   // requests that nothing moved while the program computed
+    not_offloaded_ns,  // the collectives among those
+    blocking_ns,
+    at_once_ns,  // right after the post
     ranks_with_progress,
     progressed_requests,
     progress_wake_ups,
@@ -69,22 +68,14 @@ class Profile : public Tallies<row_count * column_count + total_count> {
 
   [[nodiscard]] std::uint64_t get(auto... where) const { return get_at(index(where...)); }
   [[nodiscard]] double seconds(auto... where) const { return static_cast<double>(get(where...)) * 1e-9; }
-  // Over the rows that `is_wanted` picks.
-  [[nodiscard]] double sum_seconds(Column column, const auto& is_wanted) const {
+  [[nodiscard]] double mpi_seconds() const {
     double sum = 0;
-    for_each_row([&](const Row& row) { sum += is_wanted(row) ? seconds(row, column) : 0; });
+    for_each_row([&](const Row& row) { sum += seconds(row, Column::mpi_ns); });
     return sum;
-  }
-  [[nodiscard]] double sum_seconds(Column column) const {
-    return sum_seconds(column, [](const Row&) { return true; });
-  }
-  // Negative if the work in the background cost more than it saved.
-  [[nodiscard]] double net_saved_seconds() const {
-    return seconds(Total::saved_ns) - seconds(Total::shared_core_ns);
   }
 
  private:
-  static_assert(static_cast<std::size_t>(Column::at_once_ns) + 1 == column_count &&
+  static_assert(static_cast<std::size_t>(Column::between_ns) + 1 == column_count &&
                 static_cast<std::size_t>(Total::progress_cpu_ns) + 1 == total_count);
 
   static std::size_t index(const Row& row, Column column) {
@@ -92,6 +83,24 @@ class Profile : public Tallies<row_count * column_count + total_count> {
     return (call * size_classes.size() + row.size_class) * column_count + static_cast<std::size_t>(column);
   }
   static std::size_t index(Total total) { return row_count * column_count + static_cast<std::size_t>(total); }
+};
+
+// Of all ranks.
+struct JobProfile {
+  // What ranks have spent in a collective beyond the quickest of them. Only where all have made the same
+  // calls and need each other's data does that mean that they waited.
+  [[nodiscard]] double late_seconds(const Profile::Row& row) const {
+    using Column = Profile::Column;
+    if (!is_collective(row.kind) || traits(static_cast<core::Collective>(row.kind)).rooted() ||
+        least.get(row, Column::calls) * ranks != sum.get(row, Column::calls))
+      return 0;
+    return 1e-9 * static_cast<double>(sum.get(row, Column::mpi_ns) - ranks * least.get(row, Column::mpi_ns));
+  }
+
+  int ranks = 0;
+  Profile sum;
+  Profile least;  // each figure by itself
+  std::uint64_t most_outside_ns = 0;
 };
 
 }  // namespace sidelane::mpi

@@ -17,13 +17,16 @@ using Measure = Counters::Measure;
 
 constexpr int format_version = 1;
 
-void add_profile(const Profile& profile, Json& report) {
+void add_profile(const JobProfile& job, Json& report) {
+  const Profile& profile = job.sum;
   using Column = Profile::Column;
   using Total = Profile::Total;
-  report["mpi_seconds"] = profile.sum_seconds(Column::mpi_ns);
-  report["moving_seconds"] = profile.sum_seconds(Column::moving_ns);
-  report["late_seconds"] = profile.sum_seconds(Column::late_ns);
-  report["saved_seconds"] = profile.net_saved_seconds();
+  double late = 0;
+  Profile::for_each_row([&](const Profile::Row& row) { late += job.late_seconds(row); });
+  report["mpi_seconds"] = profile.mpi_seconds();
+  report["moving_seconds"] = profile.mpi_seconds() - late;
+  report["late_seconds"] = late;
+  report["saved_seconds"] = 0.0;  // a field of format 1, which one run cannot measure
   report["progress"] = {{"ranks", profile.get(Total::ranks_with_progress)},
                         {"requests", profile.get(Total::progressed_requests)},
                         {"wake_ups", profile.get(Total::progress_wake_ups)},
@@ -31,15 +34,16 @@ void add_profile(const Profile& profile, Json& report) {
   report["calls"] = Json::array();
   Profile::for_each_row([&](const Profile::Row& row) {
     if (profile.get(row, Column::calls) == 0) return;
-    report["calls"].push_back({{"kind", name(row.kind)},
-                               {"nonblocking", row.is_nonblocking},
-                               {"from_bytes", size_classes[row.size_class]},
-                               {"calls", profile.get(row, Column::calls)},
-                               {"bytes", profile.get(row, Column::bytes)},
-                               {"mpi_seconds", profile.seconds(row, Column::mpi_ns)},
-                               {"moving_seconds", profile.seconds(row, Column::moving_ns)},
-                               {"late_seconds", profile.seconds(row, Column::late_ns)},
-                               {"between_seconds", profile.seconds(row, Column::between_ns)}});
+    report["calls"].push_back(
+        {{"kind", name(row.kind)},
+         {"nonblocking", row.is_nonblocking},
+         {"from_bytes", size_classes[row.size_class]},
+         {"calls", profile.get(row, Column::calls)},
+         {"bytes", profile.get(row, Column::bytes)},
+         {"mpi_seconds", profile.seconds(row, Column::mpi_ns)},
+         {"moving_seconds", profile.seconds(row, Column::mpi_ns) - job.late_seconds(row)},
+         {"late_seconds", job.late_seconds(row)},
+         {"between_seconds", profile.seconds(row, Column::between_ns)}});
   });
 }
 
@@ -48,6 +52,7 @@ Json to_json(const Counters& totals, const JobFacts& job) {
   std::uint64_t all_offloaded = 0;
   std::uint64_t all_passed = 0;
   std::uint64_t differences = 0;
+  std::uint64_t triggered = 0;
   for (std::size_t i = 0; i < core::call_count; ++i) {
     const auto collective = static_cast<core::Collective>(i);
     Json reasons = Json::object();
@@ -63,6 +68,7 @@ Json to_json(const Counters& totals, const JobFacts& job) {
     collectives[std::string(traits(collective).name)] = {
         {"offloaded", offloaded},
         {"passed_through", passed},
+        {"triggered", totals.get(collective, Measure::triggered)},
         {"bytes", totals.get(collective, Measure::bytes)},
         {"hidden_seconds", seconds(Measure::hidden_ns)},
         {"exposed_seconds", seconds(Measure::exposed_ns)},
@@ -71,20 +77,21 @@ Json to_json(const Counters& totals, const JobFacts& job) {
         {"reasons", reasons}};
     all_offloaded += offloaded;
     all_passed += passed;
+    triggered += totals.get(collective, Measure::triggered);
     differences += totals.get(collective, Measure::differences);
   }
   Json report{{"format", format_version},  {"offloaded", all_offloaded}, {"passed_through", all_passed},
               {"ranks", job.ranks},        {"engine", job.engine},       {"transports", job.transports},
               {"collectives", collectives}};
+  report["triggered"] = triggered;
   if (job.verified) report["verify_differences"] = differences;
   report["run_seconds"] = totals.run_seconds();
   report["ranks_sharing_a_core"] = totals.get(Counters::JobMeasure::ranks_sharing_a_core);
-  if (job.profile != nullptr) {
-    add_profile(*job.profile, report);
-    report["summary"] = summarise(totals, *job.profile, job.ranks);
-  }
   report["advice"] = Json::array();
-  for (const Advice& advice : advise(totals, job.profile, job.ranks))
+  if (job.profile == nullptr) return report;
+  add_profile(*job.profile, report);
+  report["summary"] = summarise(totals, *job.profile);
+  for (const Advice& advice : advise(totals, *job.profile))
     report["advice"].push_back({{"kind", advice.kind}, {"text", advice.text}});
   return report;
 }
@@ -94,17 +101,16 @@ std::string calls_table(std::vector<Json> rows) {
   constexpr std::size_t most_rows = 12;
   std::stable_sort(rows.begin(), rows.end(),
                    [](const Json& a, const Json& b) { return a["mpi_seconds"] > b["mpi_seconds"]; });
-  std::string text = fmt::format("{:<22}{:>10}{:>11}{:>11}{:>11}{:>11}{:>16}\n", "call", "calls", "mean size",
-                                 "in MPI s", "moving s", "late s", "post to wait s");
+  std::string text = fmt::format("{:<22}{:>10}{:>11}{:>11}{:>11}{:>16}\n", "call", "calls", "mean size",
+                                 "in MPI s", "late s", "post to wait s");
   for (const Json& row : std::span(rows).first(std::min(rows.size(), most_rows))) {
     const auto calls = row["calls"].get<std::uint64_t>();
     const auto seconds = [&](const char* field) { return fmt::format("{:.4f}", row[field].get<double>()); };
     const bool is_nonblocking = row["nonblocking"].get<bool>();
-    text += fmt::format("{:<22}{:>10}{:>11}{:>11}{:>11}{:>11}{:>16}\n",
+    text += fmt::format("{:<22}{:>10}{:>11}{:>11}{:>11}{:>16}\n",
                         row["kind"].get<std::string>() + (is_nonblocking ? " request" : ""), calls,
                         core::format_bytes(row["bytes"].get<std::uint64_t>() / calls), seconds("mpi_seconds"),
-                        seconds("moving_seconds"), seconds("late_seconds"),
-                        is_nonblocking ? seconds("between_seconds") : "-");
+                        seconds("late_seconds"), is_nonblocking ? seconds("between_seconds") : "-");
   }
   if (rows.size() > most_rows)
     text += fmt::format("and {} more rows, in the JSON form\n", rows.size() - most_rows);
@@ -127,6 +133,8 @@ std::string to_table(const Json& report) {
                         core::format_bytes(count(row["bytes"])), row["hidden_seconds"].get<double>(),
                         row["exposed_seconds"].get<double>(), row["blocking_seconds"].get<double>(), reasons);
   }
+  if (count(report["triggered"]) > 0)
+    text += fmt::format("the network card ran {} starts\n", count(report["triggered"]));
   if (report.contains("verify_differences")) {
     text += fmt::format("{} results differed from the MPI library's\n", count(report["verify_differences"]));
   }

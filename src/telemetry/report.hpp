@@ -13,7 +13,7 @@ struct JobFacts {
   std::string_view engine;
   std::string transports;  // rank 0's
   bool verified;
-  const Profile* profile = nullptr;  // of an MPI program under the drop-in layer
+  const JobProfile* profile = nullptr;  // of an MPI program under the drop-in layer
 };
 
 // `destination` is a file, or "-" for a table on standard error, which is also what a failure to write gets.

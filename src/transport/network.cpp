@@ -73,6 +73,8 @@ PeerRoute Network::add(Transport& transport, std::optional<std::uint64_t> eager_
   return route;
 }
 
+const fi_info* Network::device() const { return fabrics_.empty() ? nullptr : &fabrics_[0]->domain().info(); }
+
 bool Network::is_over_tcp() const { return !fabrics_.empty() && !fabrics_[0]->chosen().is_rdma(); }
 
 bool Network::is_within_machine() const { return !fabrics_.empty() && fabrics_[0]->is_within_machine(); }

@@ -8,6 +8,8 @@
 #include "config/settings.hpp"
 #include "transport/transport.hpp"
 
+struct fi_info;
+
 namespace sidelane::core {
 
 class SharedBuffers;
@@ -43,6 +45,8 @@ class Network {
     if (local_.transport != nullptr && hosts_.of(static_cast<int>(peer)) == own_host_) return local_;
     return remote_[(index(self_) + index(peer)) % remote_.size()];  // the same at both ends
   }
+  // What the transport between hosts has opened. Null without one.
+  [[nodiscard]] const fi_info* device() const;
   [[nodiscard]] bool is_over_tcp() const;
   [[nodiscard]] bool is_within_machine() const;
   // "shm", "net on eth0", or both.

@@ -81,6 +81,8 @@ class SymbolicRun {
     }
   }
 
+  [[nodiscard]] Symbol result() const { return output(scenario_[0].shape.root).front(); }
+
  private:
   static constexpr std::uint32_t started = ~std::uint32_t{0} - 1;
   static constexpr std::uint32_t done = ~std::uint32_t{0};
@@ -194,6 +196,12 @@ class SymbolicRun {
 };
 
 }  // namespace
+
+std::uint32_t order_of_result(const Scenario& scenario) {
+  SymbolicRun run(scenario);
+  run.run();
+  return run.result().order;
+}
 
 std::optional<std::string> find_fault(const Scenario& scenario) {
   try {

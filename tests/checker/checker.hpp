@@ -18,4 +18,7 @@ namespace sidelane::core {
 //    every rank, and no rank leaves a barrier before all have entered.
 std::optional<std::string> find_fault(const Scenario& scenario);
 
+// A fingerprint of how a reduction without faults brackets its first element.
+std::uint32_t order_of_result(const Scenario& scenario);
+
 }  // namespace sidelane::core

@@ -37,15 +37,17 @@ class Launcher:
     mpirun: str
     generator: str
     patience: int
-    ran: str = ""
+    checks: tuple[str, ...] = ()  # options of tests/launch
+    nic: bool = False
 
     def plain(self) -> "Launcher":
-        return dataclasses.replace(self, sidelane=WITHOUT_SIDELANE, ran="")
+        return dataclasses.replace(self, sidelane=WITHOUT_SIDELANE, checks=(), nic=False)
 
     def command(self, case: Case) -> list[str]:
         return [str(HERE.parent / "launch"), self.sidelane, self.family, self.mpirun, str(case.ranks),
                 *(["--hosts", str(case.hosts)] if case.hosts > 1 else []),
-                *(["--ran", self.ran] if self.ran else ["--report", "none"]),
+                *(self.checks or ["--report", "none"]),
+                *(["--engine", "nic", "--may-say", "the card does not run it"] if self.nic else []),
                 f"GENERATOR_SECONDS={self.patience}", *LIBRARY_SETTINGS[self.family],
                 self.generator, "run", *case.steps]
 

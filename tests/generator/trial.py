@@ -33,6 +33,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--short", action="store_true",
                         help="few calls in each step; the default where MPICH's ranks outnumber the cores")
     parser.add_argument("--ran", default="", help="a filter that must be true of the witness's counts")
+    parser.add_argument("--report", default="", help="the same for the report")
+    parser.add_argument("--nic", action="store_true", help="with SIDELANE_ENGINE=nic")
     parser.add_argument("--patience", type=int, default=20, help="seconds after which a call counts as hung")
     parser.add_argument("--shrink-seconds", type=int, default=300)
     return parser.parse_args()
@@ -61,7 +63,7 @@ def show(heading: str, text: str) -> None:
 
 def show_shrunk(launcher: Launcher, case: Case, failure: str, seconds: int) -> None:
     # A small program may leave the witness nothing to count, and each hang costs the whole patience.
-    hasty = dataclasses.replace(launcher, ran="", patience=min(launcher.patience, 4))
+    hasty = dataclasses.replace(launcher, checks=(), patience=min(launcher.patience, 4))
     failures = {case: failure}
 
     def still_fails(candidate: Case) -> bool:
@@ -72,13 +74,14 @@ def show_shrunk(launcher: Launcher, case: Case, failure: str, seconds: int) -> N
     case = shrink(case, int(suspect[1]) if suspect else 0, still_fails, seconds)
     show(f"shrunk to {len(case.steps)} of the steps, with {layout(case)}", "\n".join(case.steps))
     show("which fails with", failures[case])
-    show("this repeats it", shlex.join(dataclasses.replace(launcher, ran="").command(case)))
+    show("this repeats it", shlex.join(dataclasses.replace(launcher, checks=()).command(case)))
 
 
 def main() -> int:
     options = parse_arguments()
+    checks = ["--ran", options.ran] * bool(options.ran) + ["--report", options.report] * bool(options.report)
     launcher = Launcher(os.path.abspath(options.sidelane), options.family, options.mpirun,
-                        os.path.abspath(options.generator), options.patience, options.ran)
+                        os.path.abspath(options.generator), options.patience, tuple(checks), options.nic)
     case = compose(options)
     source = "the program" if options.program else f"seed {options.seed}"
     name = f"{source}, {options.family}, {layout(case)}"

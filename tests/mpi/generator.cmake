@@ -19,6 +19,10 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   generated(4 42 --ranks 4 --short)
   generated(hosts 22 --ranks 4 --hosts 2 --short)
 
+  if(family STREQUAL "openmpi")
+    generated(a_host_each 23 --ranks 5 --hosts 5 --short)
+  endif()
+
   # One library will do, and MPICH's jobs start sooner.
   if(family STREQUAL "mpich")
     preloadable(faulty_layer faulty_layer.cpp libfaulty_layer.so)

@@ -13,9 +13,9 @@ function(launch_test name ranks)
                 ${SIDELANE_MPIRUN_${family}} ${ranks} ${ARGN})
 endfunction()
 
-# The kinds of advice must be exactly these, apart from that on cores, which depends on the machine.
+# The kinds of advice must be exactly these.
 function(advice_test name habit kinds filter)
-  launch_test(advice.${name} 2 --report "[.advice[].kind] - [\"shared_core\"] == [${kinds}] and ${filter}" ${ARGN}
+  launch_test(advice.${name} 2 --report "[.advice[].kind] == [${kinds}] and ${filter}" ${ARGN}
               $<TARGET_FILE:habits-${family}> ${habit})
 endfunction()
 
@@ -35,6 +35,7 @@ target_link_libraries(settings_page PRIVATE sidelane_core)
 add_custom_target(settings-page COMMAND settings_page write ${page})
 
 sidelane_test(product.settings_page 30 settings_page check ${page})
+sidelane_test(product.compare 60 ${here}/compare $<TARGET_FILE:sidelane_cli>)
 sidelane_test(product.includes 30 ${here}/check-includes ${PROJECT_SOURCE_DIR}/src)
 sidelane_test(product.exports 30 ${here}/check-exports $<TARGET_FILE:sidelane> ${here}/exports/core.txt)
 sidelane_test(product.guards 30 ${here}/guards $<TARGET_FILE:settings_page> $<TARGET_FILE:sidelane>)
@@ -63,31 +64,32 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   set(share "/ .run_seconds | . > 0.2 and . < 0.7")
   set(late [["late_ranks"]])
   advice_test(blocking blocking ${late} ".offloaded + .passed_through == 12 and (.collectives.alltoall.blocking_seconds ${share})
-              and (.late_seconds ${share}) and .moving_seconds < .late_seconds / 4")
+              and (.late_seconds ${share})")
   advice_test(at_once at_once ${late} "(.collectives.alltoall.waited_at_once_seconds ${share})")
   # Time in flight is not time saved.
-  advice_test(overlaps "overlaps;pinned" ${late} ".ranks_sharing_a_core == 2 and .saved_seconds < .collectives.alltoall.hidden_seconds / 4"
+  advice_test(overlaps "overlaps;pinned" ${late} ".ranks_sharing_a_core == 2 and .saved_seconds == 0 and .collectives.alltoall.hidden_seconds > 0"
               SIDELANE_CORES=inherit)
-  set(about_code [=[[.advice[].kind | select(. == "blocking" or . == "waits_at_once")]]=])
-  launch_test(advice.large_blocking 2 --report "${about_code} == [\"blocking\"] and ([.advice[].text | test(\"MPI_Ialltoall\")] | any)"
-              $<TARGET_FILE:habits-${family}> large_blocking)
-  launch_test(advice.large_at_once 2 --report "${about_code} == [\"waits_at_once\"]" $<TARGET_FILE:habits-${family}> large_at_once)
-  launch_test(advice.shared_core 2 --report "${about_code} == [] and ([.advice[].kind == \"shared_core\"] | any)" SIDELANE_CORES=inherit
-              $<TARGET_FILE:habits-${family}> large_overlaps pinned)
-  # Beside other tests, a rank that has lost its core makes the time count as lateness.
-  foreach(name large_blocking large_at_once shared_core)
-    set_property(TEST product.${family}.advice.${name} PROPERTY RUN_SERIAL ON)
+  # On a slow link, so that the shares hold beside other tests. scripts/bench-advice times the following of each.
+  set(slow --hosts 2 --rate 200mbit)
+  set(apart_from_load [=[[.advice[].kind] - ["late_ranks"]]=])
+  foreach(case "large_blocking;\"blocking\"" "large_at_once;\"waits_at_once\"" "halo;\"progress\"")
+    list(POP_FRONT case habit kind)
+    launch_test(advice.${habit} 2 ${slow} --report "${apart_from_load} == [${kind}]" $<TARGET_FILE:habits-${family}> ${habit})
   endforeach()
+  launch_test(advice.large_overlaps 2 ${slow} --report "${apart_from_load} == []" $<TARGET_FILE:habits-${family}> large_overlaps)
+  launch_test(advice.offload 2 ${slow} --report "${apart_from_load} == [\"offload\"]" SIDELANE_OFFLOAD=off $<TARGET_FILE:habits-${family}> large_overlaps)
+  launch_test(advice.beside_a_gpu 2 ${slow} --report "${apart_from_load} == []" --says "it is GPU-aware"
+              LD_PRELOAD=$<TARGET_FILE:stand_in_gpu_aware-${family}>:$<TARGET_FILE:stand_in_cuda-${family}>
+              $<TARGET_FILE:habits-${family}> halo)
+  launch_test(advice.self 2 --report ".saved_seconds == 0 and (.summary | test(\"saved\") | not) and .collectives.bcast.passed_through == 6000"
+              $<TARGET_FILE:habits-${family}> self)
   launch_test(advice.none 2 --report ".advice == [] and .offloaded == 6" $<TARGET_FILE:habits-${family}> none)
   # The sizes are those that arrive, not those that were posted.
   advice_test(messages messages ${late} "([.calls[] | select(.kind != \"barrier\") | [.kind, .nonblocking, .from_bytes, .calls, .bytes]]
               == [[\"send\", false, 16384, 6, 98304], [\"receive\", true, 16384, 6, 98304]]) and ([.calls[].between_seconds] | add > 0.15)")
-  launch_test(advice.table 2 --report none --says "summary: The program spent" --says "advice: Ranks wait for each other"
+  launch_test(advice.table 2 --report none --says "summary: The average rank spent" --says "advice: The busiest rank"
               --says "receive request" SIDELANE_REPORT=- $<TARGET_FILE:habits-${family}> messages)
-  # The advice to set SIDELANE_PROGRESS, and what the report says once it is taken.
-  launch_test(advice.progress 2 --hosts 2 --report ".advice[0].kind == \"progress\" and .saved_seconds == 0"
-              $<TARGET_FILE:habits-${family}> halo)
-  launch_test(advice.progress_taken 2 --hosts 2 --report "([.advice[].kind != \"progress\"] | all) and .progress.requests == 40"
+  launch_test(advice.progress_taken 2 ${slow} --report "([.advice[].kind != \"progress\"] | all) and .progress.requests == 40"
               SIDELANE_PROGRESS=on $<TARGET_FILE:habits-${family}> halo)
   # With a core of its own the thread polls, and so wakes once for each of the 10 steps and not for each nap.
   if(cores GREATER 1)

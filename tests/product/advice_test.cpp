@@ -18,72 +18,72 @@ class Advising : public testing::Test {
  protected:
   Advising() { totals.add(Counters::JobMeasure::run_ns, 20s); }
 
-  void spend(const Profile::Row& row, Column column, std::chrono::nanoseconds time) {
-    profile.add(row, Column::mpi_ns, time);
-    profile.add(row, column, time);
+  // The first rank's figure is the smaller.
+  template <class Amount>
+  void add(Amount first, Amount second, auto... where) {
+    profile.sum.add(where..., first + second);
+    profile.least.add(where..., first);
+  }
+  void compute(std::chrono::nanoseconds first, std::chrono::nanoseconds second) {
+    add(first, second, Total::outside_ns);
+    profile.most_outside_ns = second.count();
   }
   std::vector<std::string_view> kinds() {
     std::vector<std::string_view> found;
-    for (const Advice& advice : advise(totals, &profile, 2)) found.push_back(advice.kind);
+    for (const Advice& advice : advise(totals, profile)) found.push_back(advice.kind);
     return found;
   }
-  std::string text(std::size_t index) { return advise(totals, &profile, 2).at(index).text; }
 
-  static constexpr Profile::Row tiny_sum{kind_of(Collective::allreduce), false, 0};
-  static constexpr Profile::Row large_alltoall{kind_of(Collective::alltoall), false, 4};
-  static constexpr Profile::Row large_receive{kind_of(core::message_receive), true, 4};
+  static constexpr Profile::Row sum{kind_of(Collective::allreduce), false, 0};
   Counters totals;
-  Profile profile;
+  JobProfile profile{.ranks = 2};
 };
 
-TEST_F(Advising, LittleTimeInMpiNeedsNone) {
-  spend(large_alltoall, Column::moving_ns, 1s);
+TEST_F(Advising, TheSummaryClaimsNoGain) {
+  add(400ms, 600ms, sum, Column::mpi_ns);
   EXPECT_THAT(kinds(), IsEmpty());
-  EXPECT_THAT(summarise(totals, profile, 2), HasSubstr("5% of the run (0.50 s a rank) in MPI"));
+  EXPECT_THAT(summarise(totals, profile),
+              testing::AllOf(HasSubstr("5% of the run (0.50 s) in MPI"), testing::Not(HasSubstr("saved"))));
 }
 
-TEST_F(Advising, SmallOrLateCallsAreNoReasonToChangeCode) {
-  spend(tiny_sum, Column::moving_ns, 4s);
-  spend(large_alltoall, Column::late_ns, 4s);
-  EXPECT_THAT(kinds(), ElementsAre("latency_bound", "late_ranks"));
+TEST_F(Advising, SlowCallsAreNotBlamedOnLateRanks) {
+  add(9U, 9U, sum, Column::calls);
+  add(8s, 8s, sum, Column::mpi_ns);
+  compute(2s, 2s);
+  EXPECT_EQ(profile.late_seconds(sum), 0);
+  EXPECT_THAT(kinds(), IsEmpty());
 }
 
-TEST_F(Advising, SettingsComeFirstAndCodeLast) {
-  spend(large_alltoall, Column::moving_ns, 4s);
-  spend(large_receive, Column::moving_ns, 3s);
-  profile.add(large_receive, Column::at_once_ns, 2s);
-  profile.add(Total::between_hosts_ns, 7s);
-  profile.add(Total::progress_would_ns, 1s);
-  EXPECT_THAT(kinds(), ElementsAre("progress", "wire_bound", "blocking", "waits_at_once"));
-  EXPECT_THAT(text(0), HasSubstr("Set SIDELANE_PROGRESS=on"));
-  EXPECT_THAT(text(2), HasSubstr("MPI_Ialltoall"));
+TEST_F(Advising, ARankThatComputesLongerMakesTheOtherLate) {
+  add(9U, 9U, sum, Column::calls);
+  add(1s, 5s, sum, Column::mpi_ns);
+  compute(5s, 9s);
+  add(0s, 4s, Total::blocking_ns);
+  add(0s, 4s, Total::unprogressed_ns);
+  EXPECT_DOUBLE_EQ(profile.late_seconds(sum), 4);
+  EXPECT_THAT(kinds(), ElementsAre("late_ranks"));
+  add(0U, 1U, sum, Column::calls);
+  EXPECT_EQ(profile.late_seconds(sum), 0);
+}
+
+TEST_F(Advising, SettingsComeFirstAndCodeOnlyIfThereIsWorkToOverlap) {
+  for (const Total total : {Total::unprogressed_ns, Total::blocking_ns, Total::at_once_ns})
+    add(2s, 2s, total);
+  EXPECT_THAT(kinds(), ElementsAre("progress"));
+  compute(4s, 4s);
+  EXPECT_THAT(kinds(), ElementsAre("progress", "blocking", "waits_at_once"));
 }
 
 TEST_F(Advising, ProgressMustPayForItsLocks) {
-  profile.add(Total::progress_would_ns, 1s);
-  profile.add(tiny_sum, Column::calls, 10'000'000U);
+  add(1s, 1s, Total::unprogressed_ns);
+  add(5'000'000U, 5'000'000U, sum, Column::calls);
   EXPECT_THAT(kinds(), IsEmpty());
 }
 
 TEST_F(Advising, NamesTheSettingThatKeptCollectivesInTheLibrary) {
-  totals.add(Collective::alltoall, Reason::gpu_aware_library, 1U);
-  for (const Total total : {Total::progress_would_ns, Total::offload_would_ns}) profile.add(total, 1s);
+  totals.add(Collective::alltoall, Reason::offload_off, 1U);
+  for (const Total total : {Total::unprogressed_ns, Total::not_offloaded_ns}) add(1s, 1s, total);
   EXPECT_THAT(kinds(), ElementsAre("offload"));
-  EXPECT_THAT(text(0), HasSubstr("SIDELANE_BUFFERS=host"));
-}
-
-TEST_F(Advising, WorkOnASharedCoreIsChargedAgainstTheGain) {
-  profile.add(Total::shared_core_ns, 3s);
-  EXPECT_THAT(kinds(), ElementsAre("no_progress", "shared_core"));
-  EXPECT_THAT(summarise(totals, profile, 2), HasSubstr("cost about 15%"));
-  profile.add(Total::saved_ns, 5s);
-  EXPECT_THAT(kinds(), ElementsAre("shared_core"));
-  EXPECT_THAT(summarise(totals, profile, 2), HasSubstr("saved about 10%"));
-}
-
-TEST_F(Advising, AJobWithoutMpiIsToldNothingOfIt) {
-  totals.add(Collective::allreduce, Counters::Measure::blocking_ns, 10s);
-  EXPECT_THAT(advise(totals, nullptr, 2).at(0).text, testing::Not(HasSubstr("MPI")));
 }
 
 }  // namespace

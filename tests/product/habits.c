@@ -1,7 +1,8 @@
 /* A program with one habit that the report should notice:
- *   habits blocking|at_once|overlaps|messages|halo|large_blocking|large_at_once|large_overlaps|none [pinned]
- * In the first four the last rank is always late, so the others lose a known time whatever the machine's
- * speed.
+ *   habits
+ * blocking|at_once|overlaps|messages|halo|large_blocking|large_at_once|large_overlaps|self|none|balanced
+ * [pinned] In the first four the last rank is always late, so the others lose a known time whatever the
+ * machine's speed.
  */
 #include <mpi.h>
 #include <sched.h>
@@ -22,7 +23,7 @@ static void keep_to_one_core(void) {
 
 /* Large messages that could move during the work. */
 static int exchange_halos(int peer) {
-  enum { STEPS = 10, BYTES = 16 << 20, WORK_MS = 20 };
+  enum { STEPS = 10, BYTES = 1 << 20, WORK_MS = 40 };
   static char sent[BYTES];
   static char received[BYTES];
   for (int step = 0; step < STEPS; ++step) {
@@ -36,26 +37,30 @@ static int exchange_halos(int peer) {
   return MPI_Finalize();
 }
 
-/* Nothing but large all-to-alls between two ranks. They are many, so that the first one's page faults are not
- * most of the run. */
+/* Large all-to-alls between two ranks, and work that does not need their results. */
 static int transpose(const char* how) {
-  enum { STEPS = 40, BYTES = 16 << 20 };
+  enum { STEPS = 5, BYTES = 2 << 20, WORK_MS = 80 };
   static char sent[2 * BYTES];
   static char received[2 * BYTES];
-  int rank = 0;
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  const volatile char* last_from_peer = &received[(2 - rank) * BYTES - 1];
-  for (int step = 1; step <= STEPS; ++step) {
-    sent[BYTES - 1] = sent[2 * BYTES - 1] = (char)step;
+  const int overlaps = strcmp(how, "overlaps") == 0;
+  for (int step = 0; step < STEPS; ++step) {
     if (strcmp(how, "blocking") == 0) {
       MPI_Alltoall(sent, BYTES, MPI_BYTE, received, BYTES, MPI_BYTE, MPI_COMM_WORLD);
-      continue;
+    } else {
+      MPI_Request request = MPI_REQUEST_NULL;
+      MPI_Ialltoall(sent, BYTES, MPI_BYTE, received, BYTES, MPI_BYTE, MPI_COMM_WORLD, &request);
+      if (overlaps) work(WORK_MS);
+      MPI_Wait(&request, MPI_STATUS_IGNORE);
     }
-    MPI_Request request = MPI_REQUEST_NULL;
-    MPI_Ialltoall(sent, BYTES, MPI_BYTE, received, BYTES, MPI_BYTE, MPI_COMM_WORLD, &request);
-    while (strcmp(how, "overlaps") == 0 && *last_from_peer != step) work(1);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (!overlaps) work(WORK_MS);
   }
+  return MPI_Finalize();
+}
+
+/* Calls that would be slow, if they moved anything. */
+static int broadcast_to_self(void) {
+  static char data[8 << 20];
+  for (int i = 0; i < 3000; ++i) MPI_Bcast(data, sizeof data, MPI_BYTE, 0, MPI_COMM_SELF);
   return MPI_Finalize();
 }
 
@@ -69,8 +74,10 @@ int main(int argc, char** argv) {
   if (argc < 2 || ranks > MOST_RANKS) MPI_Abort(MPI_COMM_WORLD, 2);
   if (strcmp(argv[1], "halo") == 0) return exchange_halos((rank + 1) % ranks);
   if (strncmp(argv[1], "large_", strlen("large_")) == 0) return transpose(argv[1] + strlen("large_"));
-  if (strcmp(argv[1], "none") == 0) {
-    for (int round = 0; round < ROUNDS; ++round) work(5L * LATENESS_MS), MPI_Barrier(MPI_COMM_WORLD);
+  if (strcmp(argv[1], "self") == 0) return broadcast_to_self();
+  if (strcmp(argv[1], "none") == 0 || strcmp(argv[1], "balanced") == 0) {
+    const long each = argv[1][0] == 'n' ? 5L * LATENESS_MS : LATENESS_MS / ranks;
+    for (int round = 0; round < ROUNDS; ++round) work(each), MPI_Barrier(MPI_COMM_WORLD);
     return MPI_Finalize();
   }
   static const int sent[MOST_RANKS * COUNT];

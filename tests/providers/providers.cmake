@@ -1,13 +1,17 @@
 # The fabric transport on a stand-in libfabric. A program of its own, which loads that before the real one.
-add_library(stand_in_libfabric SHARED providers/stand_in.cpp)
+function(stand_in_library name source directory)
+  add_library(${name} SHARED ${source})
+  set_target_properties(${name} PROPERTIES OUTPUT_NAME fabric SOVERSION 1 CXX_VISIBILITY_PRESET default
+                        LIBRARY_OUTPUT_DIRECTORY ${directory})
+  target_include_directories(${name} SYSTEM PRIVATE ${fabric_INCLUDE_DIRS})
+  target_compile_definitions(${name} PRIVATE REAL_LIBFABRIC="${fabric_LIBDIR}/libfabric.so.1")
+  target_compile_options(${name} PRIVATE -O0)
+  target_link_options(${name} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
+  target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
+endfunction()
 set(stand_in_directory ${CMAKE_CURRENT_BINARY_DIR}/stand-in)
-set_target_properties(stand_in_libfabric PROPERTIES OUTPUT_NAME fabric SOVERSION 1 CXX_VISIBILITY_PRESET default
-                      LIBRARY_OUTPUT_DIRECTORY ${stand_in_directory})
-target_include_directories(stand_in_libfabric SYSTEM PRIVATE ${fabric_INCLUDE_DIRS})
-target_compile_definitions(stand_in_libfabric PRIVATE REAL_LIBFABRIC="${fabric_LIBDIR}/libfabric.so.1")
-target_compile_options(stand_in_libfabric PRIVATE -O0)
-target_link_options(stand_in_libfabric PRIVATE LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)
-target_link_libraries(stand_in_libfabric PRIVATE ${CMAKE_DL_LIBS})
+stand_in_library(stand_in_libfabric providers/stand_in.cpp ${stand_in_directory})
+stand_in_library(limited_card providers/limited_card.cpp ${CMAKE_CURRENT_BINARY_DIR}/limited-card)
 
 add_executable(provider_tests providers/providers_test.cpp providers/fabric_parts_test.cpp support/ranks.cpp)
 target_link_libraries(provider_tests PRIVATE test_model sidelane_api GTest::gmock_main)

@@ -1,7 +1,5 @@
-// Each object is the real library's, with some entries of its tables of operations replaced.
 #include "stand_in.hpp"
 
-#include <dlfcn.h>
 #include <netinet/in.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
@@ -12,19 +10,15 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <deque>
 #include <map>
-#include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "tables.hpp"
+
 namespace stand_in {
 namespace {
-
-void* const real_library = dlopen(REAL_LIBFABRIC, RTLD_NOW | RTLD_LOCAL);
-#define REAL(function, version) \
-  reinterpret_cast<decltype(&(function))>(dlvsym(real_library, #function, version))
 
 Counts counts;
 
@@ -45,6 +39,8 @@ int violation(const char* what) {
   std::fprintf(stderr, "stand-in libfabric: %s\n", what);
   return -FI_EINVAL;
 }
+
+}  // namespace
 
 struct Region {
   const char* start = nullptr;
@@ -69,31 +65,7 @@ struct Card {
   int reads_while_held = 0;
 };
 
-// It is never freed, as nothing says when the real library has done with a table.
-template <class T>
-T& keep(T value) {
-  static std::mutex mutex;
-  static auto& all = *new std::deque<T>;
-  const std::lock_guard lock(mutex);
-  return all.emplace_back(std::move(value));
-}
-
-template <class Operations>
-struct Table {
-  Operations own;  // first, so that an object's pointer leads here
-  Operations* real;
-  Card* card;
-};
-
-template <class Operations>
-Operations& replace(Operations*& table, Card* card) {
-  return *(table = &keep(Table<Operations>{*table, table, card}).own);
-}
-
-template <class Operations>
-Table<Operations>& behind(Operations* table) {
-  return *reinterpret_cast<Table<Operations>*>(table);
-}
+namespace {
 
 // The real provider goes by offsets. A key that we choose holds the region's address, to take off again.
 constexpr std::uint64_t address_bits = (std::uint64_t{1} << 48) - 1;

@@ -47,8 +47,13 @@ Sketch draw_sketch(core::Collective collective) {
   sketch.element = *rc::gen::element(1, 2, 3);
   sketch.segment = *rc::gen::element(1, 4, 7, 1000);
   // Networks on which these few bytes take every radix, tree and pipeline.
-  sketch.costs = {*rc::gen::element(0.0, 3.0, 10.0, 1000.0), 1, *rc::gen::element(0.001, 0.1, 10.0), 1,
-                  *rc::gen::element(1U, 5U, 64U), *rc::gen::element(1.0, 2.0), draw(0, 3) == 0};
+  sketch.costs = {*rc::gen::element(0.0, 3.0, 10.0, 1000.0),
+                  1,
+                  *rc::gen::element(0.001, 0.1, 10.0),
+                  1,
+                  *rc::gen::element(1U, 5U, 64U),
+                  *rc::gen::element(1.0, 2.0),
+                  draw(0, 3) == 0};
   sketch.seed = draw(0, 1000000);
   sketch.neighbors =
       draw(0, 1) == 0 ? random_graph(ranks, sketch.seed) : grid(ranks, draw(1, 8), draw(0, 1) == 1);

@@ -48,9 +48,11 @@ TEST(Selection, GoesFromLatencyToBandwidth) {
   EXPECT_EQ(chosen(table, Collective::alltoall, 8, 16, 4), "host_aware");
   EXPECT_EQ(chosen(table, Collective::alltoall, 64 * KiB, 16), "pairwise");
   EXPECT_EQ(chosen(table, Collective::alltoallv, 8, 16), "pairwise");
-  EXPECT_EQ(chosen(table, Collective::allreduce, 8, 16), "recursive_doubling");
-  EXPECT_EQ(chosen(table, Collective::allreduce, 256 * KiB, 16), "rabenseifner");
-  EXPECT_EQ(chosen(table, Collective::allreduce, 16 * MiB, 16), "ring");
+  EXPECT_EQ(chosen(table, Collective::allreduce, 8, 16, 16), "recursive_doubling");
+  EXPECT_EQ(chosen(table, Collective::allreduce, 256 * KiB, 16, 16), "rabenseifner");
+  EXPECT_EQ(chosen(table, Collective::allreduce, 16 * MiB, 16, 16), "ring");
+  EXPECT_EQ(chosen(table, Collective::allreduce, 8, 16, 4), "host_aware");
+  EXPECT_EQ(chosen(table, Collective::allreduce, 16 * MiB, 16, 4), "multi_leader");
 }
 
 TEST(Selection, OverridesApplyInOrderAndWithinTheirRanges) {
@@ -59,7 +61,7 @@ TEST(Selection, OverridesApplyInOrderAndWithinTheirRanges) {
   EXPECT_EQ(chosen(rules, Collective::allreduce, 1023, 4), "rabenseifner");
   EXPECT_EQ(chosen(rules, Collective::allreduce, 1024, 4), "ring");
   EXPECT_EQ(chosen(rules, Collective::allreduce, 2 * MiB, 4), "recursive_doubling");
-  EXPECT_EQ(chosen(rules, Collective::bcast, 1024, 4), "knomial");
+  EXPECT_EQ(chosen(rules, Collective::bcast, 1024, 4), "host_aware");
 }
 
 TEST(Selection, ExplainsABadOverride) {
@@ -78,7 +80,7 @@ TEST(TuningTable, OfFormat1Opens) {
       core::read_tuning_file(SIDELANE_SOURCE_DIR "/tests/data/tuning-format-1.txt"), "file");
   EXPECT_EQ(chosen(rules, Collective::allreduce, 100, 2, 2), "ring");
   EXPECT_EQ(chosen(rules, Collective::allreduce, 4096, 2, 2), "rabenseifner");
-  EXPECT_EQ(chosen(rules, Collective::allreduce, 100, 2, 1), "recursive_doubling");
+  EXPECT_EQ(chosen(rules, Collective::allreduce, 100, 2, 1), "host_aware");
   EXPECT_EQ(chosen(rules, Collective::bcast, 100, 9), "pipelined");
   const auto route = [&](core::CallForm form, std::uint64_t bytes, int ranks) {
     return core::RouteTable({rules, core::Client::mpi}, {ranks, 1, core::Sharing::all})

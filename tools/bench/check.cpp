@@ -78,6 +78,7 @@ std::vector<CheckedPath> paths_to_check(const core::Bootstrap& job, const core::
   };
   add("engine thread", "thread", false);
   add("engine node", "node", false);
+  if (job.size() > 1) add("engine nic", "nic", false);
   if (job.gather(settings.dpu.size())[0] > 0) add("engine dpu", "dpu", true);
   for (const std::string& provider : job.size() > 1 ? providers(job, settings) : std::vector<std::string>()) {
     CheckedPath& path = add("provider " + provider, "thread", false);
@@ -153,7 +154,9 @@ class Checker {
       print("cannot start\n");
       return !path.must_start;
     }
+    std::string card;
     try {
+      if (offloader->context.placement() == core::Placement::nic) card = check_card(offloader->context, job_);
       constexpr std::array contenders{Contender::library, Contender::sidelane};
       check_results(job_, large_, std::span(contenders).last(std::exchange(is_first_, false) ? 2 : 1));
     } catch (const Error& error) {
@@ -161,7 +164,7 @@ class Checker {
       return false;
     }
     print(fmt::format("{:<9}{}  {}\n", "right", speeds(large_, iterations_),
-                      offloader->context.engine().transports()));
+                      offloader->context.engine().transports() + card));
     return true;
   }
 

@@ -14,7 +14,17 @@ struct RunOptions {
 // Replaces this process. Returns a shell's exit code if it cannot.
 int run(const RunOptions& options);
 
-// The same for a program of Sidelane's that is built for each MPI library. If `mpi` is empty, the launcher's.
+// Takes any layer out of LD_PRELOAD.
+void unload_layers();
+
+struct CompareOptions {
+  int runs = 5;  // of each side
+  std::vector<std::string> command;
+};
+int compare(const CompareOptions& options);
+
+// As run(), for a program of Sidelane's that is built for each MPI library. If `mpi` is empty, the
+// launcher's.
 int run_for_launcher(std::string_view program, const std::string& mpi, std::vector<std::string> arguments);
 
 // `sidelane bench`, `tune` and `check`, which are such a program. It reads their arguments itself.

@@ -27,6 +27,16 @@ CLI::App* add_run(CLI::App& app, cli::RunOptions& options) {
   return run;
 }
 
+CLI::App* add_compare(CLI::App& app, cli::CompareOptions& options) {
+  CLI::App* compare = app.add_subcommand(
+      "compare", "Run a job several times with and without Sidelane, and print both times");
+  compare->add_option("--runs", options.runs, "How often to run each side (default 5)")
+      ->check(CLI::Range(4, 1000));
+  compare->add_option("command", options.command, "The whole command of the job, with 'sidelane run' in it");
+  compare->footer("Example:\n  sidelane compare mpirun -n 4 sidelane run ./solver input.dat");
+  return compare;
+}
+
 CLI::App* add_alltoall(CLI::App& app, cli::AlltoallOptions& options) {
   CLI::App* alltoall = app.add_subcommand(
       "alltoall", "Exchange random integers, print them and check them; run it under mpirun");
@@ -72,14 +82,15 @@ CLI::App* add_simulate(CLI::App& app, cli::SimulateOptions& options) {
   return simulate;
 }
 
-// What follows `run` and its own options is the program's, however it looks, so CLI11 must not see it.
+// What follows `run` or `compare` and its own options is the program's, however it looks, so CLI11 must not
+// see it.
 int own_arguments(int argc, char** argv) {
-  if (argc < 2 || std::string_view(argv[1]) != "run") return argc;
+  if (argc < 2 || (std::string_view(argv[1]) != "run" && std::string_view(argv[1]) != "compare")) return argc;
   int count = 2;
   while (count < argc && argv[count][0] == '-') {
     const std::string_view option = argv[count++];
     if (option == "--") break;
-    if (option == "--mpi") ++count;
+    if (option == "--mpi" || option == "--runs") ++count;
   }
   return std::min(count, argc);
 }
@@ -100,9 +111,11 @@ int main(int argc, char** argv) try {
     return fmt::format("sidelane: {}; see --help\n", error.what());
   });
   cli::RunOptions run;
+  cli::CompareOptions compare;
   cli::SimulateOptions simulate;
   cli::AlltoallOptions alltoall;
   const CLI::App* run_command = add_run(app, run);
+  const CLI::App* compare_command = add_compare(app, compare);
   const CLI::App* simulate_command = add_simulate(app, simulate);
   const CLI::App* alltoall_command = add_alltoall(app, alltoall);
   cli::add_engine_commands(app);
@@ -114,10 +127,12 @@ int main(int argc, char** argv) try {
   try {
     const int own = own_arguments(argc, argv);
     run.command.assign(argv + own, argv + argc);
+    compare.command = run.command;
     app.parse(std::string_view(argv[own - 1]) == "--" ? own - 1 : own, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : usage_error;
   }
+  if (compare_command->parsed()) return cli::compare(compare);
   if (alltoall_command->parsed()) return cli::alltoall(alltoall);
   if (simulate_command->parsed()) return cli::simulate(simulate);
   return run_command->parsed() ? cli::run(run) : 0;

@@ -50,7 +50,8 @@ void show_routes(const RoutesOptions& options) {
   const bool has_rdma = has_rdma_link();
   const bool shares_memory = settings.transport == TransportChoice::automatic;
   const RouteTable table(
-      {settings.rules, Client::mpi, settings.offload, has_rdma ? NetworkKind::rdma : NetworkKind::tcp},
+      {settings.rules, Client::mpi, settings.offload, has_rdma ? NetworkKind::rdma : NetworkKind::tcp,
+       costs_of(!has_rdma), settings.engine == Placement::nic, !is_in_process(settings.engine)},
       {options.ranks, options.hosts,
        shares_memory ? sharing_of(options.ranks, options.hosts) : Sharing::none});
 
@@ -62,6 +63,8 @@ void show_routes(const RoutesOptions& options) {
     const auto collective = static_cast<Collective>(i);
     show_rows(collective, "blocking", table.rows(collective, CallForm::blocking));
     show_rows(collective, "nonblocking", table.rows(collective, CallForm::nonblocking));
+    if (settings.engine == Placement::nic)
+      show_rows(collective, "persistent", table.rows(collective, CallForm::persistent));
   }
 }
 

@@ -86,6 +86,18 @@ void preload(const fs::path& layer) {
   prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
 }
 
+// A wheel's programs do not know where the site's MPI library is, and not every site puts it on the search
+// path.
+void find_libraries_beside_launcher() {
+  std::error_code ignored;
+  const fs::path libraries =
+      fs::read_symlink(fmt::format("/proc/{}/exe", getppid()), ignored).parent_path().parent_path() / "lib";
+  if (libraries.is_relative() || !fs::exists(libraries / "libmpi.so", ignored)) return;
+  const char* old = std::getenv("LD_LIBRARY_PATH");
+  const std::string before = old == nullptr || *old == '\0' ? "" : std::string(old) + ":";
+  setenv("LD_LIBRARY_PATH", (before + libraries.string()).c_str(), 1);
+}
+
 void report_inactive(const std::string& why) {
   const core::Settings settings = core::Settings::from_environment();
   if (settings.offload == core::Offload::off) return;
@@ -117,6 +129,10 @@ std::optional<std::string> choose_layer(const fs::path& program, const RunOption
 
 }  // namespace
 
+void unload_layers() {
+  if (std::getenv("LD_PRELOAD") != nullptr) setenv("LD_PRELOAD", preloaded_without_layers().c_str(), 1);
+}
+
 int run(const RunOptions& options) {
   if (options.command.empty()) core::reject("run needs a program to start; see --help");
   const auto program = find_program(options.command[0]);
@@ -126,8 +142,8 @@ int run(const RunOptions& options) {
   }
   if (const auto layer = choose_layer(*program, options)) {
     preload(layer_for(*layer));
-  } else if (std::getenv("LD_PRELOAD") != nullptr) {
-    setenv("LD_PRELOAD", preloaded_without_layers().c_str(), 1);
+  } else {
+    unload_layers();
   }
   setenv("SIDELANE_TORCH", "on", 0);
   return become(*program, options.command);
@@ -135,8 +151,9 @@ int run(const RunOptions& options) {
 
 int run_for_launcher(std::string_view program, const std::string& mpi, std::vector<std::string> arguments) {
   const std::string family = settle_mpi(mpi.empty() ? mpi_of_launcher() : mpi, "the launcher");
+  find_libraries_beside_launcher();
   // The benchmark has a layer of its own.
-  if (program == "bench") setenv("LD_PRELOAD", preloaded_without_layers().c_str(), 1);
+  if (program == "bench") unload_layers();
   return become(installed(fmt::format("sidelane/{}-{}", program, family)), std::move(arguments));
 }
 

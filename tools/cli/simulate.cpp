@@ -79,7 +79,8 @@ int simulate(const SimulateOptions& options) {
     reject("--bytes: {} makes a rank's buffer larger than 256 GiB", options.bytes);
   const Machine machine = machine_of(options);
   // Sidelane plans for one of two kinds of network. This is the nearer one.
-  const CostModel& costs = costs_of(machine.network.latency > std::sqrt(tcp_costs.latency * rdma_costs.latency));
+  const CostModel& costs =
+      costs_of(machine.network.latency > std::sqrt(tcp_costs.latency * rdma_costs.latency));
   const auto algorithms = options.algorithm.empty()
                               ? algorithms_for(collective)
                               : std::vector{&find_algorithm(collective, options.algorithm)};

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "api/unreported_tag.hpp"
+
 namespace sidelane::pytorch {
 namespace {
 
@@ -61,7 +63,8 @@ void Mailbox::send(Operation& operation, Output data, int peer, int tag) {
       arrive(tag, {rank_, bytes, place}, afterwards);
     } else {
       const auto envelope = std::make_shared<Envelope>(Envelope{tag, bytes});
-      envelope->request = post(envelopes_.get(), send_to({envelope.get(), envelope_bytes, Type::byte}, peer));
+      envelope->request = post(envelopes_.get(), send_to({envelope.get(), envelope_bytes, Type::byte}, peer,
+                                                         core::unreported_tag));
       operation.add({Request(envelope, envelope->request.get())});
     }
     operation.add({post(place.team.get(), send_to(as_input(data), peer, place.tag))});
@@ -123,8 +126,8 @@ void Mailbox::listen_to(int source, Afterwards& afterwards) {
     const bool is_new = !peer.next;
     if (is_new) {
       peer.next = std::make_shared<Envelope>();
-      peer.next->request =
-          post(envelopes_.get(), receive_from({peer.next.get(), envelope_bytes, Type::byte}, source));
+      peer.next->request = post(envelopes_.get(), receive_from({peer.next.get(), envelope_bytes, Type::byte},
+                                                               source, core::unreported_tag));
     }
     const sidelane_status status = sidelane_wait(peer.next->request.get(), 0);
     if (status == SIDELANE_PENDING) {

@@ -27,6 +27,24 @@ void DependencyTracker::begin(Execution& execution) {
     count_block(operation, block, minus_one);
 }
 
+void DependencyTracker::begin_on_card(Execution& execution) {
+  on_card.push_back(&execution);
+  ++execution.running;
+  for (StepId id = 0; id < execution.steps.size(); ++id) {
+    StepState& state = execution.steps[id];
+    state.context = &execution;
+    state.step = &(*execution.schedule)[id];
+    state.peer = execution.peers[state.step->peer];
+    if (state.step->has_peer()) state.phase = Message::Phase::transferring;
+  }
+}
+
+void DependencyTracker::end_on_card(Execution& execution) {
+  if (std::erase(on_card, &execution) == 0) return;
+  for (StepState& step : execution.steps) step.phase = Message::Phase::done;
+  release(execution);
+}
+
 void DependencyTracker::forget_steps(Execution& execution) {
   ready.remove_if([&](const StepState* step) { return step->context == &execution; });
   execution.running -= std::ranges::count(execution.steps, 0U, &StepState::waits);

@@ -14,6 +14,9 @@ class DependencyTracker {
   DependencyTracker(Listener& listener, Timeline* timeline) : listener_(listener), timeline_(timeline) {}
 
   void begin(Execution& execution);
+  // In its place, while a card runs the steps. To the watchdog, each message is under way.
+  void begin_on_card(Execution& execution);
+  void end_on_card(Execution& execution);
   // Undoes begin(), while no step has done more than post a receive.
   void forget_steps(Execution& execution);
   void complete(StepState& step);
@@ -27,6 +30,7 @@ class DependencyTracker {
   Fifo<StepState*> ready;
   Fifo<Execution*> failed;  // each to be released
   Fifo<Execution*> finished;
+  std::vector<Execution*> on_card;
   bool has_completions = false;  // for whoever waits on the client's side
 
  private:

@@ -61,6 +61,7 @@ struct Execution : MessageContext {
   Scratch scratch;
   Regions regions;  // some may lie in the scratch space
   StallState stall;
+  std::optional<std::pair<Error, Clock::time_point>> card_error;  // and when it is due
   std::vector<Execution*> followers;
   std::list<Execution>::iterator position;
 };

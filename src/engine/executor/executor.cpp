@@ -89,6 +89,7 @@ void Executor::begin(Execution& execution, const std::optional<Error>& initial_e
   execution.has_moved = true;
   execution.has_requested = false;
   execution.stall = {};
+  execution.card_error.reset();
   execution.undivided = operation.team && operation.divides ? operation.shape.receive.total() : 0;
   if (initial_error) tracker_.fail(execution, *initial_error);
   if (operation.team) {
@@ -111,13 +112,14 @@ void Executor::begin(Execution& execution, const std::optional<Error>& initial_e
         execution.schedule = operation.schedule;
         if (traits(operation.shape.collective).reduces())
           execution.reducer = Reducer(operation.type, operation.op, operation.float_mode);
-        take_memory(execution);
+        operation.is_triggered ? listener_.on_trigger(operation) : take_memory(execution);
         execution.steps.resize(operation.schedule->size());
       }
     } catch (const std::exception&) {
       tracker_.fail(execution, current_error());
     }
-    if (!execution.error) tracker_.begin(execution);
+    if (!execution.error)
+      operation.is_triggered ? tracker_.begin_on_card(execution) : tracker_.begin(execution);
     messages_.open(execution);
   }
   tracker_.release(execution);
@@ -216,6 +218,7 @@ void Executor::withdraw(Execution& execution) {
     peer == execution.peers[execution.rank] ? loopback_.withdraw(execution)
                                             : messages_.outbox().send_abort(execution, peer);
   }
+  tracker_.end_on_card(execution);
   for (StepState& step : execution.steps) messages_.withdraw(step);
   tracker_.release(execution);
 }
@@ -406,6 +409,7 @@ void Executor::watch(Clock::time_point now, RankState rank) {
   if (ended_) return;
   messages_.housekeep();
   scratch_.trim(now);
+  for (Execution* execution : tracker_.on_card) fail_for_lost_peer(*execution);
   // The only way to take buffers back from a peer that does not answer is to close the endpoints.
   if (const Execution* stuck = watchdog_.watch(now, rank)) {
     abort({SIDELANE_PEER_FAILED,
@@ -449,6 +453,7 @@ void Executor::abort(const Error& error) {
     execution.operation->after = nullptr;
     complete(*execution.operation, execution.error ? execution.error : ended_);
   }
+  tracker_.on_card.clear();
   executions_.clear();
   registered_.clear();
 }

@@ -34,13 +34,18 @@ class Executor final : MessageUser {
   void cancel(Operation& operation);
   // A persistent operation that is not in flight will not start again.
   void retire(const Operation& operation) { registered_.erase(&operation); }
+  // For a triggered operation in flight: the card has moved on, or has failed.
+  void advance_triggered(Operation& operation, bool is_done);
+  void fail_triggered(Operation& operation, const Error& error);
+  // For one that is over: tells its peers so.
+  void tell_finished(const Operation& operation);
   // Does a bounded amount of work, and returns whether there was any.
   bool progress();
   // Looks for stalls and lost peers. To be called every watch_interval.
   void watch(Clock::time_point now, RankState rank = RankState::running);
 
   // Whether progress() is owed: to an operation, or to frames that have not left.
-  [[nodiscard]] bool busy() const { return !ended_ && (running_ > 0 || messages_.has_backlog()); }
+  [[nodiscard]] bool busy() const;
   // Whether anything that a client can wait for has happened since the last call.
   bool take_completions() { return std::exchange(tracker_.has_completions, false); }
   // The memory that frames take before they reach their place.
@@ -102,6 +107,7 @@ class Executor final : MessageUser {
   }
   Continuation as_deposit(StepState& step, Continuation done);
   void end_deposit(StepState& step);
+  void fail_for_lost_peer(Execution& execution);
   bool settle();
   void run(StepState& step);
   bool run_local_slice();

@@ -225,8 +225,9 @@ void Watchdog::on_answer(Peer from, ContextId id, const Answer& answer) {
   if (answer.state != CallState::finished && answer.state != CallState::passed) return;
 
   // All frames that the peer had for this call came before its answer, and it will take none.
-  for (const StepState& step : execution->steps) {
+  for (StepState& step : execution->steps) {
     if (step.peer != from || !step.waits_for_peer()) continue;
+    if (execution->operation->is_triggered) step.phase = Message::Phase::done;
     if (answer.state == CallState::finished && step.awaits_frames())
       tracker_.fail(*execution, unlike_sizes(execution->call(), answer.rank, 0, execution->rank, step.bytes));
     // A write of the peer's may still be on its way, and one of ours may not have been reported yet.

@@ -57,6 +57,11 @@ class Watchdog {
 
   // Returns a failed operation that cannot end, because a peer does not answer for a transfer on its buffers.
   const Execution* watch(Clock::time_point now, RankState rank);
+  // Answers a question that the peer may ask too late.
+  void tell_finished(const Operation& operation, Peer peer) {
+    outbox_.send(peer, encode(Envelope{FrameKind::answer, 0, 0, operation.id}),
+                 encode(Answer{.state = CallState::finished, .rank = operation.rank()}));
+  }
   void on_frame(Peer from, std::span<const std::byte> frame);
 
  private:

@@ -9,6 +9,7 @@
 #include "mpi/interpose/entry_point.hpp"
 #include "mpi/progress/thread_level.hpp"
 #include "mpi/ucx_finalize.hpp"
+#include "transport/fabric/library.hpp"
 
 namespace sidelane::mpi {
 namespace {
@@ -68,6 +69,20 @@ void LifeCycle::report_if_bypassed() {
 }
 
 bool LifeCycle::insists_on_progress() { return own_settings().progress == core::Progress::on; }
+
+// Open MPI loads the PSM libraries to look for their cards, and unloads them. Each load takes a tenth of a
+// second, and libfabric needs the same libraries, so a job that will need it has it loaded first.
+void LifeCycle::prepare() try {
+  const char* all = std::getenv("OMPI_COMM_WORLD_SIZE");
+  const char* here = std::getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
+  if (all == nullptr || here == nullptr || std::string_view(all) == here ||
+      own_settings().offload == core::Offload::off || !why_library_is_foreign().empty())
+    return;
+  const core::ProviderStartUp start_up;
+  core::FabricLibrary::get();
+} catch (const Error&) {
+  return;  // start() meets it again, and tells all ranks
+}
 
 void LifeCycle::start() {
   if (was_started.exchange(true)) return;

@@ -8,7 +8,9 @@ namespace sidelane::mpi {
 
 class LifeCycle {
  public:
-  // Collective, once the library is initialised. Only the first call does anything.
+  // Before the library is initialised.
+  static void prepare();
+  // Collective, once it is. Only the first call does anything.
   static void start();
   // Collective. With no call in flight, starts afresh from the environment. Communicators must be made anew.
   static void restart();

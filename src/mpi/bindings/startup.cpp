@@ -54,6 +54,7 @@ extern "C" int MPI_Init(int* argc, char*** argv) { return started(NEXT(MPI_Init)
 extern "C" int PMPI_Init(int* argc, char*** argv) { return started(IMPLEMENTATION(MPI_Init)(argc, argv)); }
 static int implement_MPI_Init(int* argc, char*** argv) {
   int provided = 0;
+  LifeCycle::prepare();
   return started(LifeCycle::insists_on_progress() && !has_default_level()
                      ? init_for_progress(argc, argv, MPI_THREAD_SINGLE, &provided)
                      : LIBRARY(MPI_Init)(argc, argv));
@@ -67,6 +68,7 @@ extern "C" int PMPI_Init_thread(int* argc, char*** argv, int required, int* prov
   return started(IMPLEMENTATION(MPI_Init_thread)(argc, argv, required, provided));
 }
 static int implement_MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
+  LifeCycle::prepare();
   const bool raises =
       LifeCycle::insists_on_progress() && provided != nullptr && required >= MPI_THREAD_SINGLE;
   return started(raises ? init_for_progress(argc, argv, required, provided)

@@ -1,8 +1,7 @@
-// Turns the times of a program's calls into the report's figures. docs/report.md states the estimates.
+// Turns the times of a program's calls into the report's figures.
 #pragma once
 
 #include "mpi/objects/communicators.hpp"
-#include "mpi/profile/link_speeds.hpp"
 #include "mpi/profile/transfer.hpp"
 
 namespace sidelane::mpi {
@@ -11,40 +10,31 @@ class Profiler {
  public:
   using Duration = core::Clock::duration;
 
-  // How long a transfer takes alone.
-  struct Cost {
-    Duration latency{};
-    double seconds_per_byte = 0;
-    bool is_between_hosts = false;
-
-    [[nodiscard]] Duration of(std::uint64_t bytes) const {
-      const std::chrono::duration<double> time(seconds_per_byte * static_cast<double>(bytes));
-      return latency + std::chrono::duration_cast<Duration>(time);
-    }
-  };
-
   // One use of a request, from its post.
   struct Flight {
     Transfer transfer;
-    Cost cost;
+    bool can_hide = false;
     Duration posted_at{};  // on the clock of time_outside()
     Duration in_mpi{};     // its share of the calls that posted and completed it
     bool is_progressed = false;
     bool is_polled = false;  // the program has tested it, and so made progress itself
 
-    [[nodiscard]] Duration alone() const { return cost.of(transfer.bytes); }
+    // For sharing out the time of a call that concerns several.
+    [[nodiscard]] double weight() const { return static_cast<double>(transfer.bytes + core::KiB); }
   };
 
   struct Surroundings {
     const Communicators* communicators;  // null without an engine
-    bool engine_has_own_core;
+    bool has_several_hosts;
     bool has_spare_core;
+    bool may_use_gpus;
   };
 
-  Profiler(Profile& profile, const LinkSpeeds& speeds, const Surroundings& surroundings)
-      : profile_(profile), speeds_(speeds), surroundings_(surroundings) {}
+  Profiler(Profile& profile, const Surroundings& surroundings)
+      : profile_(profile), surroundings_(surroundings) {}
 
-  [[nodiscard]] Cost cost_of(const Transfer& transfer) const;
+  // Whether the program would gain if another thread moved the data.
+  [[nodiscard]] bool can_hide(const Transfer& transfer) const;
   // Ends a call of the program's, and returns its time.
   Duration end_call(Duration time);
   // A clock that stands still during the program's MPI calls.
@@ -53,18 +43,15 @@ class Profiler {
   }
 
   void count_blocking(const Transfer& transfer, Duration time);
-  // For the requests that one call has completed. They shared the link, and the program's time.
+  // For the requests that one call has completed. They shared the program's time.
   void count_completed(std::span<const Flight> flights);
 
   Profile& profile() { return profile_; }
 
  private:
-  void count(const Profile::Row& row, const Flight& flight, Duration moving);
-  void count_gain(const Flight& flight, Duration hidden);
-  void count_possible_gain(const Flight& flight, Duration could_hide);
+  Profile::Row count(const Transfer& transfer, bool is_nonblocking, Duration time);
 
   Profile& profile_;
-  LinkSpeeds speeds_;
   Surroundings surroundings_;
   std::atomic<Duration::rep> time_in_mpi_ = 0;
 };

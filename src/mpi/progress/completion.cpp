@@ -72,11 +72,10 @@ void Completion::share_time(core::Clock::duration time, bool is_test) {
     flights.back()->is_polled = is_test;
   }
   if (flights.empty()) return observer_.profiler_->count_blocking({.kind = CallKind::other_wait}, time);
-  const auto weight = [](const Profiler::Flight* flight) { return core::seconds(flight->alone()) + 1e-9; };
   double all = 0;
-  for (const Profiler::Flight* flight : flights) all += weight(flight);
+  for (const Profiler::Flight* flight : flights) all += flight->weight();
   for (Profiler::Flight* flight : flights)
-    flight->in_mpi += std::chrono::duration_cast<core::Clock::duration>(time * (weight(flight) / all));
+    flight->in_mpi += std::chrono::duration_cast<core::Clock::duration>(time * (flight->weight() / all));
 }
 
 }  // namespace sidelane::mpi

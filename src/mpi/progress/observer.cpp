@@ -13,11 +13,8 @@ thread_local int timed_calls = 0;
 }  // namespace
 
 Observer::Observer(std::unique_ptr<ProgressThread> thread, std::unique_ptr<Profiler> profiler,
-                   bool allows_threads, bool has_own_core)
-    : thread_(std::move(thread)),
-      profiler_(std::move(profiler)),
-      allows_threads_(allows_threads),
-      has_own_core_(has_own_core) {
+                   bool allows_threads)
+    : thread_(std::move(thread)), profiler_(std::move(profiler)), allows_threads_(allows_threads) {
   instance = this;
   if (!thread_) return;
   // A program may exit without MPI_Finalize, and the library's destructors then run. A forked child has no
@@ -39,7 +36,6 @@ void Observer::stop_progress() {
   profile.add(Total::ranks_with_progress, 1U);
   profile.add(Total::progress_wake_ups, thread_->wake_ups());
   profile.add(Total::progress_cpu_ns, thread_->cpu_time());
-  if (!has_own_core_ && thread_->wake_ups() > 0) profile.add(Total::shared_core_ns, thread_->cpu_time());
 }
 
 void Observer::activate(Request& request, Clock::duration posting) {
@@ -100,8 +96,8 @@ void Observer::Call::count_blocking(const Transfer& transfer, Clock::time_point 
 void Observer::Call::opened(MPI_Request request, const Transfer& transfer, Mode mode) const {
   if (!observer_->follows(transfer)) return;
   const Clock::duration posting = end();
-  Request added{.flight = {.transfer = transfer, .cost = {}}, .is_persistent = mode == Mode::persistent};
-  if (is_timed()) added.flight.cost = observer_->profiler_->cost_of(transfer);
+  Request added{.flight = {.transfer = transfer}, .is_persistent = mode == Mode::persistent};
+  if (is_timed()) added.flight.can_hide = observer_->profiler_->can_hide(transfer);
   const std::lock_guard lock(observer_->mutex_);
   Request& stored = observer_->requests_.emplace(request, added)->second;
   ++observer_->known_;

@@ -14,8 +14,7 @@ namespace sidelane::mpi {
 class Observer {
  public:
   // Either may be null. `allows_threads` if the program's callbacks may run on any thread.
-  Observer(std::unique_ptr<ProgressThread> thread, std::unique_ptr<Profiler> profiler, bool allows_threads,
-           bool has_own_core);
+  Observer(std::unique_ptr<ProgressThread> thread, std::unique_ptr<Profiler> profiler, bool allows_threads);
   Observer(const Observer&) = delete;
   ~Observer();
 
@@ -103,7 +102,6 @@ class Observer {
   std::unique_ptr<ProgressThread> thread_;
   std::unique_ptr<Profiler> profiler_;
   bool allows_threads_;
-  bool has_own_core_;
   bool is_stopped_ = false;
   OptionalMutex mutex_;  // never held across a call to the library that may call back
   std::pmr::unsynchronized_pool_resource memory_;  // so that repeated calls allocate nothing

@@ -18,19 +18,21 @@ void report_missing_progress(const core::Bootstrap& bootstrap, bool is_strict, i
   if (bootstrap.rank() == 0) core::say(message);
 }
 
+bool has_gpu_runtime(const core::Settings& settings) {
+  return settings.buffers != core::Buffers::host && !Devices::survey().empty();
+}
+
 }  // namespace
 
 bool wants_progress(const core::Settings& settings) {
   if (settings.progress == Progress::off || ThreadLevel::of_library() != MPI_THREAD_MULTIPLE) return false;
   if (settings.progress == Progress::on) return true;
   // A library may need the GPU's context to be current in the thread that polls it.
-  return settings.offload != core::Offload::off &&
-         (settings.buffers == core::Buffers::host || Devices::survey().empty());
+  return settings.offload != core::Offload::off && !has_gpu_runtime(settings);
 }
 
 std::unique_ptr<Observer> start_observer(const core::Bootstrap& bootstrap, const core::Settings& settings,
-                                         const JobSurvey& job, MPI_Comm own_comm, Reporter& reporter,
-                                         Offloader* offloader) {
+                                         const JobSurvey& job, Reporter& reporter, Offloader* offloader) {
   if (settings.progress == Progress::on && job.first_without_progress)
     report_missing_progress(bootstrap, settings.strict, *job.first_without_progress);
   if (reporter.profile() == nullptr && !job.any_has_progress) return nullptr;
@@ -45,11 +47,10 @@ std::unique_ptr<Observer> start_observer(const core::Bootstrap& bootstrap, const
 
   std::unique_ptr<Profiler> profiler;
   if (reporter.profile() != nullptr) {
-    const bool has_engine = offloader != nullptr;
     profiler = std::make_unique<Profiler>(
-        *reporter.profile(), LinkSpeeds(bootstrap, where, own_comm),
-        Profiler::Surroundings{has_engine ? &offloader->communicators : nullptr,
-                               has_engine && offloader->context.engine().has_own_core(), cores.is_own});
+        *reporter.profile(),
+        Profiler::Surroundings{offloader != nullptr ? &offloader->communicators : nullptr,
+                               where.hosts.count() > 1, cores.is_own, has_gpu_runtime(settings)});
     reporter.restart_clock();
   }
   std::unique_ptr<ProgressThread> thread;
@@ -60,7 +61,7 @@ std::unique_ptr<Observer> start_observer(const core::Bootstrap& bootstrap, const
   }
   if (!thread && !profiler) return nullptr;
   return std::make_unique<Observer>(std::move(thread), std::move(profiler),
-                                    ThreadLevel::of_program() == MPI_THREAD_MULTIPLE, cores.is_own);
+                                    ThreadLevel::of_program() == MPI_THREAD_MULTIPLE);
 }
 
 }  // namespace sidelane::mpi

@@ -11,7 +11,6 @@ bool wants_progress(const core::Settings& settings);
 
 // Collective. Null if this rank has neither progress nor a report. `offloader` may be null.
 std::unique_ptr<Observer> start_observer(const core::Bootstrap& bootstrap, const core::Settings& settings,
-                                         const JobSurvey& job, MPI_Comm own_comm, Reporter& reporter,
-                                         Offloader* offloader);
+                                         const JobSurvey& job, Reporter& reporter, Offloader* offloader);
 
 }  // namespace sidelane::mpi

@@ -57,7 +57,7 @@ void Waiter::wait_beside_daemon(core::FunctionRef<bool()> done) {
 
 void Waiter::wait(Requests requests, core::FunctionRef<bool()> done) {
   const Clock::time_point since = meter_.now();
-  if (context_.placement() == core::Placement::thread) {
+  if (is_in_process(context_.placement())) {
     context_.engine().wait(done, policy_);
   } else {
     wait_beside_daemon(done);

@@ -48,7 +48,9 @@ class FabricTransport final : public Transport, Writer {
   FabricTransport(Candidate chosen, FabricPtr<fi_info> info, const Options& options);
   [[nodiscard]] std::string own_addresses() const;
   void connect(AddressTable addresses) { addresses_.emplace(std::move(addresses)); }
-  [[nodiscard]] std::optional<Clock::duration> round_trip(Peer peer) const { return liveness_.round_trip(probe_address(peer)); }
+  [[nodiscard]] std::optional<Clock::duration> round_trip(Peer peer) const {
+    return liveness_.round_trip(probe_address(peer));
+  }
   void end_trial(const Findings& findings);
   ~FabricTransport() override { registrar_.close_bound(); }
 

@@ -64,6 +64,7 @@ constexpr auto defaults = std::to_array<Default>({
     {"FI_MR_CACHE_MONITOR", "disabled"},
     {"FI_OFI_RXM_MSG_RX_SIZE", "128"},
     {"FI_OFI_RXM_MSG_TX_SIZE", "128"},
+    {"FI_SOCKETS_PE_WAITTIME", "0"},             // its thread would spin for 10 ms after each write
     {"FI_EFA_FORK_SAFE", "1", may_guard_forks},  // or it aborts at a fork on an older system
     {"RDMAV_FORK_SAFE", "1", must_guard_forks},
 });

@@ -16,11 +16,11 @@ Registrar::Registrar(fid_domain* domain, const fi_domain_attr& attributes)
     : domain_(domain), mode_(attributes.mr_mode), key_bytes_(attributes.mr_key_size) {}
 
 int Registrar::add(std::span<const std::byte> memory, std::uint64_t access, fid_ep* endpoint,
-                   Registration& result) {
+                   Registration& result, fid_cntr* counter) {
   result = {};
   if (!is_needed(access)) return 0;
   auto* kept = kept_.find(memory);
-  if (kept == nullptr) return register_now(memory, access, endpoint, result);
+  if (kept == nullptr || counter != nullptr) return register_now(memory, access, endpoint, result, counter);
 
   Registration& whole = kept->value[access];
   if (!whole.owned && register_now(kept->memory, access, endpoint, whole) != 0) {
@@ -32,14 +32,15 @@ int Registrar::add(std::span<const std::byte> memory, std::uint64_t access, fid_
 }
 
 int Registrar::register_now(std::span<const std::byte> memory, std::uint64_t access, fid_ep* endpoint,
-                            Registration& result) {
+                            Registration& result, fid_cntr* counter) {
   fid_mr* region = nullptr;
   int error = -FI_ENOKEY;
   // Where we choose the key, a stranger must not be able to guess it. A short one may be taken.
   for (int attempt = 0; error == -FI_ENOKEY && attempt < 16; ++attempt) {
     std::uint64_t key = needs(FI_MR_PROV_KEY) ? 0 : random_number();
     if (key_bytes_ < sizeof key) key &= (std::uint64_t{1} << (8 * key_bytes_)) - 1;
-    error = fi_mr_reg(domain_, memory.data(), memory.size(), access, 0, key, 0, &region, nullptr);
+    error = fi_mr_reg(domain_, memory.data(), memory.size(), access, 0, key,
+                      counter != nullptr ? FI_RMA_EVENT : 0, &region, nullptr);
   }
   if (error != 0) return error;
 
@@ -49,8 +50,10 @@ int Registrar::register_now(std::span<const std::byte> memory, std::uint64_t acc
   if (needs(FI_MR_ENDPOINT)) {
     bound_->insert(open);
     error = fi_mr_bind(region, &endpoint->fid, 0);
-    if (error == 0) error = fi_mr_enable(region);
   }
+  if (error == 0 && counter != nullptr) error = fi_mr_bind(region, &counter->fid, FI_REMOTE_WRITE);
+  if (error == 0 && needs(FI_MR_ENDPOINT | (counter != nullptr ? FI_MR_RMA_EVENT : 0)))
+    error = fi_mr_enable(region);
   if (error == 0) error = describe(region, memory.data(), made.remote);
   if (error != 0) return error;
   made.descriptor = fi_mr_desc(region);

@@ -15,8 +15,9 @@ class Registrar {
  public:
   Registrar(fid_domain* domain, const fi_domain_attr& attributes);
 
-  // `access` is libfabric's. Returns 0 or its error code.
-  int add(std::span<const std::byte> memory, std::uint64_t access, fid_ep* endpoint, Registration& result);
+  // `access` is libfabric's. Returns 0 or its error code. A `counter` counts the remote writes.
+  int add(std::span<const std::byte> memory, std::uint64_t access, fid_ep* endpoint, Registration& result,
+          fid_cntr* counter = nullptr);
 
   // Memory that stays mapped until forget(), and is therefore safe to register only once. Nothing else is
   // cached: a registration that outlived munmap would silently use the old pages.
@@ -50,7 +51,7 @@ class Registrar {
   }
   [[nodiscard]] bool needs(int mode) const { return (mode_ & mode) != 0; }
   int register_now(std::span<const std::byte> memory, std::uint64_t access, fid_ep* endpoint,
-                   Registration& result);
+                   Registration& result, fid_cntr* counter = nullptr);
   [[nodiscard]] int describe(fid_mr* region, const std::byte* start, RemoteMemory& remote) const;
 
   fid_domain* domain_;

@@ -240,8 +240,9 @@ FabricStartUp::Outcome FabricStartUp::judge(FabricTransport& transport, Trial& t
   const auto trip = trial.failure() == Failure::none
                         ? transport.round_trip(Peer{neighbor_across_hosts(stacks_, bootstrap_.rank(), 1)})
                         : std::nullopt;
-  const Verdict own{trial.failure(), transport.write_signal() == WriteSignal::token,
-                    trial.slept_through_frames(), trip.has_value(), trip && *trip <= longest_trip_within_kernel, machine_id()};
+  const Verdict own{
+      trial.failure(),  transport.write_signal() == WriteSignal::token, trial.slept_through_frames(),
+      trip.has_value(), trip && *trip <= longest_trip_within_kernel,    machine_id()};
   bool is_one_machine = true;
   Verdict all{Failure::none, false, false, true};
   int slept = 0;
@@ -258,7 +259,7 @@ FabricStartUp::Outcome FabricStartUp::judge(FabricTransport& transport, Trial& t
     transport.end_trial({.signal = all.needs_tokens ? WriteSignal::token : WriteSignal::completion_data,
                          .descriptor_wakes = !own.slept_through_frames && 4 * slept < bootstrap_.size(),
                          .probes_reach = all.probe_reaches,
- .is_within_machine = is_one_machine && all.has_no_delay});
+                         .is_within_machine = is_one_machine && all.has_no_delay});
     return Outcome::works;
   }
   transport.disconnect();

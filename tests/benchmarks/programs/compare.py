@@ -3,7 +3,6 @@
 
 import argparse
 import dataclasses
-import json
 import math
 import os
 import re
@@ -35,6 +34,7 @@ class Program:
 
 
 PROGRAMS = {
+    "cp2k": Program("true", "cp2k.psmp -i water.inp", r"ENERGY\| .*: +(\S+)"),
     "qe": Program("ld1.x <si.ld1", "pw.x -in si.in", r"!\s+total energy\s+=\s+(\S+)"),
     "openfoam": Program(
         'echo "numberOfSubdomains $RANKS; method simple; coeffs { n ($RANKS 1 1); }"'
@@ -55,9 +55,7 @@ PROGRAMS = {
 @dataclasses.dataclass
 class Run:
     result: list[float]
-    whole_seconds: float
-    collective_seconds: float  # for each rank
-    offloaded: float  # as a share of all collectives
+    seconds: float
 
 
 def output_of(command: list[str], directory: Path, **settings: str) -> str:
@@ -76,54 +74,36 @@ def output_of(command: list[str], directory: Path, **settings: str) -> str:
     return done.stdout
 
 
-def run(program: Program, launcher: list[str], directory: Path, offload: str) -> Run:
-    report_file = directory / "report.json"
-    command = [*launcher, *shlex.split(program.command)]
+def run(program: Program, launcher: list[str], directory: Path) -> Run:
     start = time.monotonic()
-    output = output_of(
-        command, directory, SIDELANE_OFFLOAD=offload, SIDELANE_STRICT="1", SIDELANE_REPORT=str(report_file)
-    )
-    whole = time.monotonic() - start
+    output = output_of([*launcher, *shlex.split(program.command)], directory, SIDELANE_STRICT="1")
+    seconds = time.monotonic() - start
     matches = list(re.finditer(program.result, output))
     if not matches:
         sys.exit(f"{program.command} printed no result:\n{output[-2000:]}")
-    report = json.loads(report_file.read_text())
-    report_file.unlink()
-    # A blocking call that Sidelane runs is counted under both names.
-    rows = report["collectives"].values()
-    inside = sum(max(row["blocking_seconds"], row["exposed_seconds"]) for row in rows)
-    calls = report["offloaded"] + report["passed_through"]
-    result = [float(number) for number in matches[-1].groups()]
-    return Run(result, whole, inside / report["ranks"], report["offloaded"] / calls)
+    return Run([float(number) for number in matches[-1].groups()], seconds)
 
 
 def spread(samples: list[float]) -> str:
-    return f"{statistics.median(samples):.3f} ({min(samples):.3f}-{max(samples):.3f})"
+    return f"{statistics.median(samples):.2f} ({min(samples):.2f}-{max(samples):.2f})"
 
 
-def compare(name: str, launcher: list[str], ranks: int, repeats: int) -> bool:
+def compare(name: str, launchers: list[list[str]], ranks: int, repeats: int) -> bool:
     program = PROGRAMS[name]
-    runs: dict[str, list[Run]] = {"off": [], "auto": []}
+    runs: list[list[Run]] = [[], []]
     with tempfile.TemporaryDirectory() as work:
         directory = Path(shutil.copytree(INPUTS / name, Path(work) / name))
         output_of(["bash", "-c", program.prepare], directory, RANKS=str(ranks))
         for repeat in range(repeats):
-            for offload in sorted(runs, reverse=repeat % 2 == 0):
-                runs[offload].append(run(program, launcher, directory, offload))
+            for side in (repeat % 2, 1 - repeat % 2):
+                runs[side].append(run(program, launchers[side], directory))
 
-    all_agree = True
-    for offload, label in (("off", "plain"), ("auto", "Sidelane")):
-        pairs = [pair for each in runs[offload] for pair in zip(each.result, runs["off"][0].result)]
-        agree = all(math.isclose(got, expected, rel_tol=1e-6) for got, expected in pairs)
-        all_agree &= agree
-        print(
-            f"{name:10}{label:10}{'agree' if agree else 'DIFFER':9}"
-            f"{min(each.offloaded for each in runs[offload]):9.1%}"
-            f"{spread([each.collective_seconds for each in runs[offload]]):>26}"
-            f"{spread([each.whole_seconds for each in runs[offload]]):>26}",
-            flush=True,
-        )
-    return all_agree
+    pairs = [pair for each in runs[1] for pair in zip(each.result, runs[0][0].result)]
+    agree = all(math.isclose(got, expected, rel_tol=1e-6) for got, expected in pairs)
+    plain, ours = ([each.seconds for each in side] for side in runs)
+    print(f"{name:10}{'agree' if agree else 'DIFFER':9}{spread(plain):>22}{spread(ours):>22}"
+          f"{statistics.median(ours) / statistics.median(plain):7.2f}", flush=True)
+    return agree
 
 
 def main() -> int:
@@ -141,9 +121,9 @@ def main() -> int:
 
     launcher = shlex.split(options.launcher or f"mpirun.openmpi -n {options.ranks} --bind-to core")
     print(f"Seconds on {options.ranks} ranks: the median of {options.repeats} runs, and their range")
-    print(f"{'':20}{'results':9}{'offloaded':>9}{'in collectives':>26}{'whole run':>26}")
+    print(f"{'':10}{'results':9}{'plain':>22}{'with Sidelane':>22}{'ratio':>7}")
     verdicts = [
-        compare(name, [*launcher, options.sidelane, "run"], options.ranks, options.repeats)
+        compare(name, [launcher, [*launcher, options.sidelane, "run"]], options.ranks, options.repeats)
         for name in options.programs or PROGRAMS
     ]
     return 0 if all(verdicts) else 1

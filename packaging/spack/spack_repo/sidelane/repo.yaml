@@ -1,3 +1,0 @@
-repo:
-  namespace: sidelane
-  api: v2.0

@@ -1,0 +1,48 @@
+# The wheel: an ordinary installation, and below lib/sidelane the libraries that it needs. pip runs this file.
+cmake_minimum_required(VERSION 3.21)
+set(CMAKE_TOOLCHAIN_FILE ${CMAKE_CURRENT_LIST_DIR}/../../cmake/conda-forge.cmake)
+project(SidelaneWheel LANGUAGES C CXX)
+option(SIDELANE_REMEMBER_MPI "Let the measuring programs find the MPI library where it was at the build" ON)
+
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 44)
+set(CMAKE_INSTALL_LIBDIR lib)
+add_subdirectory(../.. sidelane)
+get_directory_property(families DIRECTORY ../.. DEFINITION SIDELANE_MPI_FAMILIES)
+if(NOT families)
+  message(FATAL_ERROR "There is no mpicc of Open MPI or MPICH on the PATH. Load your MPI library's module first.")
+endif()
+
+# A wheel has no symbolic links, so each further name of a library is a copy.
+set(libraries sidelane sidelane-abi)
+foreach(family IN LISTS families)
+  list(APPEND libraries sidelane-${family} sidelane-compat-${family})
+endforeach()
+set_property(TARGET ${libraries} PROPERTY VERSION)
+
+include(../../cmake/Bundle.cmake)
+sidelane_bundle(lib/sidelane/needed core WITH_CXX_LIBRARY LIBRARIES sidelane EXECUTABLES sidelane_cli sidelaned)
+sidelane_bundle_loaded_libraries(lib sidelane/bundled core)
+
+# conda-forge's compiler leaves its own directory in every search path.
+function(search_in path)
+  list(TRANSFORM ARGN REPLACE ".+" "\"\${CMAKE_INSTALL_PREFIX}/\\0\"")
+  list(JOIN ARGN " " files)
+  install(CODE "execute_process(COMMAND \"${SIDELANE_CONDA_PREFIX}/bin/patchelf\" ${tag} --set-rpath [[${path}]] ${files}
+                                COMMAND_ERROR_IS_FATAL ANY)")
+endfunction()
+list(TRANSFORM libraries REPLACE ".+" "lib/lib\\0.so.0")
+search_in($ORIGIN/sidelane/needed:$ORIGIN ${libraries})
+search_in($ORIGIN/../lib/sidelane/needed:$ORIGIN/../lib bin/sidelane bin/sidelaned)
+foreach(family IN LISTS families)
+  set(path $ORIGIN/needed)
+  get_directory_property(mpi DIRECTORY ../.. DEFINITION SIDELANE_MPI_LIBRARIES_${family})
+  list(GET mpi 0 mpi)
+  cmake_path(GET mpi PARENT_PATH mpi)
+  if(SIDELANE_REMEMBER_MPI AND mpi)
+    string(APPEND path :${mpi})
+  endif()
+  search_in(${path}:$ORIGIN/.. lib/sidelane/bench-${family} lib/sidelane/alltoall-${family})
+endforeach()
+set(tag --force-rpath)
+search_in($ORIGIN/sidelane/bundled lib/libsidelane-fabric.so lib/libsidelane-hwloc.so)
