@@ -10,7 +10,7 @@ build=${BUILD_DIR:-$root/build}
     nlohmann-json3-dev libsodium-dev libflatbuffers-dev flatbuffers-compiler libopenmpi-dev openmpi-bin
     libmpich-dev mpich iproute2)
   test_packages=(libgtest-dev libgmock-dev librapidcheck-dev gfortran libfftw3-mpi-dev libpetsc-real-dev
-    python3-mpi4py python3-numpy jq eztrace otf2-tools)
+    python3-mpi4py python3-numpy jq eztrace otf2-tools groff-base make)
   lint_packages=(clang-format clang-tidy shellcheck flake8 mypy git)
   sanitizer_packages=(clang libclang-rt-dev)
   soft_roce_packages=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers)

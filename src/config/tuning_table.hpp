@@ -1,5 +1,5 @@
 // Rules that come before the default routes: from SIDELANE_ALGORITHMS, and from a tuning table.
-// docs/tuning.md defines the table's format.
+// docs/settings.md defines the table's format.
 #pragma once
 
 #include <span>

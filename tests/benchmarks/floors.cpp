@@ -1,4 +1,5 @@
-// Sidelane beside what no library can beat. docs/performance.md has the commands.
+// Sidelane beside what no library can beat.
+//   mpirun -n 2 floors-openmpi copies;  mpirun -n 1 floors-openmpi kernels
 //   floors copies    on two ranks: collectives on Sidelane's own buffers, and the bare copies that they need
 //   floors kernels   a sum of doubles, MPI_Reduce_local, and memcpy
 #include <fmt/core.h>

@@ -9,7 +9,7 @@ HERE = pathlib.Path(__file__).resolve().parent
 WITHOUT_SIDELANE = str(HERE / "without-sidelane")
 SKIPPED, TIMED_OUT = 77, 124
 
-# What keeps a plain library clear of its own faults; docs/testing.md lists them.
+# What keeps a plain library clear of its own faults; docs/contributing/testing.md lists them.
 LIBRARY_SETTINGS = {
     "openmpi": ["OMPI_MCA_osc=^ucx"],
     "mpich": ["MPIR_CVAR_DEVICE_COLLECTIVES=none", "MPIR_CVAR_REDUCE_INTRA_ALGORITHM=binomial",

@@ -1,4 +1,4 @@
-// The secret that admits ranks to an engine. docs/security.md defines its file.
+// The secret that admits ranks to an engine. docs/networks.md defines its file.
 #pragma once
 
 #include <array>
