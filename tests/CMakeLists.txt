@@ -28,9 +28,17 @@ set(on_thread env)
 set(on_node env SIDELANE_ENGINE=node SIDELANE_STRICT=1)
 set(on_dpu ${with_dpu} env SIDELANE_ENGINE=dpu SIDELANE_STRICT=1)
 
+file(STRINGS slow.txt slow_tests REGEX "^[^#]")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS slow.txt)
+
 function(sidelane_test name seconds)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES TIMEOUT ${seconds} SKIP_RETURN_CODE 77 ENVIRONMENT "RC_PARAMS=seed=1 max_success=100")
+  foreach(pattern IN LISTS slow_tests)
+    if(name MATCHES "${pattern}")
+      set_property(TEST ${name} PROPERTY LABELS slow)
+    endif()
+  endforeach()
 endfunction()
 
 # Runs the tests that a filter selects, and fails if it selects none.

@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t window = 8;
 
 // In round k, a rank sends k ranks up and receives from k ranks down. Where flows get in each other's way,
-// large blocks leave for other hosts one at a time.
+// a blocking call's large blocks leave for other hosts one at a time.
 void exchange(Builder& build, const Problem& problem) {
   const Group ring(problem);
   std::array<Builder::Handle, window> in_flight;
@@ -22,7 +22,7 @@ void exchange(Builder& build, const Problem& problem) {
     const int to = ring[problem.rank + round];
     const int from = ring[problem.rank - round];
     if (const Builder::Handle send = build.send(to, problem.input(to))) {
-      const bool takes_link = problem.costs.contention > 1 &&
+      const bool takes_link = problem.shape.is_blocking && problem.costs.contention > 1 &&
                               problem.input(to).bytes > problem.costs.eager_limit &&
                               problem.hosts().of(to) != problem.hosts().of(problem.rank);
       build.order(std::exchange(takes_link ? last_large : in_flight[sent++ % window], send), send);

@@ -155,6 +155,7 @@ void Context::run(Team& team, Runner runner, const WaitPolicy& policy) {
   if (runner == Runner::shared_memory) return shared_memory->run(call, policy);
   if (runner == Runner::hierarchical) return hierarchical->run(call, policy);
   if (shared_memory) shared_memory->skip(call.sequence);
+  call.shape.is_blocking = true;
   executor.run(call, policy);
 }
 

@@ -2,10 +2,12 @@
 
 #include <sys/mman.h>
 #include <sys/random.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
+#include <csignal>
+#include <filesystem>
+#include <vector>
 
 #include "base/error.hpp"
 
@@ -37,8 +39,24 @@ FileDescriptor::~FileDescriptor() {
   if (number_ >= 0) close(number_);
 }
 
+// RHEL 8's headers lack these numbers, which x86, Arm and POWER share. Its C library lacks closefrom.
+constexpr long pidfd_send_signal_call = 424;
+constexpr long pidfd_open_call = 434;
+
 FileDescriptor open_process(int pid) {
-  return {static_cast<int>(syscall(SYS_pidfd_open, pid, 0)), "pidfd_open"};
+  return {static_cast<int>(syscall(pidfd_open_call, pid, 0)), "pidfd_open"};
+}
+
+bool kill_process(const FileDescriptor& process) {
+  return syscall(pidfd_send_signal_call, process.get(), SIGKILL, nullptr, 0) == 0;
+}
+
+void close_descriptors_from(int first) {
+  std::vector<int> open;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd"))
+    open.push_back(std::stoi(entry.path().filename()));
+  for (const int number : open)
+    if (number >= first) close(number);
 }
 
 Mapping::Mapping(std::size_t bytes) {

@@ -47,6 +47,9 @@ class FileDescriptor {
 
 // Becomes readable when the process ends, and never comes to mean another.
 FileDescriptor open_process(int pid);
+bool kill_process(const FileDescriptor& process);
+
+void close_descriptors_from(int first);
 
 // Zeroed pages, which cost memory only once they are touched.
 class Mapping {

@@ -105,6 +105,7 @@ struct Operation : Descriptor, Completion {
     shape.collective = collective;
     shape.in_place = false;
     shape.accepts_less = false;
+    shape.is_blocking = false;
     shape.root = 0;
     shape.element = 1;
     shape.send.clear();

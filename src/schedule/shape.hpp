@@ -59,6 +59,8 @@ struct Shape {
   Partition send;
   Partition receive;
   bool accepts_less = false;  // a block may be shorter than its room, whose rest is then left alone
+  bool is_blocking =
+      false;  // this rank needs all blocks before it goes on. It changes only the order of steps
 
   // The size that all ranks know and that may therefore choose an algorithm: one block of the regular forms,
   // the mean block of allgatherv and reduce_scatter, rounded up, and 0 where a rank knows only its own sizes.

@@ -95,7 +95,7 @@ TEST(NativeReport, CountsEveryFormAndComesWithATimeline) {
     return text;
   };
   EXPECT_THAT(take(stem + ".json"),
-              AllOf(HasSubstr(R"("allreduce":{"offloaded":6,"passed_through":0,"bytes":120,)"),
+              AllOf(HasSubstr(R"("allreduce":{"offloaded":6,"passed_through":0,"triggered":0,"bytes":120,)"),
                     HasSubstr(R"("send":{"offloaded":1,)"), HasSubstr(R"("receive":{"offloaded":1,)")));
   EXPECT_THAT(take(stem + ".trace"),
               AllOf(HasSubstr("postallreduce"), HasSubstr("waitreceive"), HasSubstr("rank1")));

@@ -20,6 +20,7 @@ core::Scenario plan_scenario(const Sketch& sketch, const core::Algorithm& algori
     plan.shape.root = kind.rooted() ? sketch.root : 0;
     plan.shape.in_place = sketch.in_place && !kind.on_neighbors() && kind.send != core::Parts::none &&
                           (!kind.rooted() || rank == sketch.root);
+    plan.shape.is_blocking = (rank + sketch.seed) % 2 == 1;
     plan.shape.element = kind.reduces() ? sketch.element : 1;
     divide(plan.shape, plan.team, bytes);
     plan.schedule = algorithm.plan({plan.shape, plan.team, sketch.costs, sketch.segment});

@@ -84,8 +84,9 @@ TEST(CardChecker, FindsFaults) {
               HasSubstr("outside its round"));
   EXPECT_THAT(fault(Collective::allgather, [](CardProgram& p) { --p.work.back().trigger.threshold; }),
               testing::AnyOf(HasSubstr("changes on the way"), HasSubstr("wrong result")));
-  EXPECT_THAT(fault(Collective::barrier, [](CardProgram& p) { --p.work.back().trigger.threshold; }),
-              HasSubstr("early"));
+  Compiled idle(on_ranks(Collective::barrier, 4));
+  std::ranges::fill(idle.programs, CardProgram{.totals = {0, 0}});
+  EXPECT_THAT(idle.fault(1), HasSubstr("early"));
   EXPECT_THAT(
       fault(Collective::allgather,
             [](CardProgram& p) { ++p.work.back().trigger.threshold, ++p.work.back().trigger.threshold; }),

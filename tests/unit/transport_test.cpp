@@ -56,7 +56,9 @@ TEST(ProviderChoice, UsesLoopbackOnOneHost) {
 }
 
 TEST(CopyMethodTuner, FollowsTheFasterWayWhenThatChanges) {
-  const core::Message message{.bytes = 1 << 20};
+  core::MessageContext context;
+  core::Message message{.bytes = 1 << 20};
+  message.context = &context;
   core::CopyMethodTuner chooser;
   const auto rings_in_100 = [&](int ring_us, int single_copy_us) {
     int rings = 0;

@@ -117,10 +117,14 @@ class Asynchrony(unittest.TestCase):
                 dist.all_reduce(torch.ones(4), group=dist.new_group(), async_op=True).wait()
             names = [event.name for event in profile.function_events]
             check.assertEqual(names.count("sidelane:all_reduce"), 2)
+            (dist.send if rank.number else dist.recv)(torch.ones(5), 1 - rank.number)
             dist.destroy_process_group()
             if rank.number == 0:
                 found = json.loads(report.read_text())
-                check.assertEqual((found["engine"], found["offloaded"]), ("node", 4))
+                check.assertEqual((found["engine"], found["offloaded"]), ("node", 6))
+                for call in ("send", "receive"):
+                    counted = found["collectives"][call]
+                    check.assertEqual((counted["offloaded"], counted["bytes"]), (1, 20))
                 check.assertEqual(found["collectives"]["allreduce"]["bytes"], 64)
                 events = json.loads(trace.read_text())["traceEvents"]
                 check.assertEqual(sorted(event["pid"] for event in events if event["name"] == "allreduce"),

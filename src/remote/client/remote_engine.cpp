@@ -1,6 +1,5 @@
 #include "remote/client/remote_engine.hpp"
 
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -366,7 +365,7 @@ void RemoteEngine::lose(const Error& loss, bool has_stopped) {
 // A daemon that may yet wake up could write to buffers that the program has taken back.
 void RemoteEngine::abort(const Error& error) {
   if (ended_) return;
-  if (joined_.process && syscall(SYS_pidfd_send_signal, joined_.process.get(), SIGKILL, nullptr, 0) == 0) {
+  if (joined_.process && kill_process(joined_.process)) {
     pollfd ended{joined_.process.get(), POLLIN, 0};
     while (poll(&ended, 1, -1) < 0 && errno == EINTR) {
     }

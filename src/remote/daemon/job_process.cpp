@@ -40,7 +40,7 @@ FileDescriptor leave_the_service(pid_t service, const FileDescriptor& kept) {
   if (getppid() != service) _exit(1);
   constexpr int first = STDERR_FILENO + 1;
   FileDescriptor moved(dup2(kept.get(), first), "dup");
-  closefrom(first + 1);
+  close_descriptors_from(first + 1);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);

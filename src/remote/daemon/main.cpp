@@ -109,7 +109,7 @@ int serve_node(const Options& options) {
   if (child < 0) fail_system_call("fork");
   if (child > 0) _exit(0);
   setsid();
-  closefrom(STDERR_FILENO + 1);
+  close_descriptors_from(STDERR_FILENO + 1);
   FileDescriptor listener(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "dup");
   dup2(STDIN_FILENO, STDOUT_FILENO);
   const cpu_set_t cores = parse_cores(options.cores);
