@@ -3,6 +3,7 @@
 
 #include <sidelane/sidelane.h>
 
+#include <cstdint>
 #include <stdexcept>
 #include <string>
 

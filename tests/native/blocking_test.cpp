@@ -135,7 +135,7 @@ TEST_P(AcrossHosts, SmallCallsAreCombinedWithinEachHost) {
       if (blocking.run(buffers.call()) == Runner::hierarchical) combined.insert(model.collective);
       ASSERT_TRUE(buffers.is_right()) << model.text() << ", on rank " << rank.number;
     });
-    EXPECT_EQ(combined.size(), 9U) << "all but gathers, scatters and irregular all-to-alls";
+    EXPECT_EQ(combined.size(), 8U) << "all but broadcasts, gathers, scatters and irregular all-to-alls";
   });
 }
 
