@@ -56,6 +56,11 @@ class HostRing {
 void allgather_round_hosts(Builder& build, const Problem& problem) {
   const HostRing ring(problem);
   const int hosts = problem.hosts().count();
+  const auto send_within_host = [&](Range part) {
+    for (const int rank : ring.local()) {
+      if (rank != problem.rank) build.send(rank, part);
+    }
+  };
   const std::uint64_t laps = problem.segments(largest_block(problem.shape.receive));
   for (std::uint64_t lap = 0; lap < laps; ++lap) {
     for (int step = 0; step < hosts; ++step) {
@@ -66,9 +71,7 @@ void allgather_round_hosts(Builder& build, const Problem& problem) {
           build.receive(block.agent == problem.rank ? block.previous : block.agent, part);
         if (block.agent != problem.rank) return;
         if (step < hosts - 1) build.send(block.next, part);
-        for (const int rank : ring.local()) {
-          if (rank != problem.rank) build.send(rank, part);
-        }
+        send_within_host(part);
       });
     }
   }

@@ -21,7 +21,7 @@ Enum checked(const auto& field, std::size_t count, std::string_view owner, std::
 
 // Pairs are structs, whose padding is not sent.
 const Layout::Shared& padded_layout(Type type) {
-  static const auto& layouts = []() -> auto& {
+  static const auto* const layouts = [] {
     auto& all = *new std::array<Layout::Shared, type_traits.size()>;  // for calls while the program exits too
     for (std::size_t i = 0; i < all.size(); ++i) {
       const TypeTraits& pair = type_traits[i];
@@ -30,10 +30,9 @@ const Layout::Shared& padded_layout(Type type) {
       layout->append(pair.index_offset, pair.packed - pair.value_bytes);
       all[i] = layout;
     }
-    return all;
-  }
-  ();
-  return layouts[static_cast<std::size_t>(type)];
+    return &all;
+  }();
+  return (*layouts)[static_cast<std::size_t>(type)];
 }
 
 class NativeBuffer {

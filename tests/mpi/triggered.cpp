@@ -57,7 +57,7 @@ void hold(pid_t thread) {
   const std::vector<pid_t> threads = threads_to_hold(rank);
   for (const pid_t thread : threads) hold(thread);
   const bool was_complete = is_complete();
-  std::ofstream{mark};
+  std::ofstream(mark).close();
   while (!is_complete()) std::this_thread::sleep_for(1ms);
   std::_Exit(was_complete || threads.size() < 2 ? 1 : 0);
 }

@@ -106,7 +106,7 @@ TEST(BetweenHosts, LargeCallsTakeEachByteOverALinkOnce) {
         std::reduce(layout.begin(), layout.end()) - *std::min_element(layout.begin(), layout.end());
     EXPECT_EQ(link(Collective::bcast), n);
     EXPECT_EQ(link(Collective::reduce), n);
-    EXPECT_NEAR(link(Collective::allreduce), 2 * n * (hosts - 1) / hosts, n / 1000);
+    EXPECT_NEAR(link(Collective::allreduce), 2.0 * n * (hosts - 1) / hosts, 0.001 * n);
     EXPECT_EQ(link(Collective::allgather), others * n);
     EXPECT_EQ(link(Collective::reduce_scatter_block), others * n);
   }

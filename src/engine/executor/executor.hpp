@@ -36,7 +36,7 @@ class Executor final : MessageUser {
   void retire(const Operation& operation) { registered_.erase(&operation); }
   // For a triggered operation in flight: the card has moved on, or has failed.
   void advance_triggered(Operation& operation, bool is_done);
-  void fail_triggered(Operation& operation, const Error& error);
+  static void fail_triggered(Operation& operation, const Error& error);
   // For one that is over: tells its peers so.
   void tell_finished(const Operation& operation);
   // Does a bounded amount of work, and returns whether there was any.

@@ -29,7 +29,7 @@ struct CardProgram {
   };
   // A write or an atomic, as the receiver's step says. Or, without a peer, an addition to a counter.
   struct Work {
-    Trigger trigger;
+    Trigger trigger{};
     std::optional<int> peer;
     std::uint32_t message = 0;
     Range source;
@@ -38,7 +38,7 @@ struct CardProgram {
   };
   struct Arrival {
     Range target;
-    bool reduces;
+    bool reduces = false;
   };
   struct Source {
     int counter = rest;

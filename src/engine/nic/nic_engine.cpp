@@ -89,7 +89,7 @@ bool NicEngine::advance_agreement(Request& request) {
     if (request.state == State::failed) throw Error(request.error.value());
     if (step.error) throw Error(*step.error);
     TriggeredCall* call =
-        request.call && request.ballot == decltype(request.ballot)() ? &*request.call : nullptr;
+        request.call && request.ballot[0] == 0 && request.ballot[1] == 0 ? &*request.call : nullptr;
     if (call == nullptr) {
       explain_refusal(request);
       conclude(request, State::on_executor);
@@ -161,7 +161,7 @@ bool NicEngine::poll_card() {
     try {
       progress = running_[i]->call.value().poll();
     } catch (const Error& error) {
-      executor_.fail_triggered(operation, error);
+      Executor::fail_triggered(operation, error);
       continue;
     }
     if (progress == TriggeredCall::Progress::none) continue;

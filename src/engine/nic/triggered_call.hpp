@@ -33,12 +33,12 @@ class TriggeredCall {
   };
   struct Greeting {
     std::array<RemoteMemory, 2> ready;
-    std::array<char, 64> address;
-    std::uint64_t address_bytes;
+    std::array<char, 64> address{};
+    std::uint64_t address_bytes = 0;
   };
   struct Landing {
     RemoteMemory memory;
-    std::uint64_t reduces;
+    std::uint64_t reduces = 0;
   };
   // The provider may use all of it until the work is done.
   struct QueuedWork {
@@ -55,7 +55,7 @@ class TriggeredCall {
   struct Link {
     Greeting greeting;
     std::vector<Landing> landings;
-    fi_addr_t address;
+    fi_addr_t address = FI_ADDR_NOTAVAIL;
   };
 
   std::array<Memory, 3> find_memory() const;
