@@ -1,9 +1,14 @@
 // The parts of the transports that need no peer.
+#include <unistd.h>
+
+#include <set>
+
 #include "bootstrap/cores.hpp"
 #include "messaging/copy_method_tuner.hpp"
 #include "messaging/slot_table.hpp"
 #include "support/ranks.hpp"
 #include "transport/fabric/choice.hpp"
+#include "transport/fabric/library.hpp"
 
 namespace sidelane::test {
 namespace {
@@ -53,6 +58,25 @@ TEST(ProviderChoice, SkipsAddressesThatSeveralHostsHave) {
 
 TEST(ProviderChoice, UsesLoopbackOnOneHost) {
   EXPECT_EQ(choice({host("10.0.0.", 1, false), host("10.0.0.", 1, false)}, {0, 0}), "net on lo");
+}
+
+TEST(ProviderStartUp, LeavesTheArrayThatAnotherThreadsGetenvMayBeReading) {
+  setenv("SET_BY_THE_PROGRAM", "1", 1);
+  char** const read = environ;
+  std::size_t count = 0;
+  while (read[count] != nullptr) ++count;
+  const std::vector<char*> entries(read, read + count + 1);
+  std::set<char**> arrays;
+  for (int context = 0; context < 100; ++context) {
+    const core::ProviderStartUp starting;
+    ASSERT_STREQ(std::getenv("FI_MR_CACHE_MONITOR"), "disabled");
+    ASSERT_TRUE(std::equal(entries.begin(), entries.end(), read));
+    arrays.insert(environ);
+  }
+  EXPECT_EQ(arrays.size(), 1U);
+  EXPECT_EQ(std::getenv("FI_MR_CACHE_MONITOR"), nullptr);
+  EXPECT_STREQ(std::getenv("SET_BY_THE_PROGRAM"), "1");
+  unsetenv("SET_BY_THE_PROGRAM");
 }
 
 TEST(CopyMethodTuner, FollowsTheFasterWayWhenThatChanges) {

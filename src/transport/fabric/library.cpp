@@ -2,12 +2,16 @@
 
 #include <dlfcn.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <list>
 #include <mutex>
+#include <vector>
 
 #include "base/error.hpp"
 
@@ -78,6 +82,22 @@ struct Saved {
   std::array<struct sigaction, guarded_signals.size()> handlers{};
 } saved;
 
+// setenv would free the array that a getenv on another thread may be reading. Ours are never freed, and
+// one serves until the program itself adds a variable.
+void add_to_environment(std::size_t number) {
+  static auto* const entries = new std::array<std::string, defaults.size()>;
+  static auto* const arrays = new std::list<std::vector<char*>>;
+  std::string& entry = (*entries)[number];
+  if (entry.empty()) entry = fmt::format("{}={}", defaults[number].name, defaults[number].value);
+  std::size_t count = 0;
+  while (environ != nullptr && environ[count] != nullptr) ++count;
+  if (arrays->empty() || arrays->back().data() != environ || count + 1 == arrays->back().size()) {
+    arrays->emplace_back(environ, environ + count).resize(count + defaults.size() + 1);
+    std::atomic_ref(environ).store(arrays->back().data(), std::memory_order_release);
+  }
+  std::atomic_ref(environ[count]).store(entry.data(), std::memory_order_release);
+}
+
 }  // namespace
 
 const FabricLibrary& FabricLibrary::get() {
@@ -96,7 +116,7 @@ ProviderStartUp::ProviderStartUp() {
   for (std::size_t i = 0; i < defaults.size(); ++i) {
     saved.was_unset[i] =
         std::getenv(defaults[i].name) == nullptr && (defaults[i].applies == nullptr || defaults[i].applies());
-    if (saved.was_unset[i]) setenv(defaults[i].name, defaults[i].value, 0);
+    if (saved.was_unset[i]) add_to_environment(i);
   }
   for (std::size_t i = 0; i < guarded_signals.size(); ++i)
     sigaction(guarded_signals[i], nullptr, &saved.handlers[i]);
