@@ -105,7 +105,7 @@ constexpr Backoff::Profile lingering(Clock::duration time) { return {0, time, fa
 
 // What no descriptor signals: an event that is due, one that may never come, and room for a refused call.
 inline constexpr Backoff::Profile unsignalled{0, 0s, true, 25us, 50us, 1ms};
-inline constexpr Backoff::Profile unexpected{0, 0s, true, 1ms, 50us, 10ms};
+inline constexpr Backoff::Profile unexpected{0, 0s, true, 2ms, 50us, 40ms};
 inline constexpr Backoff::Profile refused{0, 0s, true, 25us, 50us, 10ms};
 // Each poll is work for one process that all ranks ask.
 inline constexpr Backoff::Profile asking_a_server{0, 0s, true, 4ms, 200us, 200ms};

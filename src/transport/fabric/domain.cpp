@@ -3,6 +3,7 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
 
+#include "base/backoff.hpp"
 #include "base/error.hpp"
 
 namespace sidelane::core {
@@ -135,7 +136,8 @@ fi_addr_t Domain::resolve(const std::string& address) const {
 
 Waitable::Watch Domain::prepare_to_sleep(bool expecting) const {
   using namespace std::chrono_literals;
-  if (wait_descriptor_ < 0) return {.limit = expecting ? 50us : 40ms};
+  if (wait_descriptor_ < 0)
+    return {.limit = expecting ? backoff::unsignalled.shortest_nap : backoff::unexpected.longest_nap};
   fid* queue = &completions_->fid;
   const bool may_block = for_waiting_ || fi_trywait(shared_->fabric.get(), &queue, 1) == 0;
   return {wait_descriptor_, POLLIN, may_block ? Clock::duration::max() : 0s};
