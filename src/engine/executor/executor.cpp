@@ -4,6 +4,7 @@
 
 #include "base/backoff.hpp"
 #include "base/error.hpp"
+#include "engine/executor/arrivals.hpp"
 
 namespace sidelane::core {
 namespace {
@@ -337,57 +338,15 @@ void Executor::on_error(MessageContext& context, const Error& error) {
   tracker_.fail(static_cast<Execution&>(context), error);
 }
 
-// The root's size chooses the tree. A rank learns it from its first frame, before which it has only waited.
-void Executor::shorten_broadcast(Execution& execution, std::uint64_t bytes) {
-  Shape shape = execution.operation->shape;
-  shape.receive.assign(1, bytes);
-  execution.schedule = execution.operation->team->plan(shape);
-  execution.signature = std::bit_cast<SignatureBytes>(Signature::of(shape, {}, {}));
-  tracker_.forget_steps(execution);
-  execution.regions.clear();
-  execution.steps.resize(execution.schedule->size());
-  tracker_.begin(execution);
-}
-
 Message* Executor::find_receive(MessageContext& context, const Envelope& envelope) {
-  auto& execution = static_cast<Execution&>(context);
-  const auto theirs = std::bit_cast<Signature>(envelope.signature);
-  const bool is_bcast = theirs.collective == Collective::bcast;
-  const auto is_untouched = [](const StepState& step) {
-    return step.step->receives()
-               ? step.phase <= Message::Phase::posted && step.received == 0 && step.unexpected.empty()
-               : step.waits > 0;
-  };
-  if (is_bcast && theirs.bytes < execution.call().bytes && theirs.agrees_with(execution.call()) &&
-      std::all_of(execution.steps.begin(), execution.steps.end(), is_untouched))
-    shorten_broadcast(execution, theirs.bytes);
-
-  const Signature ours = execution.call();
-  const std::optional<StepId> id = execution.schedule->find_receive(envelope.from, envelope.tag);
-  StepState* step = id ? &execution.steps[*id] : nullptr;
-  // Only a block that goes straight to its place can be short.
-  const bool may_be_short = !is_bcast && step != nullptr && step->step->target_space == Space::receive &&
-                            step->received == 0 && step->phase <= Message::Phase::posted;
-  if (may_be_short && ours.fits(envelope.length, step->bytes)) step->bytes = envelope.length;
-  if (is_bcast ? theirs != ours : !theirs.agrees_with(ours)) {
-    tracker_.fail(execution, unlike_calls(envelope.from, theirs, execution.rank, ours));
-  } else if (step == nullptr || envelope.length != step->bytes) {
-    tracker_.fail(execution, unlike_sizes(ours, envelope.from, envelope.length, execution.rank,
-                                          step != nullptr ? step->bytes : 0));
-  } else {
-    return step;
-  }
-  return nullptr;
+  return step_for(envelope, static_cast<Execution&>(context), tracker_);
 }
 
 // If we have finished without this message, it is too late for an error here, and may be for the sender too.
 bool Executor::is_late(Peer from, const Envelope& envelope) {
   const History::Finished* finished = history_.find(envelope.context);
   if (finished == nullptr || envelope.kind == FrameKind::abort) return finished != nullptr;
-  const auto theirs = std::bit_cast<Signature>(envelope.signature);
-  const Error error = !theirs.agrees_with(finished->signature)
-                          ? unlike_calls(envelope.from, theirs, finished->rank, finished->signature)
-                          : unlike_sizes(theirs, envelope.from, envelope.length, finished->rank, 0);
+  const Error error = why_unexpected(envelope, *finished);
   if (envelope.offset == 0) messages_.outbox().send_abort(finished->id, finished->rank, error, from);
   if (!std::exchange(has_reported_late_message_, true))
     listener_.on_note(nullptr,

@@ -99,7 +99,6 @@ class Executor final : MessageUser {
   Execution* admit(Operation& operation);
   Execution& execution_of(Operation& operation);
   void begin(Execution& execution, const std::optional<Error>& initial_error);
-  void shorten_broadcast(Execution& execution, std::uint64_t bytes);
   void take_memory(Execution& execution);
   void give_back_memory(Execution& execution);
   [[nodiscard]] bool keeps_registrations_for(const Operation& operation) const {
