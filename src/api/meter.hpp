@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "api/context.hpp"
-#include "base/processor_time.hpp"
+#include "base/cycle_clock.hpp"
 #include "sidelane/calls.hpp"
 #include "telemetry/counters.hpp"
 #include "telemetry/profile.hpp"
@@ -34,9 +34,8 @@ class Meter {
 
   // Starting the engine is not the program's time.
   void restart_clock() {
-    const std::uint64_t cycles = cycle_count() - first_cycle_;
-    const Clock::time_point made = std::exchange(started_at_, Clock::now());
-    ns_per_cycle_ = 1e9 * seconds(started_at_ - made) / static_cast<double>(cycles);
+    started_at_ = Clock::now();
+    cycle_clock_.calibrate();
   }
   void use_timeline(Timeline* timeline) { timeline_ = timeline; }
 
@@ -45,10 +44,7 @@ class Meter {
   [[nodiscard]] Clock::time_point now() const { return is_on_ ? Clock::now() : Clock::time_point(); }
   // For both ends of a call that takes little longer than reading the clock does. It needs restart_clock().
   [[nodiscard]] Clock::time_point quick_now() const {
-    if (!is_on_ || timeline_ != nullptr) return now();
-    const auto cycles = static_cast<std::int64_t>(cycle_count() - first_cycle_);
-    return Clock::time_point(
-        Clock::duration(static_cast<Clock::rep>(static_cast<double>(cycles) * ns_per_cycle_)));
+    return is_on_ && timeline_ == nullptr ? cycle_clock_.now() : now();
   }
 
   static std::uint64_t bytes_of(const Operation& call) {
@@ -100,8 +96,7 @@ class Meter {
   std::mutex mutex_;  // of all Times, since any thread may wait for a request
   Timeline* timeline_ = nullptr;
   Clock::time_point started_at_ = Clock::now();
-  std::uint64_t first_cycle_ = cycle_count();
-  double ns_per_cycle_ = 0;
+  CycleClock cycle_clock_;
 };
 
 }  // namespace sidelane::core

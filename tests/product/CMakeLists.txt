@@ -65,6 +65,9 @@ foreach(family IN LISTS SIDELANE_MPI_FAMILIES)
   set(late [["late_ranks"]])
   advice_test(blocking blocking ${late} ".offloaded + .passed_through == 12 and (.collectives.alltoall.blocking_seconds ${share})
               and (.late_seconds ${share})")
+  # The early rank is in a blocking call from start to end, whatever the load, and the other for part of that time.
+  launch_test(report.times_add_up 2 --report "([.collectives[].blocking_seconds] | add) / .run_seconds | . > 0.45 and . < 1"
+              $<TARGET_FILE:habits-${family}> blocking)
   advice_test(at_once at_once ${late} "(.collectives.alltoall.waited_at_once_seconds ${share})")
   # Time in flight is not time saved.
   advice_test(overlaps "overlaps;pinned" ${late} ".ranks_sharing_a_core == 2 and .saved_seconds == 0 and .collectives.alltoall.hidden_seconds > 0"
