@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "base/processor_time.hpp"
+#include "base/cycle_clock.hpp"
 #include "mpi/abi/library.hpp"
 
 namespace sidelane::mpi {
