@@ -9,7 +9,7 @@ function(installing_test name)
 endfunction()
 
 function(launch_test name ranks)
-  sidelane_test(product.${family}.${name} 120 ${wrapper} ${here}/../launch $<TARGET_FILE:sidelane_cli> ${family}
+  sidelane_test(product.${family}.${name} 120 ${here}/../launch $<TARGET_FILE:sidelane_cli> ${family}
                 ${SIDELANE_MPIRUN_${family}} ${ranks} ${ARGN})
 endfunction()
 
