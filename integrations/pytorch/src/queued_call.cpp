@@ -5,6 +5,18 @@ namespace {
 
 thread_local const QueuedCall* running = nullptr;
 
+// Gloo's threads note the name of each finished entry's kind in one std::string, with no lock. A name of over
+// 15 characters lies on the heap, where two threads that finish together would free it twice.
+c10d::OpType with_short_name(c10d::OpType kind) {
+  using enum c10d::OpType;
+  switch (kind) {
+    case ALLREDUCE_COALESCED: return ALLREDUCE;
+    case ALLGATHER_COALESCED: return ALLGATHER;
+    case _REDUCE_SCATTER_BASE: return REDUCE_SCATTER;
+    default: return kind;
+  }
+}
+
 }  // namespace
 
 Batching::Batch Batching::current() const {
@@ -26,8 +38,8 @@ void Batching::hurry() {
 
 QueuedCall::QueuedCall(std::shared_ptr<gloo::Context> context, const Plan& plan, std::uint64_t number,
                        Timeout timeout, bool is_async)
-    : AsyncWork(std::move(context), is_async ? plan.results : Lists(), plan.kind, number, timeout,
-                plan.title().c_str()),
+    : AsyncWork(std::move(context), is_async ? plan.results : Lists(), with_short_name(plan.kind), number,
+                timeout, plan.title().c_str()),
       is_async_(is_async),
       inputs_(plan.inputs),
       outputs_(joined(plan.results)) {}

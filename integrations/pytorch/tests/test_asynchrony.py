@@ -3,11 +3,12 @@ import gc
 import json
 import threading
 import unittest
+import warnings
 from datetime import timedelta
 
 import torch
 import torch.distributed as dist
-from jobs import Rank, check, run_job, same
+from jobs import Rank, check, reduce_scatter_single, run_job, same
 
 
 def futures_complete_without_a_call(rank: Rank) -> None:
@@ -107,6 +108,20 @@ class Asynchrony(unittest.TestCase):
                          autograd_sees_no_copies, many_at_once, destroying_completes_what_is_posted):
                 part(rank)
         run_job(3, body)
+
+    def test_calls_that_gloos_threads_finish_together(self) -> None:
+        """These three have names that would corrupt the heap if both threads noted them at once."""
+        def body(rank: Rank) -> None:
+            warnings.simplefilter("ignore", FutureWarning)
+            rank.init()
+            one, result = torch.ones(1), torch.zeros(1)
+            for call in (lambda: reduce_scatter_single(result, one),
+                         lambda: dist.all_reduce_coalesced([result]),
+                         lambda: dist.all_gather_coalesced([[result]], [one])):
+                for _ in range(30000):
+                    call()
+                same(result, one)
+        run_job(1, body)
 
     def test_report_timeline_and_profiler(self) -> None:
         def body(rank: Rank) -> None:
