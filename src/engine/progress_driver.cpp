@@ -312,9 +312,12 @@ void ProgressDriver::idle(Activity& seen, Clock::time_point now, bool busy,
   const Clock::duration since_post = now - seen.last_post;
   const Clock::duration quiet = seen.backoff.waited();
   const bool polls = supply_ == Supply::one_each && !traits_.is_elsewhere;
-  Backoff::Profile awake = polls ? backoff::on_own_core : backoff::lingering(busy ? traits_.linger : 0s);
+  // Each poll is then the program's loss, even if another of its threads waits for the result.
+  const bool delays_program = busy && preempts_ && seen.program.is_computing(now);
+  Backoff::Profile awake =
+      polls ? backoff::on_own_core : backoff::lingering(busy && !delays_program ? traits_.linger : 0s);
   awake.yields |= supply_ == Supply::oversubscribed;
-  if (busy && preempts_ && sleepers_ == 0 && quiet < longest_busy_sleep && seen.program.is_computing(now)) {
+  if (delays_program && sleepers_ == 0 && quiet < longest_busy_sleep) {
     rest(ThreadState::napping, backoff::beside_program.nap_after(since_post), std::move(lock));
   } else if (engine_->needs_polling() && (busy || sleepers_ > 0)) {
     rest(ThreadState::napping, backoff::unsignalled.nap_after(quiet), std::move(lock));
