@@ -114,9 +114,13 @@ class Processes(unittest.TestCase):
         program = """
             init()
             class Last:
-                def __del__(self, group=dist.group.WORLD, tensor=torch.ones(1), write=os.write):
+                def __del__(self, group=dist.group.WORLD, tensor=torch.ones(1), write=os.write,
+                            sleep=time.sleep):
+                    users = tensor._use_count()
                     group.allreduce([tensor]).wait()
                     write(1, b"%d" % tensor.item())
+                    # Gloo runs this call, and PyTorch aborts if its thread has the tensor when that dies.
+                    while tensor._use_count() > users: sleep(0.001)
             last = Last()"""
         settings = ON | {"SIDELANE_REPORT": "report.json"}
         outputs = self.launch(program, [settings, settings],
