@@ -28,7 +28,6 @@ target_link_libraries(advice_test PRIVATE sidelane_telemetry GTest::gmock_main)
 target_compile_options(advice_test PRIVATE -O0)  # quicker to build
 sidelane_test(product.advice 30 advice_test --gtest_brief=1)
 
-set(with_dpu ${here}/../with-dpu ${PROJECT_BINARY_DIR})
 set(page ${PROJECT_SOURCE_DIR}/docs/settings.md)
 add_executable(settings_page settings_page.cpp)
 target_link_libraries(settings_page PRIVATE sidelane_core)
